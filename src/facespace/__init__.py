@@ -1,0 +1,1 @@
+"""Face recognition and authentication by Independent Component Analysis."""
