@@ -1,0 +1,170 @@
+"""Any image as upright 8-bit grey pixels."""
+
+import hashlib
+import os
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from facespace.arrays import Array
+from facespace.errors import ImageError
+from facespace.images.sources import (
+    ImageSource,
+    Upload,
+    check_pixel_count,
+    describe,
+    opened,
+    reading,
+)
+
+# A large photo is halved, up to three times, while its longer side stays at least this.
+_WORKING_SIDE = 1500
+
+_TO_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_SIDEWAYS = (5, 6, 7, 8)
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """A decoded image.
+
+    `pixels` is (h, w) uint8, grey and upright, so colour never changes a result. `size` is the
+    (width, height) of the upright original, to which all coordinates refer; a large photo's
+    `pixels` are smaller than that.
+    """
+
+    pixels: Array = field(repr=False)
+    size: tuple[int, int]
+    name: str
+
+    @cached_property
+    def digest(self) -> str:
+        """A short hash that is equal for equal pixels, whatever the file's name or format."""
+        hashed = hashlib.sha256(repr(self.pixels.shape).encode())
+        hashed.update(self.pixels.tobytes())
+        return hashed.hexdigest()[:24]
+
+    @property
+    def reduction(self) -> Array:
+        """Original pixels to one of `pixels`, along x and y."""
+        return np.divide(self.size, self.pixels.shape[::-1])
+
+
+def decode(source: ImageSource | Picture) -> Picture:
+    """Read a path, an upload, a Pillow image or an array (grey, RGB or RGBA; rows first)."""
+    if isinstance(source, Picture):
+        return source
+    name = describe(source)
+    if isinstance(source, str | os.PathLike | Upload):
+        with opened(source) as image:
+            size = image.size
+            if image.format == "JPEG" and (factor := _reduction(size)) > 1:
+                image.draft("L", (max(1, size[0] // factor), max(1, size[1] // factor)))
+                return _picture(image, name, drafted_from=size)
+            return _picture(image, name)
+    if isinstance(source, Image.Image):
+        check_pixel_count(name, *source.size)
+        with reading(name):
+            return _picture(source, name)
+    if isinstance(source, np.ndarray):
+        return _picture(_array_image(source, name), name)
+    raise ImageError(f"Expected a path, a Pillow image or a NumPy array, but got {name}.")
+
+
+def image_size(source: ImageSource) -> tuple[int, int]:
+    """The upright (width, height). Of a file, only the header is read."""
+    if not isinstance(source, str | os.PathLike | Upload):
+        return decode(source).size
+    with opened(source) as image:
+        # Pillow's TIFF reader gives the upright size itself.
+        sideways = image.format != "TIFF" and _orientation(image) in _SIDEWAYS
+        return (image.height, image.width) if sideways else image.size
+
+
+def _picture(image: Image.Image, name: str, drafted_from: tuple[int, int] | None = None) -> Picture:
+    image.load()
+    width, height = drafted_from or image.size
+    orientation = _orientation(image)
+    grey = _grey(image, name)
+    if (factor := _reduction(grey.size)) > 1:
+        grey = grey.reduce(factor)
+    if orientation in _TO_UPRIGHT:
+        grey = grey.transpose(_TO_UPRIGHT[orientation])
+    size = (height, width) if orientation in _SIDEWAYS else (width, height)
+    return Picture(np.asarray(grey), size, name)
+
+
+def _reduction(size: tuple[int, int]) -> int:
+    return next((factor for factor in (8, 4, 2) if max(size) >= factor * _WORKING_SIDE), 1)
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        # The PNG reader's own method decodes the whole image first.
+        return int(Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1))
+    except Exception:  # viewers show a photo with damaged metadata as it is stored
+        return 1
+
+
+def _grey(image: Image.Image, name: str) -> Image.Image:
+    if image.mode.startswith(("I", "F")):
+        return Image.fromarray(_eight_bits(np.asarray(image), name))
+    if image.mode == "LAB":
+        return image.getchannel("L")
+    if image.has_transparency_data:
+        # What a viewer hides must not be recognised.
+        shown = image.convert("RGBA")
+        grey = Image.new("L", image.size, 255)
+        grey.paste(shown.convert("L"), mask=shown.getchannel("A"))
+        return grey
+    return image if image.mode == "L" else image.convert("L")
+
+
+def _array_image(array: Array, name: str) -> Image.Image:
+    if array.ndim == 3 and array.shape[2] == 1:
+        array = array[:, :, 0]
+    if array.ndim != 2 and not (array.ndim == 3 and array.shape[2] in (3, 4)):
+        raise ImageError(
+            f"{name}: an image must be (height, width), or (height, width, 3 or 4) in RGB order."
+        )
+    check_pixel_count(name, array.shape[1], array.shape[0])
+    return Image.fromarray(_eight_bits(array, name))
+
+
+def _eight_bits(values: Array, name: str) -> Array:
+    if values.dtype == np.uint8:
+        return values
+    if values.dtype.kind not in "buif":
+        raise ImageError(f"{name}: pixels must be real numbers, not {values.dtype}.")
+    low, high = float(values.min()), float(values.max())
+    if not np.isfinite([low, high]).all():
+        raise ImageError(f"{name}: holds NaN or infinite values.")
+    white = _white_level(values, high)
+    # Resampling a float image overshoots its range a little.
+    if low < -0.25 * white or high > 1.25 * white:
+        raise ImageError(
+            f"{name}: values run from {low:g} to {high:g}. Scale them to 0 to 1, or 0 to 255."
+        )
+    scaled = values.astype(np.float32)
+    scaled *= 255 / white
+    return np.rint(scaled.clip(0, 255, out=scaled), out=scaled).astype(np.uint8)
+
+
+def _white_level(values: Array, high: float) -> int:
+    """The value that stands for white. Wide types often hold only 8 or 12 bits."""
+    if values.dtype.kind in "bf":
+        return 1 if high <= 1.25 else 255
+    if high <= 255:
+        return 255
+    widened_from_eight_bits = high <= 4095 and not (values % 257).any()
+    return 4095 if high <= 4095 and not widened_from_eight_bits else 65535

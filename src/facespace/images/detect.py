@@ -1,0 +1,126 @@
+"""Loading a face detector, and searching a picture with it from coarse to fine."""
+
+import hashlib
+import os
+import threading
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+import cv2
+
+from facespace.errors import DetectorError
+from facespace.images.decode import Picture
+from facespace.images.geometry import Detection
+from facespace.images.haar import Haar
+from facespace.images.yunet import YuNet
+
+HUB_REPOSITORY = "opencv/face_detection_yunet"
+HUB_FILE = "face_detection_yunet_2023mar.onnx"
+HUB_SHA256 = "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4"
+HUB_SECONDS = 15.0
+
+# A face at least this fraction of the largest one's size could as well be the subject.
+RIVAL_SIZE = 0.6
+
+_MAX_WEIGHT_BYTES = 20_000_000
+_ADVICE = (
+    f"Name a copy of {HUB_FILE} with --detector FILE or FACESPACE_DETECTOR, or use "
+    "--detector haar, which needs no download but is less accurate."
+)
+
+
+@dataclass(frozen=True)
+class Detector:
+    """A face detector: "yunet" with its ONNX `weights`, or "haar". Threads may share one."""
+
+    kind: str
+    weights: bytes = field(default=b"", repr=False)
+
+    def __post_init__(self) -> None:
+        if self.kind not in ("yunet", "haar"):
+            raise DetectorError(f"The detector {self.kind!r} is neither yunet nor haar.")
+
+    def find(self, picture: Picture, *, background: bool = True) -> list[Detection]:
+        """The faces, largest first, in the original's coordinates.
+
+        Without `background`, the search ends once it would have seen any rival of the largest.
+        """
+        engine = _engine(self, threading.get_ident())
+        longest = max(picture.pixels.shape)
+        faces: list[Detection] = []
+        for side in engine.search_sides:
+            for rough in engine.propose(picture.pixels, min(side, 2 * longest)):
+                if not any(map(rough.overlaps, faces)):
+                    face = engine.confirm(picture.pixels, rough)
+                    if face and not any(map(face.overlaps, faces)):
+                        faces.append(face)
+            faces.sort(key=lambda face: -face.side)
+            seen_down_to = engine.smallest_face * longest / side
+            rivals_seen = bool(faces) and RIVAL_SIZE * faces[0].side >= seen_down_to
+            if side >= longest or (rivals_seen and not background):
+                break
+        return [face.scaled(picture.reduction) for face in faces]
+
+
+def load_detector(choice: str | Path | None = None) -> Detector:
+    """A YuNet file, or "haar". None means FACESPACE_DETECTOR, or else YuNet from the hub."""
+    choice = choice or os.environ.get("FACESPACE_DETECTOR")
+    if choice == "haar":
+        return Detector("haar")
+    path = Path(choice).expanduser() if choice else _from_hub()
+    try:
+        with path.open("rb") as file:
+            weights = file.read(_MAX_WEIGHT_BYTES)
+    except OSError as error:
+        raise DetectorError(
+            f"{path}: the detector cannot be read: {error.strerror}. {_ADVICE}"
+        ) from error
+    if not choice and hashlib.sha256(weights).hexdigest() != HUB_SHA256:
+        raise DetectorError(f"{path}: the download has the wrong checksum; delete it. {_ADVICE}")
+    detector = Detector("yunet", weights)
+    try:
+        _engine(detector, threading.get_ident())
+    except DetectorError as error:
+        raise DetectorError(f"{path}: is not a YuNet model in ONNX format. {_ADVICE}") from error
+    return detector
+
+
+@lru_cache(maxsize=64)
+def _engine(detector: Detector, thread: int) -> YuNet | Haar:
+    """Nets and cascades keep state while they run, so each thread has its own."""
+    # Photos are shared out among our threads; OpenCV's own would only compete with them.
+    cv2.setNumThreads(1)
+    if detector.kind == "haar":
+        return Haar()
+    try:
+        return YuNet(detector.weights)
+    except (cv2.error, ValueError) as error:
+        raise DetectorError("The detector's weights are not a YuNet model.") from error
+
+
+def _from_hub() -> Path:
+    import huggingface_hub
+
+    cached = huggingface_hub.try_to_load_from_cache(HUB_REPOSITORY, HUB_FILE)
+    if isinstance(cached, str):
+        return Path(cached)
+    download: Future[str] = Future()
+
+    def fetch() -> None:
+        try:
+            download.set_result(huggingface_hub.hf_hub_download(HUB_REPOSITORY, HUB_FILE))
+        except Exception as error:
+            download.set_exception(error)
+
+    # The hub's client retries for minutes, and the environment overrides its timeouts.
+    threading.Thread(target=fetch, daemon=True).start()
+    try:
+        return Path(download.result(HUB_SECONDS))
+    except Exception as error:
+        cause = str(error).partition("\n")[0] or f"no answer in {HUB_SECONDS:g} seconds"
+        raise DetectorError(
+            f"The face detector could not be downloaded from {HUB_REPOSITORY} on the Hugging Face "
+            f"hub ({cause}). {_ADVICE}"
+        ) from error

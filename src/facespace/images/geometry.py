@@ -1,0 +1,138 @@
+"""Eyes, boxes and the warp that puts a face in a frame. Pixel centres are whole numbers."""
+
+import math
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import cv2
+import numpy as np
+
+from facespace.arrays import Array
+
+# (x1, y1, x2, y2), with eye 1 on the image's left.
+Eyes: TypeAlias = tuple[float, float, float, float]
+# (x, y, width, height), from the image's top left corner.
+Box: TypeAlias = tuple[float, float, float, float]
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The size of an aligned face, and where its eyes lie.
+
+    `eye_gap` is their distance as a fraction of the width, and `eye_height` their depth below
+    the top edge as a fraction of the height.
+    """
+
+    width: int
+    height: int
+    eye_gap: float
+    eye_height: float
+
+    @property
+    def eyes(self) -> Eyes:
+        """The eyes in the frame's own pixels."""
+        middle, half = (self.width - 1) / 2, self.eye_gap * self.width / 2
+        row = self.eye_height * self.height - 0.5
+        return middle - half, row, middle + half, row
+
+
+@dataclass(frozen=True)
+class Detection:
+    """A face that a detector found."""
+
+    eyes: Eyes
+    box: Box
+
+    @property
+    def side(self) -> float:
+        """The face's size in pixels. Unlike the eye distance, it hardly changes as a head turns."""
+        return math.sqrt(self.box[2] * self.box[3])
+
+    def overlaps(self, other: "Detection") -> bool:
+        """Whether the two are one face: either's centre lies well inside the other."""
+        x, y, width, height = np.subtract(self.box, other.box)
+        return math.hypot(x + width / 2, y + height / 2) < 0.4 * max(self.side, other.side)
+
+    def scaled(self, factors: Array) -> "Detection":
+        """The same face in a copy of the image resized by `factors`, along x and y."""
+        x, y, width, height = (np.tile(factors, 2) * self.box).tolist()
+        return Detection(scale_eyes(self.eyes, factors), (x, y, width, height))
+
+
+def scale_eyes(eyes: Eyes, factors: Array) -> Eyes:
+    """The same eyes in a copy of the image resized by `factors`, along x and y."""
+    x1, y1, x2, y2 = (np.add(eyes, 0.5) * np.tile(factors, 2) - 0.5).tolist()
+    return x1, y1, x2, y2
+
+
+def eye_points(eyes: Eyes) -> tuple[complex, complex]:
+    """The eyes as x + iy, in which a similarity is z -> az + b."""
+    return complex(eyes[0], eyes[1]), complex(eyes[2], eyes[3])
+
+
+def eyes_at(first: complex, second: complex) -> Eyes:
+    """The inverse of `eye_points`."""
+    return float(first.real), float(first.imag), float(second.real), float(second.imag)
+
+
+def similarity(frame: Frame, eyes: Eyes) -> tuple[complex, complex]:
+    """(a, b) such that the frame's point z shows the image's point az + b."""
+    (first, second), (left, right) = eye_points(eyes), eye_points(frame.eyes)
+    a = (second - first) / (right - left)
+    return a, first - a * left
+
+
+def box_around(eyes: Eyes) -> Box:
+    """The upright box, from brow to chin, of a typical face with these eyes."""
+    first, second = eye_points(eyes)
+    gap = abs(second - first)
+    centre = (first + second) / 2 + 0.3j * (second - first) + (0.5 + 0.5j)
+    return centre.real - 1.05 * gap, centre.imag - 1.4 * gap, 2.1 * gap, 2.8 * gap
+
+
+def warp(pixels: Array, eyes: Eyes, frame: Frame) -> Array:
+    """The face with these eyes as (height, width) uint8. The image's border is continued outwards.
+
+    When shrinking, each output pixel is the mean of the area that it covers.
+    """
+    a, b = similarity(frame, eyes)
+    if (factor := min(int(abs(a) / 2), *pixels.shape)) > 1:
+        corners = a * np.array([0, 1, 1j, 1 + 1j]) * max(frame.width, frame.height) + b
+        pixels, origin = _reduced_part(pixels, corners, factor)
+        a, b = a / factor, (b - origin + (0.5 + 0.5j)) / factor - (0.5 + 0.5j)
+    samples = min(4, max(1, math.ceil(abs(a) - 0.2)))
+    a, b = a / samples, b + a * (0.5 + 0.5j) * (1 / samples - 1)
+    fine = cv2.warpAffine(
+        pixels,
+        np.array([[a.real, -a.imag, b.real], [a.imag, a.real, b.imag]]),
+        (frame.width * samples, frame.height * samples),
+        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+        borderMode=cv2.BORDER_REPLICATE,
+    )
+    return resize(fine, frame.width, frame.height)
+
+
+def resize(pixels: Array, width: int, height: int) -> Array:
+    """The whole image at another size: by area when shrinking, bilinear when enlarging."""
+    enlarging = width >= pixels.shape[1] and height >= pixels.shape[0]
+    method = cv2.INTER_LINEAR if enlarging else cv2.INTER_AREA
+    return cv2.resize(pixels, (width, height), interpolation=method)
+
+
+def fit_within(pixels: Array, side: int) -> tuple[Array, Array]:
+    """A copy whose longer side is `side`, and the factors along x and y that lead back."""
+    size = np.array(pixels.shape[::-1])
+    fitted = np.maximum(1, np.rint(size * side / size.max())).astype(int)
+    return resize(pixels, *fitted.tolist()), size / fitted
+
+
+def _reduced_part(pixels: Array, corners: Array, factor: int) -> tuple[Array, complex]:
+    """The part of the image around `corners`, shrunk by a whole factor, and where it starts."""
+    bounds = []
+    for values, length in ((corners.real, pixels.shape[1]), (corners.imag, pixels.shape[0])):
+        cells = length // factor
+        start = min(max(int(values.min() / factor) - 3, 0), cells - 1)
+        bounds.append((start, min(max(int(values.max() / factor) + 4, start + 1), cells)))
+    (left, right), (top, bottom) = bounds
+    part = pixels[top * factor : bottom * factor, left * factor : right * factor]
+    return resize(part, right - left, bottom - top), complex(left, top) * factor

@@ -1,0 +1,139 @@
+"""Faces and eyes by the YuNet network.
+
+A search of the shrunken photo proposes faces. Each is then cut out upright at one size and shown
+to the network again, with its mirror image, until the eyes stop moving. So the eyes depend little
+on the photo's scale, tilt or exposure, and false proposals fall away.
+"""
+
+import cmath
+from collections.abc import Iterator
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from facespace.arrays import Array
+from facespace.images.geometry import (
+    Detection,
+    Eyes,
+    Frame,
+    eye_points,
+    eyes_at,
+    fit_within,
+    similarity,
+    warp,
+)
+
+_STRIDES = (8, 16, 32)
+_OUTPUTS = [f"{head}_{stride}" for head in ("cls", "obj", "bbox", "kps") for stride in _STRIDES]
+_WINDOW = Frame(96, 96, eye_gap=0.27, eye_height=0.42)
+_PROPOSED = 0.4
+_CONFIRMED = 0.7
+_MAX_PROPOSALS = 300
+_MAX_PASSES = 5
+_SETTLED = 0.02
+_TURN_GAIN = 1.5
+
+
+class YuNet:
+    """One thread's copy of the network."""
+
+    search_sides = (160, 480, 1280)
+    # In a search, a face of this many pixels is found reliably.
+    smallest_face = 20
+
+    def __init__(self, weights: bytes) -> None:
+        # cv2.FaceDetectorYN prints a warning, takes no batch, and keeps one anchor a face.
+        self._net = cv2.dnn.readNetFromONNX(np.frombuffer(weights, np.uint8))
+        if set(self._net.getUnconnectedOutLayersNames()) != set(_OUTPUTS):
+            raise ValueError("its outputs are not YuNet's")
+
+    def propose(self, pixels: Array, side: int) -> Iterator[Detection]:
+        """Rough faces, most likely first, in a copy whose longer side is `side`."""
+        small, factors = fit_within(pixels, side)
+        height, width = small.shape
+        canvas = np.zeros((1, -(-height // 32) * 32, -(-width // 32) * 32), np.float32)
+        canvas[0, :height, :width] = _exposed(small, small)
+        scores, centres, sizes, marks = (part[0] for part in self._run(canvas))
+        corners = centres - sizes / 2 + (0.5 + 0.5j)
+        boxes = np.column_stack([corners.real, corners.imag, sizes.real, sizes.imag])
+        for best in cv2.dnn.NMSBoxes(boxes, scores, _PROPOSED, 0.3)[:_MAX_PROPOSALS]:
+            # A rough eye distance is least reliable, so the box sets the scale.
+            first, second = marks[best, :2]
+            half = cmath.rect(0.19 * np.sqrt(boxes[best, 2:].prod()), cmath.phase(second - first))
+            middle = (first + second) / 2
+            eyes = eyes_at(middle - half, middle + half)
+            yield Detection(eyes, tuple(boxes[best].tolist())).scaled(factors)
+
+    def confirm(self, pixels: Array, rough: Detection) -> Detection | None:
+        """The face with exact eyes, or None if it is no face on a closer look."""
+        eyes = rough.eyes
+        left, right = eye_points(_WINDOW.eyes)
+        for _ in range(_MAX_PASSES):
+            score, centre, size, marks = self._look(pixels, eyes)
+            if score < _PROPOSED:
+                return None
+            a, b = similarity(_WINDOW, eyes)
+            first, second = marks[:2]
+            turn = cmath.phase(second - first)
+            half = cmath.rect(abs(second - first) / 2, _TURN_GAIN * turn)
+            middle = (first + second) / 2
+            eyes = eyes_at(a * (middle - half) + b, a * (middle + half) + b)
+            if max(abs(first - left), abs(second - right)) < _SETTLED * abs(right - left):
+                break
+        if score < _CONFIRMED:
+            return None
+        size *= abs(a)
+        corner = a * centre + b - size / 2 + (0.5 + 0.5j)
+        return Detection(eyes, (corner.real, corner.imag, size.real, size.imag))
+
+    def _look(self, pixels: Array, eyes: Eyes) -> tuple[float, complex, complex, Array]:
+        """The score, centre, size and five landmarks of the face in the window at `eyes`."""
+        window = warp(pixels, eyes, _WINDOW)
+        window = _exposed(window, window[28:76, 28:68])
+        scores, centres, sizes, marks = self._run(np.stack([window, window[:, ::-1]]))
+        last = _WINDOW.width - 1
+        centres[1] = last - centres[1].conj()
+        marks[1] = last - marks[1][:, [1, 0, 2, 4, 3]].conj()
+        scores *= np.abs(centres - last * (0.5 + 0.5j)) < 0.25 * _WINDOW.width
+        # Several anchors see the face. Their mean is steadier than the best one.
+        weights = scores.astype(float) ** 8 + 1e-30
+        weights /= 2 * weights.sum(axis=1, keepdims=True)
+        return (
+            float(scores.max(axis=1).mean()),
+            complex((weights * centres).sum()),
+            complex((weights * sizes).sum()),
+            np.tensordot(weights, marks, 2),
+        )
+
+    def _run(self, images: Array) -> tuple[Array, Array, Array, Array]:
+        """For (n, h, w) grey images, each anchor's score, centre, size and landmarks.
+
+        The shapes are (n, anchors), and (n, anchors, 5) for the landmarks: eyes, nose and corners
+        of the mouth. Points and sizes are x + iy.
+        """
+        count, height, width = images.shape
+        self._net.setInput(np.repeat(images[:, None], 3, axis=1))
+        outputs = [out.reshape(count, -1, out.shape[-1]) for out in self._net.forward(_OUTPUTS)]
+        face, thing, box, marks = (np.concatenate(outputs[i : i + 3], axis=1) for i in (0, 3, 6, 9))
+        origins, strides = _anchors(height, width)
+        return (
+            np.sqrt((face * thing).clip(0, 1))[..., 0],
+            origins + strides * box.view(np.complex64)[..., 0],
+            strides * np.exp(box[..., 2:]).view(np.complex64)[..., 0],
+            origins[:, None] + strides[:, None] * marks.view(np.complex64),
+        )
+
+
+@lru_cache(maxsize=16)
+def _anchors(height: int, width: int) -> tuple[Array, Array]:
+    grids = [np.add.outer(1j * np.arange(0, height, s), np.arange(0, width, s)) for s in _STRIDES]
+    strides = np.repeat(_STRIDES, [grid.size for grid in grids])
+    return np.concatenate([grid.ravel() for grid in grids]), strides
+
+
+def _exposed(pixels: Array, metered: Array) -> Array:
+    """`pixels` as float32, brightened or dimmed so that the `metered` part is well exposed."""
+    mean, deviation = (float(value[0, 0]) for value in cv2.meanStdDev(metered))
+    gain = 170 / max(mean + deviation, 8)
+    return np.minimum(pixels * np.float32(gain), 255)
