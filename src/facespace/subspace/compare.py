@@ -1,0 +1,133 @@
+"""The one comparison of probes with enrolled people. A higher score means more alike."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from facespace.arrays import Array, spans, spillable
+from facespace.method import Method
+from facespace.parallel import parallel_map
+from facespace.subspace.discriminant import class_means
+
+_BLOCK_SCORES = 2**22
+_TINY = 1e-12
+
+
+@dataclass(frozen=True)
+class References:
+    """Enrolled people, ready for comparison. Each has one or more consecutive rows."""
+
+    vectors: Array  # (r, k); of length 1 under the angle metric
+    images: Array  # (r,), how many images each row stands for
+    starts: Array  # (people,), each person's first row
+    standing: Array | None = None  # (2, r), each row's mean and deviation against the cohort
+
+
+@dataclass(frozen=True)
+class Matcher:
+    """A method's rule of comparison, with what it learned from the training set."""
+
+    method: Method
+    between: Array | None = None  # (k,), PLDA's ψ
+    cohort: Array | None = None  # (c, k), embeddings of training faces
+
+    def references(self, embeddings: Array, owner: Array) -> References:
+        """Enroll `embeddings` (n, k), whose `owner`s run from 0 to people - 1."""
+        counts = np.bincount(owner)
+        vectors = self._prepared(embeddings)
+        if self.method.match == "mean" or self.method.metric == "plda":
+            means = self._prepared(class_means(vectors, owner))
+            enrolled = References(means, counts, np.arange(len(counts)))
+        else:
+            ordered = vectors[np.argsort(owner, kind="stable")]
+            enrolled = References(ordered, np.ones(len(owner), int), np.cumsum(counts) - counts)
+        if self.method.cohort == "s-norm":
+            return replace(enrolled, standing=self._standing(enrolled.vectors))
+        return enrolled
+
+    def scores(self, probes: Array, enrolled: References) -> Array:
+        """Scores (probes, people) in float32. No row depends on another; NaN probes give NaN."""
+        blocks = list(spans(len(probes), max(16, _BLOCK_SCORES // len(enrolled.vectors))))
+        if len(blocks) == 1:
+            return self._block_scores(probes, enrolled)
+        scores = spillable((len(probes), len(enrolled.starts)), np.float32)
+        results = parallel_map(lambda rows: self._block_scores(probes[rows], enrolled), blocks)
+        for rows, block in zip(blocks, results, strict=True):
+            scores[rows] = block
+        return scores
+
+    def _block_scores(self, probes: Array, enrolled: References) -> Array:
+        probes = self._prepared(probes)
+        scores = self._similarity(enrolled.vectors, enrolled.images, probes)
+        if self.method.cohort != "none":
+            mean, deviation = self._standing(probes)
+            if enrolled.standing is not None:
+                their_mean, their_deviation = enrolled.standing[:, :, None]
+                mean, deviation = (mean + their_mean) / 2, np.sqrt(deviation * their_deviation)
+            scores = (scores - mean) / deviation
+        return best_of_each(scores, enrolled.starts).T
+
+    def _prepared(self, embeddings: Array) -> Array:
+        return unit_rows(embeddings) if self.method.metric == "angle" else embeddings
+
+    def _standing(self, vectors: Array) -> Array:
+        """Mean and standard deviation (2, n) of each vector's scores against the cohort."""
+        assert self.cohort is not None
+        cohort, single = self._prepared(self.cohort), np.ones(len(self.cohort), int)
+        standing = np.empty((2, len(vectors)), np.float32)
+        for rows in spans(len(vectors), 4096):
+            scores = self._similarity(cohort, single, vectors[rows])
+            standing[:, rows] = scores.mean(axis=0), np.maximum(scores.std(axis=0), _TINY)
+        return standing
+
+    def _similarity(self, vectors: Array, images: Array, probes: Array) -> Array:
+        """Raw scores (vectors, probes)."""
+        match self.method.metric:
+            case "angle":
+                return vectors @ probes.T
+            case "euclidean":
+                return _negative_distance(vectors, probes)
+            case "l1":
+                from scipy.spatial.distance import cdist
+
+                return -cdist(vectors, probes, "cityblock").astype(np.float32)
+            case "plda":
+                assert self.between is not None
+                return plda_ratio(vectors, images, probes, self.between)
+
+
+def unit_rows(rows: Array) -> Array:
+    """Each row scaled to length 1; a row of zeros stays as it is."""
+    return rows / np.maximum(np.sqrt(np.vecdot(rows, rows)), _TINY)[:, None]
+
+
+def best_of_each(scores: Array, starts: Array) -> Array:
+    """The highest of each person's rows of `scores` (rows, probes)."""
+    if len(starts) == len(scores):
+        return scores
+    each, rest = divmod(len(scores), len(starts))
+    if not rest and (np.diff(starts) == each).all():  # several times quicker than reduceat
+        return scores.reshape(len(starts), each, -1).max(axis=1)
+    return np.maximum.reduceat(scores, starts, axis=0)
+
+
+def plda_ratio(means: Array, images: Array, probes: Array, between: Array) -> Array:
+    """Σ log N(v; nψe/(nψ+1), 1 + ψ/(nψ+1)) - log N(v; 0, 1 + ψ), as (means, probes).
+
+    The within-class covariance is I, the between-class diag(ψ), and e the mean of n images.
+    """
+    psi, v = between.astype(np.float64), probes.astype(np.float64)
+    weight = images[:, None] * psi + 1
+    centre, variance = means * (weight - 1) / weight, 1 + psi / weight
+    constant = (np.log((1 + psi) / variance) - centre**2 / variance).sum(axis=1)
+    quadratic = (1 / (1 + psi) - 1 / variance) @ (v * v).T
+    return ((centre / variance) @ v.T + (quadratic + constant[:, None]) / 2).astype(np.float32)
+
+
+def _negative_distance(vectors: Array, probes: Array) -> Array:
+    # In float32 the expansion of the square would leave equal vectors 3e-4 of their length apart.
+    left, right = vectors.astype(np.float64), probes.astype(np.float64)
+    squares = left @ (-2 * right.T)
+    squares += np.vecdot(left, left)[:, None]
+    squares += np.vecdot(right, right)
+    return -np.sqrt(np.maximum(squares.astype(np.float32), 0))

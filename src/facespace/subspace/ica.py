@@ -1,0 +1,204 @@
+"""FastICA and Infomax on whitened samples, and the two architectures for images."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from facespace.arrays import Array, spans
+from facespace.errors import RequestError
+from facespace.subspace.comon import comon
+from facespace.subspace.descent import Convergence, Slope, Unmixing, descend
+from facespace.subspace.pca import PrincipalAxes, largest_entry_signs
+
+Solver = Literal["fastica", "comon", "infomax"]
+
+TOL = 1e-4
+MAX_ITER = 2000
+_FIXED_POINT_STEPS = 10
+_LEAST_CURVATURE = 1e-2
+_BLOCK_VALUES = 2**17
+
+
+@dataclass(frozen=True)
+class Components:
+    """Independent components in PCA coordinates y: features are `y @ transform`.
+
+    Row i of `basis`, times the principal axes, is the image that feature i weights; its length
+    is Comon's δᵢ. Rows are in falling order of δ.
+    """
+
+    transform: Array  # (m, m)
+    basis: Array  # (m, m), the inverse of transform
+    convergence: Convergence
+
+    @property
+    def lengths(self) -> Array:
+        return np.linalg.norm(self.basis, axis=1)
+
+
+def independent_components(
+    principal: PrincipalAxes,
+    *,
+    solver: Solver = "fastica",
+    architecture: int = 2,
+    seed: int = 0,
+    tol: float = TOL,
+    max_iter: int = MAX_ITER,
+) -> Components:
+    """Architecture 2 unmixes the coordinates, with images as samples: features are W y.
+
+    Architecture 1 unmixes the axes, with pixels as samples: the basis images are W Pᵀ, and
+    features are W⁻ᵀ y. Each basis image gets its largest entry positive.
+    """
+    if architecture == 2:
+        samples = principal.coordinates
+        count = len(samples)
+        whitening = np.diag(1 / np.sqrt(principal.variances * (count - 1) / count))
+        whitened = samples * whitening.diagonal().astype(samples.dtype)
+    else:
+        samples = principal.axes.T - principal.axes.mean(axis=1)
+        whitening = _pixel_whitening(samples)
+        whitened = samples @ whitening.astype(samples.dtype)
+    solvers: dict[str, Callable[..., Unmixing]] = {
+        "fastica": fastica,
+        "comon": comon,
+        "infomax": infomax,
+    }
+    found = solvers[solver](whitened, seed=seed, tol=tol, max_iter=max_iter)
+    unmixing = found.matrix @ whitening
+    basis = np.linalg.inv(unmixing.T) if architecture == 2 else unmixing
+    # Architecture 1's basis images all have about one length, so the features' spread orders them.
+    spread = np.sqrt(principal.variances @ np.linalg.inv(basis) ** 2)
+    basis = basis[np.argsort(-spread * np.linalg.norm(basis, axis=1), kind="stable")]
+    basis *= largest_entry_signs(basis.astype(principal.axes.dtype) @ principal.axes)[:, None]
+    return Components(np.linalg.inv(basis), basis, found.convergence)
+
+
+def fastica(
+    whitened: Array, *, seed: int = 0, tol: float = TOL, max_iter: int = MAX_ITER
+) -> Unmixing:
+    """The rotation of `whitened` (n, m) at which the log cosh contrast is stationary.
+
+    A few fixed-point steps get close. They then tend to wander, since faces are not truly a
+    mixture of independent sources, so L-BFGS on the rotation group finishes the job.
+    """
+    samples = _working_copy(whitened, tol)
+
+    def slope_at(rotation: Array) -> Slope:
+        moments = _moments(samples, rotation)
+        own = moments.tanh_y.diagonal()
+        signs = moments.signs()
+        signed = signs[:, None] * moments.tanh_y
+        bend = signs[:, None] * (moments.slope_y2 - own[:, None])
+        curvature = np.maximum((bend + bend.T) / 2, _LEAST_CURVATURE)
+        return Slope((signed - signed.T) / 2, lambda gradient: gradient / curvature, signs)
+
+    return descend(_fixed_point(samples, seed), slope_at, _rotate, tol=tol, max_iter=max_iter)
+
+
+def infomax(
+    whitened: Array, *, seed: int = 0, tol: float = TOL, max_iter: int = MAX_ITER
+) -> Unmixing:
+    """Maximum-likelihood ICA with no orthogonality constraint: solves E[ψ(y) yᵀ] = I.
+
+    ψ is tanh y, Bell and Sejnowski's logistic rule up to scale, or y - tanh y for the sources
+    that FastICA's first steps show to be sub-Gaussian.
+    """
+    samples = _working_copy(whitened, tol)
+    start = _fixed_point(samples, seed)
+    signs = _moments(samples, start).signs()
+    flat = (signs < 0)[:, None]
+    identity = np.eye(len(start), dtype=samples.dtype)
+
+    def slope_at(matrix: Array) -> Slope:
+        moments = _moments(samples, matrix)
+        covariance = (matrix @ matrix.T).astype(samples.dtype)
+        gradient = np.where(flat, covariance - moments.tanh_y, moments.tanh_y) - identity
+        bend = np.where(flat, covariance.diagonal() - moments.slope_y2, moments.slope_y2)
+        # The Hessian is nearly block diagonal, with blocks [[bend_ij, 1], [1, bend_ji]].
+        own = bend.diagonal() + 1
+        least = (bend + bend.T - np.hypot(bend - bend.T, 2)) / 2
+        bend = bend + np.maximum(_LEAST_CURVATURE - least, 0)
+
+        def precondition(change: Array) -> Array:
+            solved = (bend.T * change - change.T) / (bend * bend.T - 1)
+            np.fill_diagonal(solved, change.diagonal() / own)
+            return solved
+
+        return Slope(gradient, precondition, signs)
+
+    found = descend(start, slope_at, lambda w, step: w + step @ w, tol=tol, max_iter=max_iter)
+    return replace(found, matrix=found.matrix / np.linalg.norm(found.matrix, axis=1)[:, None])
+
+
+@dataclass(frozen=True)
+class _Moments:
+    tanh_y: Array  # E[tanh(yᵢ) yⱼ]
+    slope: Array  # E[tanh'(yᵢ)]
+    slope_y2: Array  # E[tanh'(yᵢ) yⱼ²]
+
+    def signs(self) -> Array:
+        return np.where(self.slope >= self.tanh_y.diagonal(), 1, -1).astype(self.slope.dtype)
+
+
+def _moments(samples: Array, matrix: Array) -> _Moments:
+    """One pass over the samples, in blocks that stay in the cache."""
+    n, m = samples.shape
+    unmix = matrix.T.astype(samples.dtype)
+    tanh_y, slope_y2 = np.zeros((2, m, m), samples.dtype)
+    slope = np.zeros(m, samples.dtype)
+    for rows in spans(n, max(256, _BLOCK_VALUES // m)):
+        y = samples[rows] @ unmix
+        g = np.tanh(y)
+        tanh_y += g.T @ y
+        np.subtract(1, np.square(g, out=g), out=g)
+        slope += np.ones(len(g), g.dtype) @ g
+        slope_y2 += g.T @ np.square(y, out=y)
+    return _Moments(tanh_y / n, slope / n, slope_y2 / n)
+
+
+def _fixed_point(samples: Array, seed: int) -> Array:
+    """Hyvärinen's symmetric iteration from a seeded random rotation."""
+    m = samples.shape[1]
+    rotation = np.linalg.qr(np.random.default_rng(seed).standard_normal((m, m)))[0]
+    for _ in range(_FIXED_POINT_STEPS):
+        moments = _moments(samples, rotation)
+        update = (moments.tanh_y - np.diag(moments.slope)).astype(np.float64)
+        values, vectors = np.linalg.eigh(update @ update.T)
+        if values[0] <= 1e-12 * values[-1]:  # the update has no nearest rotation
+            break
+        rotation = _reorthogonalise((vectors / np.sqrt(values)) @ (vectors.T @ update) @ rotation)
+    return rotation
+
+
+def _rotate(rotation: Array, step: Array) -> Array:
+    """exp(step) @ rotation to second order, in float64 so that errors don't build up."""
+    step = step.astype(np.float64)
+    square = step @ step
+    size = float(np.abs(square).sum(axis=1).max())
+    if size > 0.25:  # Cayley's transform is orthogonal for a step of any size
+        return np.linalg.solve(np.eye(len(step)) - step / 2, rotation + step @ rotation / 2)
+    moved = rotation + (step + square / 2) @ rotation
+    return _reorthogonalise(moved) if size > 1e-4 else moved
+
+
+def _reorthogonalise(nearly: Array) -> Array:
+    """One Newton-Schulz step, which squares the distance from a rotation."""
+    return 1.5 * nearly - 0.5 * (nearly @ nearly.T) @ nearly
+
+
+def _working_copy(whitened: Array, tol: float) -> Array:
+    """Single precision resolves gradients down to about 1e-6."""
+    return np.ascontiguousarray(whitened, np.float32 if tol >= 2e-6 else np.float64)
+
+
+def _pixel_whitening(samples: Array) -> Array:
+    values, vectors = np.linalg.eigh((samples.T @ samples).astype(np.float64) / len(samples))
+    if values[0] <= 1e-6 * values[-1] or values[-1] <= 0:
+        raise RequestError(
+            "Architecture 1 cannot unmix these axes: together they span a constant image. "
+            "Ask for fewer components."
+        )
+    return (vectors / np.sqrt(values)) @ vectors.T
