@@ -1,0 +1,268 @@
+"""The scores of probes against enrolled people, read as claims and as searches."""
+
+import copy
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from facespace.arrays import Array, spans, spillable
+from facespace.errors import RequestError
+from facespace.metrics.curves import require_rate, tail_threshold
+from facespace.metrics.equal_error import Pool, crossing, pool_of, scattered
+from facespace.metrics.rates import (
+    BLOCK_BYTES,
+    OperatingPoint,
+    blocks,
+    floats,
+    require_both,
+    require_number,
+    round_up,
+)
+
+# A client's impostor mean and variance start from everyone's, with the weight of so many scores.
+_PRIOR_SCORES = 10
+
+
+@dataclass(frozen=True)
+class OpenSetPoint:
+    """The errors of searches that name the best match only if it scores ≥ `threshold`."""
+
+    threshold: float
+    false_positives: int
+    stranger_count: int
+    misses: int
+    genuine_count: int
+
+    @property
+    def fpir(self) -> float:
+        """The share of strangers' searches that return a name."""
+        return self.false_positives / self.stranger_count
+
+    @property
+    def fnir(self) -> float:
+        """The share of enrolled people's searches that do not return their name."""
+        return self.misses / self.genuine_count
+
+
+class Claims:
+    """A score matrix, and whose face each row is.
+
+    `scores` is (probes, people), in any memory order, and may be larger than memory. A row of NaN
+    is a failure to acquire. `owner` is (probes,): the probe's own column or, for a stranger, a
+    number from `people` up. Without `cross`, only strangers make impostor claims. `identity` maps
+    owner and column numbers to person ids that hold across splits.
+    """
+
+    def __init__(
+        self,
+        scores: ArrayLike,
+        owner: ArrayLike,
+        cross: bool = True,
+        *,
+        identity: ArrayLike | None = None,
+    ) -> None:
+        self.scores, self.owner, self.cross = floats(scores), np.asarray(owner), cross
+        if self.scores.ndim != 2 or self.owner.shape != self.scores.shape[:1]:
+            raise RequestError(
+                "Scores must be (probes, people) and owner (probes,), "
+                f"not {self.scores.shape} and {self.owner.shape}."
+            )
+        if not self.scores.size:
+            raise RequestError("There are no scores: it takes a probe and an enrolled person.")
+        if self.owner.dtype.kind not in "iu" or self.owner.min() < 0:
+            raise RequestError("Owners must be whole numbers from 0 up.")
+        self.probes: int = self.scores.shape[0]
+        self.people: int = self.scores.shape[1]
+        numbered = max(self.people, int(self.owner.max()) + 1)
+        self.identity = np.arange(numbered) if identity is None else np.asarray(identity)
+        if self.identity.ndim != 1 or self.identity.size < numbered:
+            raise RequestError(f"identity needs a person id for each of {numbered} numbers.")
+        self.genuine_rows = np.flatnonzero(self.owner < self.people)
+        self.stranger_rows = np.flatnonzero(self.owner >= self.people)
+        self.impostor_rows = np.arange(self.probes) if cross else self.stranger_rows
+        self.genuine_count: int = self.genuine_rows.size
+        self.stranger_count: int = self.stranger_rows.size
+        self.impostor_count: int = (
+            self.impostor_rows.size * self.people - cross * self.genuine_count
+        )
+        self._own = self.genuine_rows, self.owner[self.genuine_rows]
+        self._samples: dict[int, tuple[Array, Array]] = {}
+
+    def with_scores(self, scores: ArrayLike) -> Self:
+        """The same probes and people under other scores, sharing the index work."""
+        other = copy.copy(self)
+        other.scores = floats(scores)
+        if other.scores.shape != self.scores.shape:
+            raise RequestError(f"Scores must be {self.scores.shape}, not {other.scores.shape}.")
+        return other
+
+    @property
+    def genuine(self) -> Array:
+        """(genuine_count,): each enrolled person's probes against that person, in row order."""
+        return self.scores[self._own]
+
+    @property
+    def impostor(self) -> Array:
+        """(impostor_count,): a copy of the impostor scores in row order, on disk if it is large."""
+        gathered, start = spillable((self.impostor_count,), self.scores.dtype), 0
+        for rows, block in self.row_blocks(self.impostor_rows):
+            scores = block[self.others(rows)]
+            gathered[start : start + scores.size] = scores
+            start += scores.size
+        return gathered
+
+    @property
+    def failed(self) -> int:
+        """How many probes have no score at all."""
+        suspects = np.flatnonzero(np.isnan(self.scores[:, 0]))
+        return sum(int(np.isnan(block).all(axis=1).sum()) for _, block in self.row_blocks(suspects))
+
+    def row_blocks(self, rows: Array) -> Iterator[tuple[Array, Array]]:
+        """The rising `rows` a few at a time, each with their scores: a view, if they adjoin."""
+        for span in spans(rows.size, max(BLOCK_BYTES // self.scores.itemsize // self.people, 1)):
+            some = rows[span]
+            first, last = int(some[0]), int(some[-1])
+            if last - first + 1 == some.size:
+                yield some, self.scores[first : last + 1]
+            elif self.scores.flags.f_contiguous:
+                yield some, self.scores.T.take(some, axis=1).T
+            else:
+                yield some, self.scores[some]
+
+    def others(self, rows: Array) -> Array:
+        """(rows, people): true where the column is not the probe's own."""
+        return self.owner[rows, None] != np.arange(self.people)
+
+    def equal_error(self, near: float | None = None) -> OperatingPoint:
+        """As `equal_error_rate`, straight from the matrix."""
+        require_both(self.genuine_count, self.impostor_count)
+        genuine = self.genuine
+        surplus = genuine if self.cross else None
+        impostor = Pool(
+            self.impostor_count, genuine.dtype, self._impostor_blocks, self.sample, surplus
+        )
+        return crossing(pool_of(genuine), impostor, near)
+
+    def sample(self, size: int) -> Array:
+        """About `size` impostor scores from all over the matrix, or all if there are no more."""
+        if size not in self._samples:
+            cells = self.impostor_rows.size * self.people
+            chosen = np.arange(cells) if size >= self.impostor_count else scattered(cells, size)
+            rows, columns = np.divmod(chosen, self.people)
+            rows = self.impostor_rows[rows]
+            other = self.owner[rows] != columns
+            self._samples[size] = rows[other], columns[other]
+        return self.scores[self._samples[size]]
+
+    def rates_at(self, threshold: float | Array) -> OperatingPoint:
+        """FAR and FRR at one threshold, or at one for each column."""
+        require_both(self.genuine_count, self.impostor_count)
+        bounds = self.column_bounds(threshold)
+        true = int(np.count_nonzero(self.genuine >= bounds[self._own[1]]))
+        accepted = sum(
+            int(np.count_nonzero(block >= bounds))
+            for _, block in self.row_blocks(self.impostor_rows)
+        )
+        return OperatingPoint(
+            math.nan if np.ndim(threshold) else float(threshold),
+            accepted - self.cross * true,
+            self.impostor_count,
+            self.genuine_count - true,
+            self.genuine_count,
+        )
+
+    def column_bounds(self, threshold: float | Array) -> Array:
+        """(people,): thresholds in the scores' type that accept just what `threshold` does."""
+        require_number(threshold)
+        dtype = self.scores.dtype
+        if not np.ndim(threshold):
+            return np.full(self.people, round_up(float(threshold), dtype), dtype)
+        if np.shape(threshold) != (self.people,):
+            raise RequestError(
+                f"Give one threshold, or one for each of the {self.people} enrolled people, "
+                f"not {np.size(threshold)}."
+            )
+        return np.array([round_up(value, dtype) for value in np.asarray(threshold)], dtype)
+
+    def ranks(self) -> Array:
+        """(genuine_count,): the place of each probe's own person, from 1.
+
+        Ties count against the system. A failed probe gets people + 1, a miss at every rank.
+        """
+        if not self.genuine_count:
+            raise RequestError("No probe shows an enrolled person, so there is nothing to rank.")
+        genuine = self.genuine
+        ranks, start = np.empty(genuine.size, np.intp), 0
+        counter = np.min_scalar_type(self.people)  # a narrow sum is several times quicker
+        for rows, block in self.row_blocks(self.genuine_rows):
+            span = slice(start, start := start + rows.size)
+            ranks[span] = (block >= genuine[span, None]).view(np.uint8).sum(axis=1, dtype=counter)
+        ranks[ranks == 0] = self.people + 1
+        return ranks
+
+    def rank1(self) -> float:
+        """The share of enrolled people's probes whose own person alone scores highest."""
+        return int(np.count_nonzero(self.ranks() == 1)) / self.genuine_count
+
+    def cmc(self) -> Array:
+        """(people,): the share of enrolled people's probes found within rank 1, 2 and so on."""
+        counts = np.bincount(self.ranks(), minlength=self.people + 1)
+        return counts[1 : self.people + 1].cumsum() / self.genuine_count
+
+    def open_set(self, fpir: float) -> OpenSetPoint:
+        """The rates at the lowest stranger's best score that keeps the FPIR within `fpir`.
+
+        With fewer than 1/fpir strangers' probes, the threshold lies just above all their scores.
+        """
+        require_rate(fpir, "FPIR")
+        if not self.stranger_count:
+            raise RequestError("Open-set rates need probes of people who are not enrolled.")
+        best = np.concatenate(
+            [np.fmax.reduce(block, axis=1) for _, block in self.row_blocks(self.stranger_rows)]
+        )
+        threshold = tail_threshold(best, fpir)
+        found = int(np.count_nonzero((self.ranks() == 1) & (self.genuine >= threshold)))
+        named = int(np.count_nonzero(best >= threshold))
+        return OpenSetPoint(
+            threshold, named, self.stranger_count, self.genuine_count - found, self.genuine_count
+        )
+
+    def client_thresholds(self) -> Array:
+        """(people,): μⱼ + t σⱼ from each column's impostor scores, with t at the equal error.
+
+        A client has too few genuine claims to place a threshold, so all clients' claims fix one t.
+        """
+        require_both(self.genuine_count, self.impostor_count)
+        mean, spread = self._impostor_moments()
+        standard = spillable(self.scores.shape, self.scores.dtype)
+        for rows, block in self.row_blocks(np.arange(self.probes)):
+            standard[rows] = (block - mean) / spread
+        return mean + self.with_scores(standard).equal_error().threshold * spread
+
+    def _impostor_moments(self) -> tuple[Array, Array]:
+        """Each column's impostor mean and standard deviation, shrunk toward those of all."""
+        count, total = self._column_sums(np.zeros(self.people), 1)
+        overall = total.sum() / max(count.sum(), 1)
+        mean = (total + _PRIOR_SCORES * overall) / (count + _PRIOR_SCORES)
+        _, squares = self._column_sums(mean, 2)
+        pooled = squares.sum() / max(count.sum(), 1) or 1.0
+        return mean, np.sqrt((squares + _PRIOR_SCORES * pooled) / (count + _PRIOR_SCORES))
+
+    def _column_sums(self, centre: Array, power: int) -> tuple[Array, Array]:
+        count, total = np.zeros(self.people), np.zeros(self.people)
+        for rows, block in self.row_blocks(self.impostor_rows):
+            usable = self.others(rows) & np.isfinite(block)
+            count += usable.sum(axis=0)
+            total += (np.where(usable, block - centre, 0) ** power).sum(axis=0)
+        return count, total
+
+    def _impostor_blocks(self) -> Iterator[Array]:
+        """The rows that hold impostor claims, laid out to be read in memory order."""
+        if self.cross and self.scores.flags.forc:
+            return blocks(self.scores.ravel("K"))
+        by_column = self.scores.strides[0] < self.scores.strides[1]
+        return (block.T if by_column else block for _, block in self.row_blocks(self.impostor_rows))

@@ -1,0 +1,145 @@
+"""Error rates at a given threshold, and where a threshold goes between two scores.
+
+A NaN score is a failure to acquire. It is never accepted, and it counts among the trials.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from facespace.arrays import Array, spans
+from facespace.errors import RequestError
+
+# A block and its masks stay in the second-level cache, so memory is read once.
+BLOCK_BYTES = 2**19
+
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+@dataclass(frozen=True)
+class OperatingPoint:
+    """The errors made by accepting scores ≥ `threshold`, which is NaN if it varies by client."""
+
+    threshold: float
+    false_accepts: int
+    impostor_count: int
+    false_rejects: int
+    genuine_count: int
+
+    @property
+    def far(self) -> float:
+        """The share of impostor claims accepted."""
+        return self.false_accepts / self.impostor_count
+
+    @property
+    def frr(self) -> float:
+        """The share of genuine claims rejected."""
+        return self.false_rejects / self.genuine_count
+
+    @property
+    def rate(self) -> float:
+        """(FAR + FRR)/2: the EER at the equal error threshold, and the HTER at any other."""
+        return (self.far + self.frr) / 2
+
+
+def rates_at(threshold: float, *, genuine: ArrayLike, impostor: ArrayLike) -> OperatingPoint:
+    """FAR and FRR at a threshold that was fixed elsewhere."""
+    genuine, impostor = checked(genuine, impostor)
+    require_number(threshold)
+    return OperatingPoint(
+        float(threshold),
+        count_accepted(impostor, threshold),
+        impostor.size,
+        genuine.size - count_accepted(genuine, threshold),
+        genuine.size,
+    )
+
+
+def checked(genuine: ArrayLike, impostor: ArrayLike) -> tuple[Array, Array]:
+    """Both kinds of scores as flat float arrays, with no copy where they are such already."""
+    first, second = (floats(scores) for scores in (genuine, impostor))
+    require_both(first.size, second.size)
+    return _flat(first), _flat(second)
+
+
+def floats(scores: ArrayLike) -> Array:
+    """Scores as float32 or float64."""
+    array = np.asarray(scores)
+    if array.dtype in (np.float32, np.float64):
+        return array
+    if array.dtype.kind not in "biuf":
+        raise RequestError(f"Scores must be real numbers, not values of type {array.dtype}.")
+    return array.astype(np.float64)
+
+
+def require_both(genuine_count: int, impostor_count: int) -> None:
+    """Error rates need both kinds of claim."""
+    if not genuine_count:
+        raise RequestError(
+            "There are no genuine scores: no probe is compared with its own person. "
+            "Error rates need both genuine and impostor scores."
+        )
+    if not impostor_count:
+        raise RequestError(
+            "There are no impostor scores: no probe is compared with another person. "
+            "Error rates need both genuine and impostor scores."
+        )
+
+
+def require_number(threshold: float | Array) -> None:
+    """A NaN threshold would reject everything without a word."""
+    if np.isnan(threshold).any():
+        raise RequestError("The threshold is NaN. Give a number.")
+
+
+def blocks(scores: Array) -> Iterator[Array]:
+    """Views of a flat array that each fit in the cache."""
+    return (scores[span] for span in spans(scores.size, BLOCK_BYTES // scores.itemsize))
+
+
+def count_accepted(scores: Array, threshold: float) -> int:
+    """How many of the flat `scores` are ≥ `threshold`."""
+    bound = round_up(threshold, scores.dtype)
+    return sum(int(np.count_nonzero(block >= bound)) for block in blocks(scores))
+
+
+def round_up(threshold: float, dtype: np.dtype[Any]) -> float:
+    """The least value of `dtype` that is ≥ `threshold`, and so accepts the same scores.
+
+    NumPy rounds a Python float to the nearest float32 before comparing it with float32 scores,
+    which can accept a score just below it. Widening the scores instead would cost a pass.
+    """
+    threshold = float(threshold)
+    if dtype.itemsize == 8 or math.isinf(threshold):
+        return threshold
+    if abs(threshold) > _FLOAT32_MAX:
+        return math.inf if threshold > 0 else -_FLOAT32_MAX
+    nearest = np.float32(threshold)
+    return float(nearest if float(nearest) >= threshold else np.nextafter(nearest, math.inf))
+
+
+def between(rejected: float, accepted: float, *dtypes: np.dtype[Any]) -> float:
+    """The midpoint of two neighbouring scores; an infinite one stands for no neighbour.
+
+    It is a value of the scores' own type, so it parts them in whichever precision it is compared.
+    """
+    narrow = min(dtypes, key=lambda dtype: dtype.itemsize)
+    if math.isinf(accepted):
+        return 0.0 if math.isinf(rejected) else _just_above(rejected, narrow)
+    if math.isinf(rejected):
+        return accepted
+    middle = round_up(rejected / 2 + accepted / 2, narrow)
+    return middle if rejected < middle <= accepted else accepted
+
+
+def _just_above(score: float, dtype: np.dtype[Any]) -> float:
+    above = math.nextafter(score, math.inf)
+    return round_up(above, dtype) if abs(above) <= _FLOAT32_MAX else above
+
+
+def _flat(scores: Array) -> Array:
+    return scores if scores.ndim == 1 else scores.ravel("K")
