@@ -1,0 +1,141 @@
+"""A labelled image, and a set of them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, overload
+
+from facespace.errors import RequestError
+from facespace.names import natural_key, person_name
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from facespace.arrays import Array
+
+Eyes = tuple[float, float, float, float]
+
+
+@dataclass(frozen=True, slots=True)
+class Face:
+    """An image of a known person. `eyes` is x and y of the eye on the image's left, then right."""
+
+    source: Path | Array | Image = field(repr=False, compare=False)
+    subject: str
+    name: str
+    session: str | None = None
+    eyes: Eyes | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Faces(Sequence[Face]):
+    """Labelled images, not yet decoded. `notes` say what was assumed or left out in loading."""
+
+    items: Sequence[Face]
+    root: Path | None = None
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "items", tuple(self.items))
+
+    @classmethod
+    def from_images(
+        cls,
+        images: Iterable[str | Path | Array | Image],
+        subjects: Iterable[object],
+        *,
+        sessions: Iterable[object] | None = None,
+        eyes: Iterable[Any] | None = None,
+    ) -> Faces:
+        """Label paths, Pillow images or arrays. Labels that are not text become text."""
+        if isinstance(images, str | Path) or isinstance(subjects, str):
+            raise RequestError("Give a list of images and a list of subjects, one for each image.")
+        sources = [Path(image) if isinstance(image, str) else image for image in images]
+        labels = zip(
+            sources,
+            _one_each(subjects, "subjects", len(sources)),
+            _one_each(sessions, "sessions", len(sources)),
+            _one_each(eyes, "eyes", len(sources)),
+            strict=True,
+        )
+        faces = []
+        for index, (source, subject, session, points) in enumerate(labels):
+            name = source.as_posix() if isinstance(source, Path) else f"image {index}"
+            try:
+                person = person_name("" if subject is None else str(subject))
+                centres = None if points is None else checked_eyes(points)
+            except RequestError as error:
+                raise RequestError(f"{name}: {error}") from error
+            visit = None if session is None else str(session)
+            faces.append(Face(source, person, name, visit, centres))
+        return cls(faces)
+
+    @cached_property
+    def subjects(self) -> tuple[str, ...]:
+        """The person in each image."""
+        return tuple(face.subject for face in self.items)
+
+    @cached_property
+    def people(self) -> tuple[str, ...]:
+        """Each person once, in natural order."""
+        return tuple(sorted(set(self.subjects), key=natural_key))
+
+    def take(self, indices: Iterable[int]) -> Faces:
+        """The faces at these places, in this order."""
+        return replace(self, items=[self.items[index] for index in indices])
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __iter__(self) -> Iterator[Face]:
+        return iter(self.items)
+
+    @overload
+    def __getitem__(self, index: int) -> Face: ...
+    @overload
+    def __getitem__(self, index: slice) -> Faces: ...
+    def __getitem__(self, index: int | slice) -> Face | Faces:
+        if isinstance(index, slice):
+            return replace(self, items=self.items[index])
+        return self.items[index]
+
+    def __repr__(self) -> str:
+        return f"<Faces: {len(self):,} images of {len(self.people):,} people>"
+
+
+def checked_eyes(points: Any) -> Eyes:
+    """Four numbers, or two pairs, as eye centres that give an upright face."""
+    try:
+        flat = [*points[0], *points[1]] if len(points) == 2 else points
+        x1, y1, x2, y2 = map(float, flat)
+    except (TypeError, ValueError) as error:
+        raise RequestError("The eyes must be four numbers: x1, y1, x2, y2.") from error
+    if not all(map(math.isfinite, (x1, y1, x2, y2))):
+        raise RequestError("The eye coordinates must be finite.")
+    if math.hypot(x2 - x1, y2 - y1) < 2:
+        raise RequestError("The eyes are under 2 pixels apart. Give them in pixels, or not at all.")
+    if x1 - x2 > abs(y1 - y2):
+        raise RequestError("Eye 1 must be the one on the image's left. Swap the eyes.")
+    return x1, y1, x2, y2
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 image`, `2,414 images`."""
+    plural = "people" if noun == "person" else f"{noun}s"
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
+def examples(names: Sequence[str]) -> str:
+    """The first few names, for a one-line note."""
+    return ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
+
+
+def _one_each(values: Iterable[Any] | None, what: str, count: int) -> list[Any]:
+    given = [None] * count if values is None else list(values)
+    if len(given) != count:
+        raise RequestError(f"There are {counted(count, 'image')} but {len(given):,} {what}.")
+    return given

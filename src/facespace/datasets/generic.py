@@ -1,0 +1,228 @@
+"""Protocols that can be cut from any set of faces."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import chain, groupby
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from facespace.datasets.faces import Faces, counted
+from facespace.datasets.splits import Protocol, Split, assemble, split_of
+from facespace.errors import RequestError
+from facespace.names import natural_key
+
+T = TypeVar("T")
+Person = list[list[int]]  # one person's images, session by session
+
+# XM2VTS has 200 clients, 25 validation impostors and 70 test impostors.
+_DEV_IMPOSTORS, _TEST_IMPOSTORS, _EVERYBODY = 25, 70, 295
+_PEOPLE_FOR_LAUSANNE = 30
+
+
+class _Cut(NamedTuple):
+    enroll: list[int]
+    dev: list[int]
+    test: list[int]
+
+
+def automatic(faces: Faces, seed: int) -> Protocol:
+    """`lausanne` where there are people to spare as impostors, and otherwise `holdout`."""
+    cuts, _ = _cuts(_people(faces), np.random.default_rng(seed))
+    if len(cuts) < _PEOPLE_FOR_LAUSANNE:
+        protocol, reason = holdout(faces, seed), "there are too few people to spare as impostors"
+    elif 2 * sum(bool(cut.dev) for cut in cuts) < len(cuts):
+        protocol, reason = holdout(faces, seed), "most people have too few images for lausanne"
+    else:
+        protocol = lausanne(faces, seed)
+        reason = "the data allow a validation set and impostors whom training never sees"
+    return replace(protocol, description=f"{protocol.description} Chosen because {reason}.")
+
+
+def first(faces: Faces, count: int) -> Protocol:
+    """Train and enroll on each person's first `count` images, and test on the rest."""
+    people = [_flat(person) for person in _people(faces)]
+    description = f"Each person's first {counted(count, 'image')} to train and enroll"
+    return _by_count(f"first:{count}", faces, [people], count, f"{description}; the rest to test.")
+
+
+def repeated(faces: Faces, count: int, repeats: int, seed: int) -> Protocol:
+    """As `first`, with the images drawn at random, `repeats` times."""
+    rng = np.random.default_rng(seed)
+    people = [_flat(person) for person in _people(faces)]
+    draws = ([_shuffled(images, rng) for images in people] for _ in range(repeats))
+    description = (
+        f"{counted(count, 'random image')} of each person to train and enroll; the rest to test; "
+        f"{counted(repeats, 'repeat')}."
+    )
+    return _by_count(f"random:{count}x{repeats}", faces, draws, count, description)
+
+
+def unseen(faces: Faces, count: int, seed: int) -> Protocol:
+    """Train on half of the people. Enroll `count` images of each of the others."""
+    people = _shuffled(_people(faces), np.random.default_rng(seed))
+    by_session = _sessions_known(people)
+    enrolled: list[_Cut] = []
+    training: list[Person] = []
+    for person in people:
+        images = _flat(person)
+        gallery = set(images[:count])
+        later = [session for session in person if gallery.isdisjoint(session)]
+        probes = _flat(later) if by_session else images[count:]
+        if probes and len(enrolled) < len(people) // 2:
+            enrolled.append(_Cut(images[:count], [], probes))
+        else:
+            training.append(person)
+    if len(enrolled) < 2:
+        raise RequestError(
+            f"unseen:{count} needs 4 people, 2 of them with images to test beyond the first "
+            f"{count}{' and their sessions' if by_session else ''}. Try holdout."
+        )
+    enroll, _, test = _joined(enrolled)
+    description = (
+        f"{counted(len(training), 'person')} to train. Of {len(enrolled):,} others, the first "
+        f"{counted(count, 'image')} to enroll and {'later sessions' if by_session else 'the rest'}"
+        " to test."
+    )
+    split = split_of(_flat(map(_flat, training)), enroll, [], test)
+    return assemble(f"unseen:{count}", faces, [split], description)
+
+
+def holdout(faces: Faces, seed: int) -> Protocol:
+    """Enroll everybody, and hold images of each back to validate and to test."""
+    cuts, how = _cuts(_people(faces), np.random.default_rng(seed))
+    tested = sum(bool(cut.test) for cut in cuts)
+    if not tested:
+        raise RequestError("Nobody has two images: one to enroll and another to test.")
+    enroll, dev, test = _joined(cuts)
+    if 2 * sum(bool(cut.dev) for cut in cuts) < tested:
+        enroll, dev = enroll + dev, []
+    description = (
+        f"Each person's images are split {how}: {len(enroll):,} to train and enroll, "
+        f"{f'{len(dev):,}' if dev else 'none'} to validate and {len(test):,} to test."
+    )
+    split = split_of(enroll, enroll, dev, test)
+    return assemble("holdout", faces, [split], description, _untested(len(cuts) - tested))
+
+
+def lausanne(faces: Faces, seed: int) -> Protocol:
+    """Clients, validation impostors and test impostors, in about the proportions of XM2VTS."""
+    rng = np.random.default_rng(seed)
+    cuts, how = _cuts(_people(faces), rng)
+    # Those with too few images to be clients come last, and so serve as impostors.
+    cuts = sorted(_shuffled(cuts, rng), key=lambda cut: not cut.dev)
+    able = sum(bool(cut.dev) for cut in cuts)
+    if len(cuts) < 6 or able < 2:
+        raise RequestError(
+            f"lausanne needs 6 people, 2 of them with images enough to enroll, validate and test. "
+            f"These data have {len(cuts):,} and {able:,}. Try holdout."
+        )
+    # A threshold set on one or two impostors says little about the next.
+    for_dev = max(2, min(5, len(cuts) // 6), round(len(cuts) * _DEV_IMPOSTORS / _EVERYBODY))
+    for_test = max(2, round(len(cuts) * _TEST_IMPOSTORS / _EVERYBODY))
+    clients = min(able, len(cuts) - for_dev - for_test)
+    impostors = [_flat(cut) for cut in _shuffled(cuts[clients:], rng)]
+    for_dev = len(impostors) * for_dev // (for_dev + for_test)
+    enroll, dev, test = _joined(cuts[:clients])
+    dev += _flat(impostors[:for_dev])
+    test += _flat(impostors[for_dev:])
+    description = (
+        f"{clients:,} clients, whose images are split {how} to train and enroll, validate and "
+        f"test; {for_dev:,} validation impostors and {len(impostors) - for_dev:,} test impostors."
+    )
+    split = split_of(enroll, enroll, dev, test, cross_claims=False)
+    return assemble("lausanne", faces, [split], description)
+
+
+def _by_count(
+    name: str, faces: Faces, draws: Iterable[list[list[int]]], count: int, description: str
+) -> Protocol:
+    splits = []
+    for people in draws:
+        enroll = _flat(images[:count] for images in people)
+        splits.append(split_of(enroll, enroll, [], _flat(images[count:] for images in people)))
+    sizes = [len(images) for images in people]
+    if max(sizes) <= count:
+        advice = f"The most that works is {max(sizes) - 1}." if max(sizes) > 1 else "Add images."
+        raise RequestError(
+            f"{name} leaves nothing to test: nobody has more than "
+            f"{counted(max(sizes), 'image')}. {advice}"
+        )
+    notes = _untested(sum(size <= count for size in sizes))
+    if any(_shares_sessions(faces, split) for split in splits):
+        notes.append(
+            "Some probes come from an enrolled session, which flatters the result. "
+            "The protocols holdout and lausanne split by session."
+        )
+    return assemble(name, faces, splits, description, notes)
+
+
+def _people(faces: Faces) -> list[Person]:
+    """People and their sessions in natural order; within a session, images stay as listed."""
+    if len(faces.people) < 2:
+        raise RequestError(f"An evaluation needs 2 people; these data have {len(faces.people)}.")
+    sessions = [face.session or "" for face in faces]
+    order = {name: rank for rank, name in enumerate(sorted(set(sessions), key=natural_key))}
+    ranks = [order[session] for session in sessions]
+    images = defaultdict(list)
+    for index in sorted(range(len(faces)), key=ranks.__getitem__):
+        images[faces.subjects[index]].append(index)
+    return [
+        [list(session) for _, session in groupby(images[person], key=ranks.__getitem__)]
+        for person in faces.people
+    ]
+
+
+def _sessions_known(people: list[Person]) -> bool:
+    """Whether sessions can part enrolment from test, for most who have anything to test."""
+    several = sum(len(person) > 1 for person in people)
+    return several > 0 and 2 * several >= sum(len(_flat(person)) > 1 for person in people)
+
+
+def _cuts(people: list[Person], rng: np.random.Generator) -> tuple[list[_Cut], str]:
+    """Each person's images in three parts, the later ones empty if need be; and how, in words."""
+    if not _sessions_known(people):
+        images = (_shuffled(_flat(person), rng) for person in people)
+        return [_cut([[image] for image in person]) for person in images], "at random"
+    cuts = [_cut(person) for person in people]
+    if 2 * sum(bool(cut.dev) for cut in cuts) >= sum(bool(cut.test) for cut in cuts):
+        return cuts, "by session"
+    # With two sessions, validation shares the first, as in XM2VTS's configuration I.
+    for place, cut in enumerate(cuts):
+        if cut.test and not cut.dev and len(cut.enroll) > 1:
+            shots, held = _shuffled(cut.enroll, rng), max(1, len(cut.enroll) // 3)
+            cuts[place] = _Cut(shots[held:], shots[:held], cut.test)
+    return cuts, "by session (any validation images share the enrolled session)"
+
+
+def _cut(parts: Person) -> _Cut:
+    """About half to enroll, a quarter to validate and the last quarter to test."""
+    test = max(1, (len(parts) + 2) // 4) if len(parts) > 1 else 0
+    dev = max(1, len(parts) // 4) if len(parts) > 2 else 0
+    enroll = len(parts) - dev - test
+    return _Cut(
+        _flat(parts[:enroll]), _flat(parts[enroll : enroll + dev]), _flat(parts[enroll + dev :])
+    )
+
+
+def _shares_sessions(faces: Faces, split: Split) -> bool:
+    enrolled = {(face.subject, face.session) for face in faces.take(split.enroll) if face.session}
+    return any((face.subject, face.session) in enrolled for face in faces.take(split.test))
+
+
+def _untested(people: int) -> list[str]:
+    note = f"Enrolled but never tested, for lack of images: {counted(people, 'person')}."
+    return [note] if people else []
+
+
+def _joined(cuts: Sequence[_Cut]) -> _Cut:
+    return _Cut(*(_flat(part) for part in zip(*cuts, strict=True)))
+
+
+def _flat(parts: Iterable[list[int]]) -> list[int]:
+    return list(chain.from_iterable(parts))
+
+
+def _shuffled(items: Sequence[T], rng: np.random.Generator) -> list[T]:
+    return [items[index] for index in rng.permutation(len(items))]

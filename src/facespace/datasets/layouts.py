@@ -1,0 +1,92 @@
+"""The file names and eye files of published data sets."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from facespace.datasets.faces import Eyes, Face, checked_eyes
+from facespace.datasets.labels import Label, Labels, left_out, stem
+from facespace.errors import DataError
+from facespace.tables import open_text, text_lines
+
+XM2VTS = re.compile(r"(?P<subject>\d{3})_(?P<session>[1-4])_(?P<shot>[12])")
+GREY_FERET = re.compile(r"(?P<subject>\d{5})[a-z]{2}\d{3}[a-z]{0,2}_(?P<session>\d{6})")
+COLOUR_FERET = re.compile(r"(?P<subject>\d{5})_(?P<session>\d{6})_[a-z]{2}(?:_[a-z])?")
+MUCT = re.compile(r"i(?P<subject>\d{3})(?P<session>[q-z])[a-e]-[fm][gn]")
+YALE_B = re.compile(r"yaleB\d\d_P00A(?P<azimuth>[+-]\d{3})E(?P<elevation>[+-]\d\d)")
+YALE_B_AMBIENT = re.compile(r"yaleB\d\d_P\d\d_Ambient")
+
+_REDUCED_COPY = re.compile(r"(^|/)(smaller|thumbnails)/")
+
+
+def by_published_names(names: Sequence[str]) -> Labels | None:
+    """People and sessions, if the files are named as in FERET, XM2VTS or MUCT."""
+    stems = [stem(name) for name in names]
+    found = {
+        layout: {n: m for n, m in zip(names, map(layout.fullmatch, stems), strict=True) if m}
+        for layout in (COLOUR_FERET, GREY_FERET, XM2VTS, MUCT)
+    }
+    if sum(map(len, found.values())) < 0.9 * len(names):
+        return None
+    # Colour FERET's discs also hold reduced and grey copies, which would leak across a split.
+    matches = found[COLOUR_FERET] or max(found.values(), key=len)
+    matches = {n: m for n, m in matches.items() if not _REDUCED_COPY.search(n)} or matches
+    if found[XM2VTS]:
+        # Anybody might number photos 001_1_1, so the folders must not say otherwise.
+        parents = {name: name.rpartition("/")[0] for name in matches}
+        agree = all(parents[name].endswith(match["subject"]) for name, match in matches.items())
+        if not agree and len(set(parents.values())) > 1:
+            return None
+    labels: dict[str, Label] = {n: (m["subject"], m["session"]) for n, m in matches.items()}
+    return Labels(labels, left_out(names, labels, "of another size or naming"))
+
+
+def with_published_eyes(faces: Sequence[Face], folder: Path, files: Iterable[str]) -> list[Face]:
+    """Add the eyes from `NAME.pos` (XM2VTS), `NAME.txt` (colour FERET) or `coords*` (grey)."""
+    by_file_name = {name.rpartition("/")[2]: name for name in files}
+    table: dict[str, Eyes] = {}
+    if any(GREY_FERET.fullmatch(stem(face.name)) for face in faces):
+        for file_name, name in by_file_name.items():
+            if "coords" in file_name.lower():
+                table |= _eye_table(folder / name)
+
+    def eyes_of(key: str) -> Eyes | None:
+        if name := by_file_name.get(f"{key}.pos"):
+            words = words_in(folder / name)
+            return _eyes(words, folder / name) if len(words) == 4 or XM2VTS.fullmatch(key) else None
+        if COLOUR_FERET.fullmatch(key) and (name := by_file_name.get(f"{key}.txt")):
+            text = " ".join(words_in(folder / name))
+            pairs = re.findall(r"(?:left|right)_eye_coordinates=(\S+) (\S+)", text)
+            return _eyes([*pairs[0], *pairs[1]], folder / name) if len(pairs) == 2 else None
+        return table.get(key)
+
+    return [
+        replace(face, eyes=eyes) if not face.eyes and (eyes := eyes_of(stem(face.name))) else face
+        for face in faces
+    ]
+
+
+def words_in(path: Path) -> list[str]:
+    """The words of a small text file."""
+    with open_text(path) as file:
+        return [word for line in text_lines(file) for word in line.split()]
+
+
+def _eye_table(path: Path) -> dict[str, Eyes]:
+    with open_text(path) as file:
+        rows = [line.split() for line in text_lines(file)]
+    return {
+        found[0]: _eyes(row[1:5], f"{path}, line {line}")
+        for line, row in enumerate(rows, 1)
+        if row and (found := GREY_FERET.match(row[0]))
+    }
+
+
+def _eyes(words: Sequence[str], place: Path | str) -> Eyes:
+    """Sources differ on whose left is meant, so the eyes are put in order across the image."""
+    try:
+        x1, y1, x2, y2 = map(float, words)
+        return checked_eyes(sorted([(x1, y1), (x2, y2)]))
+    except ValueError as error:
+        raise DataError(f"{place}: does not give two eye centres, as x y x y.") from error

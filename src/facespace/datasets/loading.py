@@ -1,0 +1,102 @@
+"""From a folder or a manifest to labelled faces."""
+
+from pathlib import Path
+
+from facespace.datasets.faces import Face, Faces, counted, examples
+from facespace.datasets.folders import (
+    IMAGE_SUFFIX,
+    Listing,
+    images_among,
+    list_folder,
+    without_odd_frames,
+)
+from facespace.datasets.labels import UnclearLayoutError, by_layout, by_pattern, stem
+from facespace.datasets.layouts import YALE_B_AMBIENT, by_published_names, with_published_eyes
+from facespace.datasets.manifests import open_manifest, read_rows
+from facespace.errors import DataError, LimitError, RequestError
+from facespace.names import person_name
+from facespace.tables import MissingColumnError, Table
+
+_MANIFEST_NAMES = ("faces.csv", "manifest.csv")
+
+
+def load_faces(data: str | Path, *, pattern: str | None = None) -> Faces:
+    """List and label the images of a folder or a CSV manifest. No image is decoded.
+
+    `pattern` is a regular expression with the groups `subject` and, optionally, `session`, for
+    a folder whose layout does not say plainly who is who.
+    """
+    path = Path(data).expanduser()
+    if path.is_dir():
+        listing = list_folder(path)
+        manifest = None if pattern else _manifest_in(path, listing)
+        return _from_manifest(manifest, listing) if manifest else _scan(path, listing, pattern)
+    if not path.exists():
+        raise DataError(f"{path}: there is no such folder or file.")
+    if IMAGE_SUFFIX.search(path.name) or not path.is_file():
+        raise DataError(f"{path}: give a folder of faces or a CSV manifest.")
+    if pattern:
+        raise RequestError(f"{path}: a manifest names its own subjects. Leave out --pattern.")
+    return _from_manifest(open_manifest(path), None)
+
+
+def _manifest_in(root: Path, listing: Listing) -> Table | None:
+    names = [n for n in listing.files if "/" not in n and n.lower().endswith((".csv", ".tsv"))]
+    if named := [name for name in names if name.lower() in _MANIFEST_NAMES]:
+        return open_manifest(root / named[0])
+    tables = []
+    for name in names:
+        try:
+            tables.append(open_manifest(root / name))
+        except MissingColumnError:
+            continue
+    # A protocol file lists only the images that it uses.
+    manifests = [table for table in tables if "role" not in table.columns]
+    if len(manifests) > 1:
+        raise DataError(
+            f"{root}: holds several manifests ({examples([t.path.name for t in manifests])}). "
+            "Give the one to use in place of the folder."
+        )
+    return manifests[0] if manifests else None
+
+
+def _from_manifest(table: Table, listing: Listing | None) -> Faces:
+    root = table.path.parent
+    faces, rows = read_rows(table, root)
+    notes = []
+    if len(rows) > len(faces) and "role" not in table.columns:
+        notes.append(f"Left out {counted(len(rows) - len(faces), 'repeated row')}.")
+    if listing:
+        listed = {face.name for face in faces}
+        rest = [name for name in listing.files if name not in listed and IMAGE_SUFFIX.search(name)]
+        notes.append(f"Used the manifest {table.path.name}.")
+        if rest:
+            notes.append(f"Left out {counted(len(rest), 'image')} not in it: {examples(rest)}.")
+    return Faces(faces, root, tuple(notes))
+
+
+def _scan(root: Path, listing: Listing, pattern: str | None) -> Faces:
+    names, notes = images_among(root, listing)
+    if ambient := [name for name in names if YALE_B_AMBIENT.fullmatch(stem(name))]:
+        unlit = set(ambient)
+        names = [name for name in names if name not in unlit]
+        notes.append(f"Left out {counted(len(ambient), 'ambient frame')}: {examples(ambient)}.")
+    if not names:
+        raise DataError(" ".join([f"{root}: holds no images.", *notes]))
+    try:
+        labels = (
+            by_pattern(names, pattern) if pattern else by_published_names(names) or by_layout(names)
+        )
+    except UnclearLayoutError as error:
+        raise UnclearLayoutError(f"{root}: {error}") from error
+    faces = []
+    for name, (subject, session) in labels.by_name.items():
+        try:
+            faces.append(Face(root / name, person_name(subject), name, session))
+        except (RequestError, LimitError) as error:
+            raise type(error)(f"{str(root / name)!r}: {error}") from error
+    faces = with_published_eyes(faces, root, listing.files)
+    if not any(face.eyes for face in faces):
+        faces, odd = without_odd_frames(root, faces)
+        notes += odd
+    return Faces(faces, root, (*labels.notes, *notes))

@@ -1,0 +1,108 @@
+"""Manifests and protocol files: tables with a row for each image."""
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from unicodedata import normalize
+
+from facespace.datasets.faces import Eyes, Face, checked_eyes
+from facespace.errors import DataError, LimitError, RequestError
+from facespace.limits import MAX_MANIFEST_ROWS
+from facespace.names import person_name
+from facespace.tables import Row, Table, read_table
+
+_EYE_COLUMNS = ("eye1_x", "eye1_y", "eye2_x", "eye2_y")
+_ALIASES = {
+    **dict.fromkeys(("file", "filename", "filepath", "image", "image_path", "photo"), "path"),
+    **dict.fromkeys(("person", "person_id", "subject_id", "identity"), "subject"),
+}
+_NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
+
+
+def open_manifest(path: Path, *, roles: bool = False) -> Table:
+    """The table of a manifest or, with `roles`, of a protocol file."""
+    table = read_table(
+        path,
+        required=("path", "subject", "role") if roles else ("path", "subject"),
+        optional=("session", "role", *_EYE_COLUMNS),
+        aliases=_ALIASES,
+        max_rows=MAX_MANIFEST_ROWS,
+    )
+    missing = [column for column in _EYE_COLUMNS if column not in table.columns]
+    if 0 < len(missing) < len(_EYE_COLUMNS):
+        raise DataError(f"{path}: has some eye columns, but not {', '.join(missing)}.")
+    return table
+
+
+def read_rows(table: Table, root: Path) -> tuple[list[Face], list[tuple[int, Row]]]:
+    """Each image once, in the table's order, and each row with the place of its image."""
+    faces: list[Face] = []
+    rows: list[tuple[int, Row]] = []
+    first: dict[str, tuple[int, Row]] = {}
+    for row, face in _faces(table, root):
+        place, earlier = first.setdefault(face.name, (len(faces), row))
+        if place == len(faces):
+            faces.append(face)
+        for field in ("subject", "session", "eyes"):
+            old, new = getattr(faces[place], field), getattr(face, field)
+            if old is None and new is not None:
+                faces[place] = replace(faces[place], **{field: new})
+            elif new is not None and new != old:
+                raise table.error(
+                    row, f"{face.name} has the {field} {new}, but {old} on line {earlier.line}."
+                )
+        rows.append((place, row))
+    if not faces:
+        raise DataError(f"{table.path}: lists no images.")
+    return faces, rows
+
+
+def _faces(table: Table, root: Path) -> Iterator[tuple[Row, Face]]:
+    listings: dict[Path, dict[str, list[str]]] = {}
+    for row in table:
+        for column in ("path", "subject"):
+            if not row[column]:
+                raise table.error(row, f"the {column} is empty.")
+        name = _locate(root, row["path"], listings)
+        if name is None:
+            raise table.error(row, f"there is no file {row['path'][:300]!r} in {root}.")
+        try:
+            subject, eyes = person_name(row["subject"]), _eyes(table, row)
+        except (RequestError, LimitError) as error:
+            raise type(error)(f"{table.path}, line {row.line}: {error}") from error
+        yield row, Face(root / name, subject, name, normalize("NFC", row["session"]) or None, eyes)
+
+
+def _eyes(table: Table, row: Row) -> Eyes | None:
+    if all(row[column].lower() in _NO_VALUE for column in _EYE_COLUMNS):
+        return None
+    return checked_eyes([table.number(row, column) for column in _EYE_COLUMNS])
+
+
+def _locate(root: Path, text: str, listings: dict[Path, dict[str, list[str]]]) -> str | None:
+    """The file's own name. Tables from Windows and macOS differ in slashes, case and accents."""
+    name = posixpath.normpath(text.replace("\\", "/"))
+    try:
+        if (root / name).is_file():
+            path = Path(name)
+            inside = path.is_absolute() and path.is_relative_to(root.absolute())
+            return path.relative_to(root.absolute()).as_posix() if inside else name
+        folder, parts = root, []
+        for part in name.split("/"):
+            if folder not in listings:
+                listings[folder] = {}
+                for entry in folder.iterdir():
+                    listings[folder].setdefault(_loosely(entry.name), []).append(entry.name)
+            alike = listings[folder].get(_loosely(part), [])
+            if len(alike) != 1 and part not in alike:
+                return None
+            parts.append(part if part in alike else alike[0])
+            folder /= parts[-1]
+        return "/".join(parts) if folder.is_file() else None
+    except OSError:
+        return None
+
+
+def _loosely(name: str) -> str:
+    return normalize("NFC", name).casefold()

@@ -1,0 +1,136 @@
+"""From a protocol's name or file to its splits."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from facespace.datasets import generic, published
+from facespace.datasets.faces import Face, Faces, counted
+from facespace.datasets.labels import UnclearLayoutError
+from facespace.datasets.loading import load_faces
+from facespace.datasets.manifests import open_manifest, read_rows
+from facespace.datasets.splits import ROLES, Protocol, split_of
+from facespace.errors import DataError, LimitError, RequestError, suggest
+
+PROTOCOLS = {
+    "first": "first:K, such as first:5",
+    "random": "random:K or random:KxR, such as random:5x20",
+    "holdout": "holdout",
+    "unseen": "unseen or unseen:K, such as unseen:2",
+    "lausanne": "lausanne",
+    "yaleb": "yaleb or yaleb:N, with N from 2 to 5",
+    **{
+        name: f"{name} or {name}:FOLDER"
+        for name in ("xm2vts-1", "xm2vts-2", "feret-fb", "feret-fc", "feret-dup1", "feret-dup2")
+    },
+}
+"""Each protocol's name, and how it is written."""
+
+_REPEATS = 10
+_MAX_REPEATS = 1000
+_COUNT = r"0*([1-9][0-9]{0,8})"
+_ROLE_WORDS = {
+    **{role: role for role in ROLES},
+    **dict.fromkeys(("training",), "train"),
+    **dict.fromkeys(("enrol", "enrolment", "enrollment", "gallery"), "enroll"),
+    **dict.fromkeys(("val", "valid", "validation", "development"), "dev"),
+    **dict.fromkeys(("testing", "probe"), "test"),
+}
+
+
+def make_protocol(faces: Faces, protocol: str | Path | None = None, *, seed: int = 0) -> Protocol:
+    """Split `faces` by a protocol file, by a name in `PROTOCOLS`, or else as suits the data."""
+    if seed < 0:
+        raise RequestError(f"The seed is {seed}, but cannot be negative.")
+    if protocol is None:
+        return generic.automatic(faces, seed)
+    if _is_file(protocol):
+        return _from_file(faces, Path(protocol).expanduser())
+    name, _, argument = (part.strip() for part in str(protocol).partition(":"))
+    name = name.lower()
+    if name not in PROTOCOLS:
+        raise RequestError(f"There is no protocol or file {protocol}. {suggest(name, PROTOCOLS)}")
+    count = re.fullmatch(_COUNT, argument)
+    if name == "first" and count:
+        return generic.first(faces, int(count[1]))
+    if name == "random" and (found := re.fullmatch(f"{_COUNT}(?:[xX×]{_COUNT})?", argument)):
+        repeats = int(found[2] or _REPEATS)
+        if repeats > _MAX_REPEATS:
+            raise LimitError(f"{protocol}: the limit is {_MAX_REPEATS:,} repeats.")
+        return generic.repeated(faces, int(found[1]), repeats, seed)
+    if name == "unseen" and (count or not argument):
+        return generic.unseen(faces, int(argument or 1), seed)
+    if name == "holdout" and not argument:
+        return generic.holdout(faces, seed)
+    if name == "lausanne" and not argument:
+        return generic.lausanne(faces, seed)
+    if name == "yaleb" and argument in ("", "2", "3", "4", "5"):
+        return published.yale_b(faces, int(argument) if argument else None)
+    family, _, variant = name.partition("-")
+    folder = Path(argument).expanduser() if argument else None
+    if family == "xm2vts":
+        return published.xm2vts(faces, int(variant), folder)
+    if family == "feret":
+        return published.feret(faces, variant, folder)
+    raise RequestError(f"The protocol {protocol} is not understood. Write {PROTOCOLS[name]}.")
+
+
+def load_protocol(
+    data: Faces | str | Path,
+    protocol: str | Path | None = None,
+    *,
+    pattern: str | None = None,
+    seed: int = 0,
+) -> Protocol:
+    """`load_faces`, then `make_protocol`. A protocol file names people, so any layout will do."""
+    if isinstance(data, Faces):
+        return make_protocol(data, protocol, seed=seed)
+    try:
+        faces = load_faces(data, pattern=pattern)
+    except UnclearLayoutError:
+        if protocol is None or not _is_file(protocol):
+            raise
+        faces = Faces((), Path(data).expanduser())
+    return make_protocol(faces, protocol, seed=seed)
+
+
+def _is_file(protocol: str | Path) -> bool:
+    text = str(protocol)
+    if isinstance(protocol, str) and text.partition(":")[0].strip().lower() in PROTOCOLS:
+        return False
+    return isinstance(protocol, Path) or bool(re.search(r"[./\\]", text)) or Path(text).is_file()
+
+
+def _from_file(known: Faces, path: Path) -> Protocol:
+    table = open_manifest(path, roles=True)
+    if known.root is None and not all(isinstance(face.source, Path) for face in known):
+        raise DataError(f"{path}: a protocol file needs images in a folder, not in memory.")
+    listed, rows = read_rows(table, known.root or Path())
+    members: dict[str, set[int]] = {role: set() for role in ROLES}
+    for place, row in rows:
+        word = row["role"].lower()
+        if word not in _ROLE_WORDS:
+            raise table.error(row, f"{row['role'][:40]!r} is not a role. {suggest(word, ROLES)}")
+        members[_ROLE_WORDS[word]].add(place)
+    train, enroll, dev, test = (sorted(members[role]) for role in ROLES)
+    if not test or not (train or enroll):
+        raise DataError(f"{path}: no row has the role {'enroll' if test else 'test'}.")
+    notes = []
+    if not train or not enroll:
+        absent, given = ("enroll", "train") if train else ("train", "enroll")
+        notes.append(f"No row has the role {absent}, so the {given} images serve for both.")
+    split = split_of(train or enroll, enroll or train, dev, test)
+    by_name = {face.name: face for face in known}
+    faces = replace(known, items=[_completed(face, by_name.get(face.name)) for face in listed])
+    description = (
+        f"From {path.name}: {counted(split.train.size, 'image')} to train, {split.enroll.size:,} "
+        f"to enroll, {len(dev) or 'none'} to validate and {len(test):,} to test."
+    )
+    return Protocol(path.name, faces, (split,), description, tuple(notes), fixed=True)
+
+
+def _completed(face: Face, known: Face | None) -> Face:
+    """What the protocol file leaves unsaid comes from the data's own manifest."""
+    if known is None:
+        return face
+    return replace(face, session=face.session or known.session, eyes=face.eyes or known.eyes)

@@ -1,0 +1,170 @@
+"""Splits and protocols, and the checks that keep probes out of training and enrolment."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+
+import numpy as np
+
+from facespace.arrays import Array
+from facespace.datasets.faces import Faces, counted, examples
+from facespace.errors import DataError
+
+ROLES = ("train", "enroll", "dev", "test")
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Indices into a protocol's faces, by role. `dev` sets thresholds, and may be empty.
+
+    A probe of somebody who is not enrolled is an impostor, and claims to be everybody who is.
+    With `cross_claims`, the enrolled people's probes also claim to be each other.
+    """
+
+    train: Array
+    enroll: Array
+    dev: Array
+    test: Array
+    cross_claims: bool = True
+
+    def __post_init__(self) -> None:
+        for role in ROLES:
+            object.__setattr__(self, role, np.asarray(getattr(self, role), dtype=np.intp))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Split) and all(
+            np.array_equal(getattr(self, f.name), getattr(other, f.name)) for f in fields(self)
+        )
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """Faces and their splits. One that leaks cannot be made.
+
+    A `fixed` protocol is a user's file, which is run as written or not at all.
+    """
+
+    name: str
+    faces: Faces
+    splits: tuple[Split, ...]
+    description: str = ""
+    notes: tuple[str, ...] = ()
+    fixed: bool = False
+
+    def __post_init__(self) -> None:
+        files = [f.source if isinstance(f.source, Path) else None for f in self.faces]
+        groups = duplicate_groups(files)
+        self._refuse_two_people(groups)
+        for split in self.splits:
+            self._refuse_leaks(split, _originals(len(files), groups))
+            self._refuse_empty(split)
+
+    def without_duplicates(self, digests: Sequence[Hashable]) -> "Protocol":
+        """Deal with equal pixels under several names, given a digest (or None) for each face.
+
+        A probe that copies a training, enrolled or earlier probe image is dropped; in a fixed
+        protocol, a copy across a split is refused. `faces` stays as it is.
+        """
+        if len(digests) != len(self.faces):
+            raise ValueError(f"{len(digests)} digests were given for {len(self.faces)} faces.")
+        groups = duplicate_groups(digests)
+        if not groups:
+            return self
+        self._refuse_two_people(groups)
+        original = _originals(len(digests), groups)
+        pairs = examples([" = ".join(self.faces[i].name for i in group[:2]) for group in groups])
+        note = f"Found {counted(len(groups), 'image')} under several names: {pairs}."
+        if self.fixed:
+            for split in self.splits:
+                self._refuse_leaks(split, original)
+            return replace(self, notes=(*self.notes, note))
+        splits = tuple(_without_copies(split, original) for split in self.splits)
+        if splits != self.splits:
+            note += " Copies were dropped from the probes."
+        return replace(self, splits=splits, notes=(*self.notes, note))
+
+    def _refuse_two_people(self, groups: list[list[int]]) -> None:
+        for first, *copies in (self.faces.take(group) for group in groups):
+            for copy in copies:
+                if copy.subject != first.subject:
+                    raise DataError(
+                        f"{first.name} and {copy.name} are the same image, under two people: "
+                        f"{first.subject} and {copy.subject}. Remove the wrong one."
+                    )
+
+    def _refuse_leaks(self, split: Split, original: Array) -> None:
+        for probe_role, earlier in (("dev", ROLES[:2]), ("test", ROLES[:3])):
+            probes = getattr(split, probe_role)
+            for role in earlier:
+                others = getattr(split, role)
+                leaked = probes[np.isin(original[probes], original[others])]
+                if leaked.size:
+                    twin = others[original[others] == original[leaked[0]]][0]
+                    copy = "" if twin == leaked[0] else f", as {self.faces[twin].name}"
+                    raise DataError(
+                        f"{self.name}: the split leaks. {self.faces[leaked[0]].name} is in "
+                        f"{probe_role} and also in {role}{copy} "
+                        f"({counted(leaked.size, 'such image')} in all). Keep each on one side."
+                    )
+
+    def _refuse_empty(self, split: Split) -> None:
+        subjects = self.faces.subjects
+        enrolled = {subjects[index] for index in split.enroll.tolist()}
+        for role in ("dev", "test") if split.dev.size else ("test",):
+            if enrolled.isdisjoint(subjects[index] for index in getattr(split, role).tolist()):
+                raise DataError(
+                    f"{self.name}: no {role} image shows an enrolled person. Somebody needs "
+                    f"one image to enroll and a different one in {role}."
+                )
+
+
+def duplicate_groups(digests: Iterable[Hashable]) -> list[list[int]]:
+    """The places of each digest that occurs more than once. None is an unread image."""
+    places = defaultdict(list)
+    for index, digest in enumerate(digests):
+        if digest is not None:
+            places[digest].append(index)
+    return [group for group in places.values() if len(group) > 1]
+
+
+def assemble(
+    name: str, faces: Faces, splits: Sequence[Split], description: str, notes: Iterable[str] = ()
+) -> Protocol:
+    """A protocol over just those of `faces` that the splits use."""
+    used = np.unique(np.concatenate([getattr(split, role) for split in splits for role in ROLES]))
+    renumbered = tuple(
+        replace(split, **{r: np.searchsorted(used, np.unique(getattr(split, r))) for r in ROLES})
+        for split in splits
+    )
+    return Protocol(name, faces.take(used.tolist()), renumbered, description, tuple(notes))
+
+
+def split_of(
+    train: Iterable[int],
+    enroll: Iterable[int],
+    dev: Iterable[int],
+    test: Iterable[int],
+    *,
+    cross_claims: bool = True,
+) -> Split:
+    """A split from plain indices."""
+    a, b, c, d = (np.fromiter(part, np.intp) for part in (train, enroll, dev, test))
+    return Split(a, b, c, d, cross_claims)
+
+
+def _originals(count: int, groups: list[list[int]]) -> Array:
+    """For each image, the index of the first one like it."""
+    original = np.arange(count)
+    for group in groups:
+        original[group] = group[0]
+    return original
+
+
+def _without_copies(split: Split, original: Array) -> Split:
+    def fresh(probes: Array, *others: Array) -> Array:
+        probes = probes[np.sort(np.unique(original[probes], return_index=True)[1])]
+        return probes[~np.isin(original[probes], original[np.concatenate(others)])]
+
+    test = fresh(split.test, split.train, split.enroll)
+    return replace(split, dev=fresh(split.dev, split.train, split.enroll, test), test=test)
