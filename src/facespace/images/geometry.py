@@ -75,6 +75,13 @@ def eyes_at(first: complex, second: complex) -> Eyes:
     return float(first.real), float(first.imag), float(second.real), float(second.imag)
 
 
+def placed(eyes: Eyes, first: complex, second: complex) -> Eyes:
+    """Other eyes, given in the coordinates in which `eyes` are at -0.5 and 0.5."""
+    left, right = eye_points(eyes)
+    middle = (left + right) / 2
+    return eyes_at(middle + first * (right - left), middle + second * (right - left))
+
+
 def similarity(frame: Frame, eyes: Eyes) -> tuple[complex, complex]:
     """(a, b) such that the frame's point z shows the image's point az + b."""
     (first, second), (left, right) = eye_points(eyes), eye_points(frame.eyes)

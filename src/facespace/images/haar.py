@@ -1,39 +1,125 @@
-"""Faces and eyes by the Haar cascades in OpenCV's wheel, which need no download."""
+"""Faces and eyes by the Haar cascades in OpenCV's wheel, which need no download.
 
+The face cascade knows only upright faces and answers only yes or no. So a proposed face is shown
+to it at several tilts, and the hits are counted as votes: their number confirms the face, and
+their mean gives its place, size and tilt. The eye cascades vote in the same way.
+"""
+
+import cmath
+import math
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import cv2
+import numpy as np
 
 from facespace.arrays import Array
 from facespace.errors import DetectorError
-from facespace.images.geometry import Detection, fit_within
+from facespace.images.geometry import (
+    Detection,
+    Eyes,
+    Frame,
+    box_around,
+    eye_points,
+    eyes_at,
+    fit_within,
+    placed,
+    scale_eyes,
+    similarity,
+    warp,
+)
+from facespace.images.pupils import on_pupils
+
+_SEARCH_TILTS = np.radians([0, -22, 22])
+_VOTING_TILTS = np.radians([-30, -20, -10, 0, 10, 20, 30])
+_FACE_WINDOW = Frame(44, 44, eye_gap=0.26, eye_height=0.43)
+_EYE_WINDOW = Frame(88, 56, eye_gap=0.45, eye_height=0.55)
+# The eyes in a hit of the face cascade, from its centre, in units of its side.
+_EYES_IN_HIT = np.array([-0.195 - 0.105j, 0.195 - 0.105j])
+# The pupil in a hit of an eye cascade, likewise.
+_PUPIL_IN_HIT = 0.1j
+_MIN_VOTES = 25
+_MAX_PROPOSALS = 300
 
 
 class Haar:
     """One thread's copy of the cascades."""
 
-    search_sides = (160, 480, 1280)
-    smallest_face = 24
+    search_sides = (128, 400, 1000)
+    smallest_face = 22
+
+    def __init__(self) -> None:
+        self._face = _cascade("frontalface_alt2")
 
     @cached_property
-    def _face(self) -> "cv2.CascadeClassifier":
-        return _cascade("frontalface_alt2")
+    def _eyes(self) -> list[Any]:
+        # The cascades are named by the person's own right and left.
+        return [_cascade("righteye_2splits"), _cascade("lefteye_2splits")]
 
     def propose(self, pixels: Array, side: int) -> Iterator[Detection]:
-        """Rough faces in a copy whose longer side is `side`."""
+        """Rough faces, upright ones first, in a copy whose longer side is `side`."""
         small, factors = fit_within(pixels, side)
-        for x, y, w, h in self._face.detectMultiScale(small, 1.1, 3):
-            eyes = (x + 0.3 * w, y + 0.39 * h, x + 0.7 * w, y + 0.39 * h)
-            yield Detection(eyes, (x, y, w, h)).scaled(factors)
+        small = _stretched(small)
+        # The margin lets the cascade see a face that fills the image.
+        view = Frame(small.shape[1] + 24, small.shape[0] + 24, eye_gap=0.5, eye_height=0.5)
+        level = tuple(np.subtract(view.eyes, 12).tolist())
+        for tilt in _SEARCH_TILTS:
+            turned = _turned(level, tilt)
+            hits = self._face.detectMultiScale(warp(small, turned, view), 1.15, 2)
+            for pair in _points(hits, _EYES_IN_HIT, view, turned)[:_MAX_PROPOSALS]:
+                eyes = scale_eyes(eyes_at(*pair), factors)
+                yield Detection(eyes, box_around(eyes))
 
     def confirm(self, pixels: Array, rough: Detection) -> Detection | None:
         """The face with exact eyes, or None if it is no face on a closer look."""
-        return rough
+        votes = np.concatenate([self._votes(pixels, _turned(rough.eyes, t)) for t in _VOTING_TILTS])
+        if len(votes) < _MIN_VOTES:
+            return None
+        middle, gaps = votes.mean(), votes[:, 1] - votes[:, 0]
+        half = cmath.rect(np.abs(gaps).mean() / 2, cmath.phase(gaps.sum()))
+        eyes = eyes_at(middle - half, middle + half)
+        return Detection(on_pupils(pixels, self._on_eyes(pixels, eyes)), box_around(eyes))
+
+    def _votes(self, pixels: Array, eyes: Eyes) -> Array:
+        """The (n, 2) eyes of every hit near a face that is taken to be upright at `eyes`."""
+        window = _stretched(warp(pixels, eyes, _FACE_WINDOW))
+        hits = self._face.detectMultiScale(window, 1.08, 0, minSize=(23, 23), maxSize=(38, 38))
+        return _points(hits, _EYES_IN_HIT, _FACE_WINDOW, eyes)
+
+    def _on_eyes(self, pixels: Array, eyes: Eyes) -> Eyes:
+        window = _stretched(warp(pixels, eyes, _EYE_WINDOW))
+        guesses = eye_points(eyes)
+        reach = 0.25 * abs(guesses[1] - guesses[0])
+        found = []
+        for cascade, guess in zip(self._eyes, guesses, strict=True):
+            hits = cascade.detectMultiScale(window, 1.1, 0, minSize=(20, 20), maxSize=(32, 32))
+            votes = _points(hits, np.array([_PUPIL_IN_HIT]), _EYE_WINDOW, eyes).ravel()
+            found.append(np.mean([guess, guess, *votes[np.abs(votes - guess) < reach]]))
+        return eyes_at(*found)
 
 
-def _cascade(name: str) -> "cv2.CascadeClassifier":
+def _points(hits: Any, within: Array, frame: Frame, eyes: Eyes) -> Array:
+    """The image's (n, k) points for k places `within` each of n hits in a warped frame."""
+    # The cascade returns its hits in no fixed order.
+    x, y, side, _ = np.unique(np.reshape(hits, (-1, 4)), axis=0).T[..., None]
+    a, b = similarity(frame, eyes)
+    return a * (x + 1j * y + (side - 1) * (0.5 + 0.5j) + side * within) + b
+
+
+def _turned(eyes: Eyes, angle: float) -> Eyes:
+    half = complex(math.cos(angle), math.sin(angle)) / 2
+    return placed(eyes, -half, half)
+
+
+def _stretched(pixels: Array) -> Array:
+    """Full contrast: the cascade skips windows whose deviation is under ten grey levels."""
+    roots = np.sqrt(pixels, dtype=np.float32)
+    return cv2.normalize(roots, roots, 0, 255, cv2.NORM_MINMAX).astype(np.uint8)
+
+
+def _cascade(name: str) -> Any:
     path = Path(cv2.__file__).parent / "data" / f"haarcascade_{name}.xml"
     if not path.is_file() or not hasattr(cv2, "CascadeClassifier"):
         raise DetectorError(

@@ -20,19 +20,24 @@ from facespace.images.geometry import (
     eye_points,
     eyes_at,
     fit_within,
+    placed,
     similarity,
     warp,
 )
+from facespace.images.pupils import on_pupils
 
 _STRIDES = (8, 16, 32)
 _OUTPUTS = [f"{head}_{stride}" for head in ("cls", "obj", "bbox", "kps") for stride in _STRIDES]
-_WINDOW = Frame(96, 96, eye_gap=0.27, eye_height=0.42)
+_WINDOW = Frame(96, 96, eye_gap=0.32, eye_height=0.42)
 _PROPOSED = 0.4
 _CONFIRMED = 0.7
 _MAX_PROPOSALS = 300
 _MAX_PASSES = 5
-_SETTLED = 0.02
-_TURN_GAIN = 1.5
+_SETTLED = 0.04
+# The landmarks show only half of a tilt.
+_TURN_GAIN = 2.0
+# Where eyes truly are on average, if the network puts them at -0.5 and 0.5.
+_TRUE_EYES = (-0.492 - 0.018j, 0.492 - 0.018j)
 
 
 class YuNet:
@@ -60,7 +65,7 @@ class YuNet:
         for best in cv2.dnn.NMSBoxes(boxes, scores, _PROPOSED, 0.3)[:_MAX_PROPOSALS]:
             # A rough eye distance is least reliable, so the box sets the scale.
             first, second = marks[best, :2]
-            half = cmath.rect(0.19 * np.sqrt(boxes[best, 2:].prod()), cmath.phase(second - first))
+            half = cmath.rect(0.19 * np.sqrt(boxes[best, 2:].prod()), _TURN_GAIN * _tilt(marks[best]))
             middle = (first + second) / 2
             eyes = eyes_at(middle - half, middle + half)
             yield Detection(eyes, tuple(boxes[best].tolist())).scaled(factors)
@@ -75,17 +80,19 @@ class YuNet:
                 return None
             a, b = similarity(_WINDOW, eyes)
             first, second = marks[:2]
-            turn = cmath.phase(second - first)
-            half = cmath.rect(abs(second - first) / 2, _TURN_GAIN * turn)
+            turn = _TURN_GAIN * _tilt(marks)
+            half = cmath.rect(abs(second - first) / 2, turn)
             middle = (first + second) / 2
             eyes = eyes_at(a * (middle - half) + b, a * (middle + half) + b)
-            if max(abs(first - left), abs(second - right)) < _SETTLED * abs(right - left):
+            moved = max(abs(middle - half - left), abs(middle + half - right))
+            if moved < _SETTLED * abs(right - left):
                 break
         if score < _CONFIRMED:
             return None
         size *= abs(a)
         corner = a * centre + b - size / 2 + (0.5 + 0.5j)
-        return Detection(eyes, (corner.real, corner.imag, size.real, size.imag))
+        box = corner.real, corner.imag, size.real, size.imag
+        return Detection(on_pupils(pixels, placed(eyes, *_TRUE_EYES)), box)
 
     def _look(self, pixels: Array, eyes: Eyes) -> tuple[float, complex, complex, Array]:
         """The score, centre, size and five landmarks of the face in the window at `eyes`."""
@@ -130,6 +137,11 @@ def _anchors(height: int, width: int) -> tuple[Array, Array]:
     grids = [np.add.outer(1j * np.arange(0, height, s), np.arange(0, width, s)) for s in _STRIDES]
     strides = np.repeat(_STRIDES, [grid.size for grid in grids])
     return np.concatenate([grid.ravel() for grid in grids]), strides
+
+
+def _tilt(marks: Array) -> float:
+    """The angle of the line from eyes to mouth, which follows a tilt better than the eyes' own."""
+    return cmath.phase((marks[3] + marks[4] - marks[0] - marks[1]) / 1j)
 
 
 def _exposed(pixels: Array, metered: Array) -> Array:
