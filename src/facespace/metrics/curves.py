@@ -59,12 +59,14 @@ def tail_threshold(scores: Array, share: float) -> float:
             top.partition(top.size - keep)
             top = top[-keep:]
     rejected = float(top.min())
+    if rejected == math.inf:  # no finite threshold is strict enough
+        return float(np.finfo(scores.dtype).max)
     higher = top[(top > rejected) & (top < math.inf)]
     return float(higher.min()) if higher.size else between(rejected, math.inf, scores.dtype)
 
 
 def min_hter(*, genuine: ArrayLike, impostor: ArrayLike) -> OperatingPoint:
-    """The midpoint between distinct scores with the least (FAR + FRR)/2; the strictest of equals."""
+    """The strictest midpoint between distinct scores that has the least (FAR + FRR)/2."""
     genuine, impostor = checked(genuine, impostor)
     # Raising a threshold as far as the next genuine score costs nothing, so only those compete.
     candidates = np.append(np.unique(genuine[np.isfinite(genuine)]), math.inf)

@@ -1,6 +1,6 @@
 """Intervals by resampling people, since the claims of one person are not independent.
 
-Each draw gives every person an exponential weight (the Bayesian bootstrap). A genuine claim takes
+Each draw gives every person a random weight of mean 1 (the Bayesian bootstrap). A genuine claim takes
 its owner's weight, and an impostor claim the product of its two people's weights.
 
 Resampling alone cannot show errors that were not seen, so each draw also adds a few unseen claims.
@@ -77,10 +77,15 @@ def resample(
         raise RequestError(f"The number of draws must be even and at least 2, not {draws}.")
     people = np.unique(np.concatenate([split.identity for split in claims]))
     groups = min(people.size, _MAX_GROUPS)
-    weights = np.random.default_rng(seed).standard_exponential((1 + draws // 2, groups + 2))
+    rng, twins = np.random.default_rng(seed), 1 + draws // 2
+    # Exponential weights (shape 1) spread too little among few people. This shape widens them
+    # by about what Bessel's correction and Student's t would.
+    shape = groups / (groups + 5)
+    weights = rng.standard_gamma(shape, (twins, groups)) / shape
+    unseen = rng.standard_exponential((2, twins))
     # The first twins are the sample as it is, which anchors the interpolated EER.
-    weights[0, :groups], weights[0, groups:] = 1, 0
-    drawn = _Draws(weights[:, :groups], weights[:, -2], weights[:, -1])
+    weights[0], unseen[:, 0] = 1, 0
+    drawn = _Draws(weights, *unseen)
     splits = [
         _resample_split(
             split,
@@ -123,13 +128,17 @@ def _resample_split(
     levels = _levels(claims, point.threshold, point.rate)
     bounds = None if threshold is None else claims.column_bounds(threshold)
     genuine, owner = claims.genuine, claims.owner[claims.genuine_rows]
-    right = [claims.ranks() == 1, *(genuine >= level for level in levels)]
+    ranks = claims.ranks()
+    right = [ranks == 1, *(genuine >= level for level in levels)]
     if bounds is not None:
         right.append(genuine >= bounds[owner])
     wrong = _genuine_rates(~np.array(right), group[owner], drawn)
     far = _impostor_rates(claims, group, levels, bounds, drawn)
     eer = _crossings(wrong[..., 1 : 1 + levels.size], far[..., : levels.size])
-    rates = {"rank1": 1 - wrong[..., 0], "eer": np.clip(eer + (point.rate - eer[0, 0]), 0, 1)}
+    rates = {
+        "rank1": np.clip(1 - wrong[..., 0] - _rival_shift(claims, ranks, group, drawn), 0, 1),
+        "eer": np.clip(eer + (point.rate - eer[0, 0]), 0, 1),
+    }
     if bounds is not None:
         rates |= {"far": far[..., -1], "frr": wrong[..., -1]}
         rates["hter"] = (rates["far"] + rates["frr"]) / 2
@@ -156,6 +165,28 @@ def _genuine_rates(wrong: Array, group: Array, drawn: _Draws) -> Array:
     trials = np.bincount(group, minlength=groups)
     unseen = drawn.unseen_genuine * _unseen_claims(trials)
     return _twins(drawn.people @ errors.T, drawn.people @ trials, unseen)
+
+
+def _rival_shift(claims: Claims, ranks: Array, group: Array, drawn: _Draws) -> Array:
+    """(twins,): the change in rank-1 error from drawing the enrolled people as rivals.
+
+    Someone who resembles many causes many misses. To first order, a rival's weight scales the
+    misses that they alone cause. The owners' weights already vary each single pair of people, so
+    only the spread between rivals beyond that is added.
+    """
+    groups = drawn.people.shape[1]
+    pairs = np.zeros((groups, groups))
+    for rows, block in claims.row_blocks(claims.genuine_rows[ranks == 2]):
+        owner = claims.owner[rows]
+        rival = ((block >= claims.scores[rows, owner][:, None]) & claims.others(rows)).argmax(
+            axis=1
+        )
+        np.add.at(pairs, (group[owner], group[rival]), 1.0)
+    columns = np.bincount(group[: claims.people], minlength=groups)
+    caused = pairs.sum(axis=0) - columns * pairs.sum() / claims.people
+    spread, noise = (caused**2).sum(), (pairs**2).sum()
+    share = math.sqrt(1 - noise / spread) if spread > noise else 0.0
+    return share * (drawn.people @ caused) / claims.genuine_count
 
 
 def _impostor_rates(
