@@ -93,7 +93,8 @@ class Table:
                 raise self.error(
                     row,
                     f"{column} is {text}, where {text[-4]!r} may mark decimals or thousands. "
-                    "Save numbers with a decimal point and no thousands separator.",
+                    "Save the table with commas between columns, decimal points and no "
+                    "thousands separators.",
                 )
         elif "," not in text and "_" not in text:
             try:
@@ -204,7 +205,7 @@ def text_lines(file: TextIO) -> Iterator[str]:
     """The lines of a file, without ever holding an endless one in memory."""
     while line := file.readline(_LINE_LENGTH):
         if len(line) == _LINE_LENGTH:
-            raise LimitError(f"{file.name}: a line is over the limit of {_LINE_LENGTH:,} letters.")
+            raise LimitError(f"{file.name}: a line is over the limit of {_LINE_LENGTH:,} bytes.")
         yield line
 
 

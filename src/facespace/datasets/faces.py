@@ -131,7 +131,7 @@ def counted(count: int, noun: str) -> str:
 
 def examples(names: Sequence[str]) -> str:
     """The first few names, for a one-line note."""
-    return ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
+    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
 
 
 def _one_each(values: Iterable[Any] | None, what: str, count: int) -> list[Any]:

@@ -63,21 +63,24 @@ def list_folder(root: Path) -> Listing:
                 listing.skipped.append(name)
         if len(listing.files) > MAX_MANIFEST_ROWS:
             raise LimitError(f"{root}: holds more than the limit of {MAX_MANIFEST_ROWS:,} files.")
-    listing.files.sort(key=natural_key)
+    # Without the suffix, ann.jpg comes before ann2.jpg.
+    listing.files.sort(key=lambda name: (natural_key(IMAGE_SUFFIX.sub("", name)), name))
     return listing
 
 
 def images_among(root: Path, listing: Listing) -> tuple[list[str], list[str]]:
     """The images, and a note on the rest. Only a file with a strange suffix is opened."""
-    images, others = [], sorted(listing.skipped)
+    images: list[str] = []
+    others = sorted(listing.skipped)
+    packed_copies = {f"{name}.bz2" for name in listing.files}
     for name in listing.files:
         is_image = IMAGE_SUFFIX.search(name) or (
             not _OTHER_FILE.search(name) and _size(root / name)
         )
-        (images if is_image else others).append(name)
+        (images if is_image and name not in packed_copies else others).append(name)
     kinds = Counter(map(_label, others)).most_common()
-    summary = examples([f"{kind} ({count:,})" for kind, count in kinds])
-    note = f"Left out {counted(len(others), 'hidden or other file')}: {summary}."
+    summary = examples([f"{kind} ({count:,})" if count > 1 else kind for kind, count in kinds])
+    note = f"Left out {counted(len(others), 'other file')}: {summary}."
     return images, [note] if others else []
 
 

@@ -17,7 +17,7 @@ _SEXES = re.compile(r"(fe)?males?|(wo)?men|malestaff", re.IGNORECASE)
 _GROUP = re.compile(
     _SEXES.pattern + r"|(train(ing)?|test(ing)?|val|valid|validation|dev|eval|enroll?|gallery"
     r"|probes?)([ _-]?(set|data|images))?|images?|imgs?|photos?|pictures|faces|data|crops|cropped"
-    r"|aligned",
+    r"|aligned|subjects|people|dataset",
     re.IGNORECASE,
 )
 _SESSION = re.compile(
@@ -110,38 +110,34 @@ def left_out(names: Sequence[str], kept: dict[str, Label], reason: str) -> tuple
 
 
 def _by_folder(folders: set[Folder]) -> dict[Folder, Label]:
+    sexes = defaultdict(set)
+    for folder in folders:
+        sexes[_telling(folder)].add(tuple(part for part in folder if _SEXES.fullmatch(part)))
+    # female/001 and male/001 are two people; train/001 and test/001 are one.
+    if any(len(found) > 1 for found in sexes.values()):
+        raise _unclear_folder(folders)
+    if len(sexes) == 1:
+        return {folder: (_telling(folder)[-1], _session(folder)) for folder in folders}
     shared = 0
     while all(len(f) > shared + 1 for f in folders) and len({f[shared] for f in folders}) == 1:
         shared += 1
     below = {folder: folder[shared:] for folder in folders}
-    if len(folders) == 1:
-        below = {folder: _telling(folder)[-1:] for folder in folders}
     if all(len(parts) == 1 for parts in below.values()):
-        if len(folders) > 1 and all(_telling(f) == _telling(min(folders)) for f in folders):
-            return {f: (_telling(f)[-1], _session(f)) for f in folders}
         return {folder: (parts[0], None) for folder, parts in below.items()}
 
     telling = {folder: _telling(parts) for folder, parts in below.items()}
     chains = set(telling.values())
     tops = {chain[0] for chain in chains}
-    last_names = {chain[-1] for chain in chains}
-    sexes = defaultdict(set)
-    for folder, chain in telling.items():
-        sexes[chain].add(tuple(filter(_SEXES.fullmatch, folder)))
-    # female/001 and male/001 are two people; train/001 and test/001 are one.
-    if all(len(found) == 1 for found in sexes.values()):
-        nested = {chain[0] for chain in chains if len(chain) > 1}
-        if all((top,) in chains for top in tops) and 2 * len(nested) <= len(tops):
-            return {f: (chain[0], _session(below[f])) for f, chain in telling.items()}
-        few_groups = len(tops) <= _MOST_GROUPS and 3 * len(tops) <= 2 * len(chains)
-        one_depth = len(set(map(len, chains))) == 1
-        if few_groups and one_depth and len(last_names) == len(chains):
-            return {f: (chain[-1], _session(below[f])) for f, chain in telling.items()}
-    raise UnclearLayoutError(
-        f"it is not plain which folder of {'/'.join(max(sorted(folders), key=len))} names the "
-        "person. Give --pattern '^(?P<subject>[^/]+)/' for the first, "
-        "'(?P<subject>[^/]+)/[^/]+$' for the last, or '(?P<subject>.+)/' for all together."
-    )
+    # ann/ beside ann/old/: most people's images are directly in their folders.
+    nested = {chain[0] for chain in chains if len(chain) > 1}
+    if all((top,) in chains for top in tops) and 2 * len(nested) <= len(tops):
+        return {f: (chain[0], _session(below[f])) for f, chain in telling.items()}
+    # staff/ann, staff/bob, students/cy: a few groups, and no name in two of them.
+    few_groups = len(tops) <= _MOST_GROUPS and 3 * len(tops) <= 2 * len(chains)
+    one_depth = len(set(map(len, chains))) == 1
+    if few_groups and one_depth and len({chain[-1] for chain in chains}) == len(chains):
+        return {f: (chain[-1], _session(below[f])) for f, chain in telling.items()}
+    raise _unclear_folder(folders)
 
 
 def _telling(folder: Folder) -> Folder:
@@ -179,9 +175,12 @@ def _people_in(stems: list[str]) -> list[str] | None:
         # ann_01. But ann_smile_01 and ann_sad_01 may be one person or two, and f01 may be an id.
         clear = first_words == 1 or 2 * people <= 3 * first_words
         named = all(len(name) > 1 or name.isdigit() or not name.isascii() for name in unnumbered)
-        if clear and named and people > 1:
+        # In 1_1, 2_1, 3_2 the first number counts the photos.
+        counter = people == len(stems) and len(tails) > 1 and all(map(str.isdigit, unnumbered))
+        if clear and named and people > 1 and not counter:
             return unnumbered
-    if not all(heads):
+    # In 1_ann, 2_ann, 1_bob, 2_bob the number is no more likely the person than the word is.
+    if not all(heads) or (all(map(str.isdigit, heads)) and first_words <= len(tails)):
         return None
     # subject01.happy, ann_smile: the first word repeats, and so does the rest.
     identifiers = all(re.fullmatch(r"[^\W\d]+\d+", head) for head in heads)
@@ -195,6 +194,15 @@ def _people_in(stems: list[str]) -> list[str] | None:
 
 def _assumed(source: str, name: str, person: str) -> str:
     return f"People were read from {source}: {name} shows {person}. If not, give --pattern."
+
+
+def _unclear_folder(folders: set[Folder]) -> UnclearLayoutError:
+    deepest = max(sorted(folders), key=len)
+    return UnclearLayoutError(
+        f"it is not plain which folder of {'/'.join(deepest)} names the person. "
+        "Give --pattern '^(?P<subject>[^/]+)/' for the first, "
+        "'(?P<subject>[^/]+)/[^/]+$' for the last, or '(?P<subject>.+)/' for all together."
+    )
 
 
 def _unclear(cause: str) -> UnclearLayoutError:

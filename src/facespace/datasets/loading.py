@@ -29,8 +29,7 @@ def load_faces(data: str | Path, *, pattern: str | None = None) -> Faces:
     path = Path(data).expanduser()
     if path.is_dir():
         listing = list_folder(path)
-        manifest = None if pattern else _manifest_in(path, listing)
-        return _from_manifest(manifest, listing) if manifest else _scan(path, listing, pattern)
+        return _scan(path, listing, pattern) if pattern else _from_folder(path, listing)
     if not path.exists():
         raise DataError(f"{path}: there is no such folder or file.")
     if IMAGE_SUFFIX.search(path.name) or not path.is_file():
@@ -40,24 +39,33 @@ def load_faces(data: str | Path, *, pattern: str | None = None) -> Faces:
     return _from_manifest(open_manifest(path), None)
 
 
-def _manifest_in(root: Path, listing: Listing) -> Table | None:
+def _from_folder(root: Path, listing: Listing) -> Faces:
     names = [n for n in listing.files if "/" not in n and n.lower().endswith((".csv", ".tsv"))]
     if named := [name for name in names if name.lower() in _MANIFEST_NAMES]:
-        return open_manifest(root / named[0])
+        return _from_manifest(open_manifest(root / named[0]), listing)
     tables = []
     for name in names:
         try:
             tables.append(open_manifest(root / name))
         except MissingColumnError:
             continue
-    # A protocol file lists only the images that it uses.
+        except DataError as error:
+            raise DataError(f"{error} If it is no manifest, move it out of the folder.") from error
     manifests = [table for table in tables if "role" not in table.columns]
     if len(manifests) > 1:
         raise DataError(
             f"{root}: holds several manifests ({examples([t.path.name for t in manifests])}). "
             "Give the one to use in place of the folder."
         )
-    return manifests[0] if manifests else None
+    if manifests:
+        return _from_manifest(manifests[0], listing)
+    try:
+        return _scan(root, listing, None)
+    except UnclearLayoutError:
+        # A protocol file is the last resort, since it lists only the images that it uses.
+        if len(tables) != 1:
+            raise
+        return _from_manifest(tables[0], listing)
 
 
 def _from_manifest(table: Table, listing: Listing | None) -> Faces:

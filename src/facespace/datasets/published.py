@@ -116,7 +116,7 @@ def feret(faces: Faces, probes: str, folder: Path | None) -> Protocol:
         f"trained on {'the training list' if train else 'the gallery'}."
     )
     faces = replace(faces, items=with_published_eyes(faces, folder, files))
-    split = split_of(train - test or enroll, enroll, [], test)
+    split = split_of(list(train - test or enroll), list(enroll), [], list(test))
     return assemble(name, faces, [split], description, notes)
 
 
@@ -151,7 +151,7 @@ def _feret_list(
 ) -> tuple[Path, list[str]]:
     """The list of this kind and its images. Lists for the other edition of FERET don't count."""
     wanted = re.compile(rf"(?:^|/)(?:{_FERET_LISTS[kind][0]})\.(?:srt|txt|names|list)$", re.I)
-    found = {}
+    found: dict[str, list[str]] = {}
     for name in filter(wanted.search, files):
         images = sorted({m[0] for m in map(layout.search, words_in(folder / name)) if m})
         if images and images not in found.values():

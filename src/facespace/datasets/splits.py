@@ -133,24 +133,27 @@ def assemble(
 ) -> Protocol:
     """A protocol over just those of `faces` that the splits use."""
     used = np.unique(np.concatenate([getattr(split, role) for split in splits for role in ROLES]))
-    renumbered = tuple(
-        replace(split, **{r: np.searchsorted(used, np.unique(getattr(split, r))) for r in ROLES})
-        for split in splits
-    )
-    return Protocol(name, faces.take(used.tolist()), renumbered, description, tuple(notes))
+
+    def renumbered(split: Split) -> Split:
+        train, enroll, dev, test = (
+            np.searchsorted(used, np.unique(getattr(split, role))) for role in ROLES
+        )
+        return Split(train, enroll, dev, test, split.cross_claims)
+
+    kept = faces.take(used.tolist())
+    return Protocol(name, kept, tuple(map(renumbered, splits)), description, tuple(notes))
 
 
 def split_of(
-    train: Iterable[int],
-    enroll: Iterable[int],
-    dev: Iterable[int],
-    test: Iterable[int],
+    train: list[int],
+    enroll: list[int],
+    dev: list[int],
+    test: list[int],
     *,
     cross_claims: bool = True,
 ) -> Split:
     """A split from plain indices."""
-    a, b, c, d = (np.fromiter(part, np.intp) for part in (train, enroll, dev, test))
-    return Split(a, b, c, d, cross_claims)
+    return Split(np.array(train), np.array(enroll), np.array(dev), np.array(test), cross_claims)
 
 
 def _originals(count: int, groups: list[list[int]]) -> Array:
