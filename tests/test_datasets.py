@@ -84,6 +84,13 @@ def test_sessions_from_folders(tmp_path):
     ]
 
 
+def test_nobody_gets_another_persons_eye_file(tmp_path):
+    fill(tmp_path, "ann/001_1_1.ppm bob/001_1_1.ppm")
+    (tmp_path / "bob/001_1_1.pos").write_text("3 8 14 8")
+    faces = load_faces(tmp_path)
+    assert (faces.people, faces[0].eyes) == (("ann", "bob"), None)
+
+
 def test_patterns(tmp_path):
     fill(tmp_path, "x/1-ann.jpg x/2-ann.jpg y/1-bob.jpg y/logo.png")
     faces = load_faces(tmp_path, pattern=r"^(?P<session>\d)-(?P<subject>\w+)")

@@ -45,6 +45,10 @@ def by_published_names(names: Sequence[str]) -> Labels | None:
 def with_published_eyes(faces: Sequence[Face], folder: Path, files: Iterable[str]) -> list[Face]:
     """Add the eyes from `NAME.pos` (XM2VTS), `NAME.txt` (colour FERET) or `coords*` (grey)."""
     by_file_name = {name.rpartition("/")[2]: name for name in files}
+    # Eye files are matched by name alone, which is safe only where a name belongs to one person.
+    owners = {(stem(face.name), face.subject) for face in faces}
+    if len(owners) > len({key for key, _ in owners}):
+        return list(faces)
     table: dict[str, Eyes] = {}
     if any(GREY_FERET.fullmatch(stem(face.name)) for face in faces):
         for file_name, name in by_file_name.items():
@@ -52,9 +56,8 @@ def with_published_eyes(faces: Sequence[Face], folder: Path, files: Iterable[str
                 table |= _eye_table(folder / name)
 
     def eyes_of(key: str) -> Eyes | None:
-        if name := by_file_name.get(f"{key}.pos"):
-            words = words_in(folder / name)
-            return _eyes(words, folder / name) if len(words) == 4 or XM2VTS.fullmatch(key) else None
+        if XM2VTS.fullmatch(key) and (name := by_file_name.get(f"{key}.pos")):
+            return _eyes(words_in(folder / name), folder / name)
         if COLOUR_FERET.fullmatch(key) and (name := by_file_name.get(f"{key}.txt")):
             text = " ".join(words_in(folder / name))
             pairs = re.findall(r"(?:left|right)_eye_coordinates=(\S+) (\S+)", text)
