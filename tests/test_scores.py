@@ -60,6 +60,7 @@ def test_presentation_attacks_are_no_impostors(data):
         "1,2.5\n0,-0.5\n0,\n",
         "a a x 2.5\na b y -0.5\nb a z nan\n",
         "Ann Lee\tAnn Lee\tx\t2.5\n007\t7\ty\t-0.5\nNA\tb\tz\tnan\n",
+        "a\xa0b,a b,x,2.5\na,b,y,-0.5\nb,a,z,nan\n",
         '"a b" "a b" x 2.5\na b y -0.5\nb a z nan\n',
         "é m e\u0301 x 2.5\na m b y -0.5\nb m a z nan\n",
         "label,score\ngenuine,2.5\nimpostor,-0.5\nimpostor,\n",
@@ -80,7 +81,7 @@ def test_every_layout_gives_the_same_scores(save, text):
     [
         ("", "is empty"),
         ("label,score\n", "no scores"),
-        ("0.5\n0.7\n", "not a score file"),
+        ("0.5\n0.7\n", "lacks the columns"),
         (b"\xff\xfe1\x00", "UTF-8"),
         ("1 0.5\n\n-1 high\n", "line 3: score is 'high'"),
         ("1 high\n1 0.5\n-1 0.1\n", "line 1: score is 'high'"),

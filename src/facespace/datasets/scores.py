@@ -160,8 +160,8 @@ def _as_text(name: str) -> str:
 
     Other names start with a letter or a digit, so distinct names stay distinct.
     """
-    plain = name[:1].isalnum() and name == name.strip() and name.casefold() not in _MISSING
-    return name if plain else f"'{name}'"
+    plain = name[:1].isalnum() and name == _clean(name) and name.casefold() not in _MISSING
+    return name if plain else _clean(f"'{name}'")
 
 
 def _open(path: Path) -> Table:
@@ -202,9 +202,9 @@ def _open_headless(path: Path) -> Table:
     ]
     if not votes:
         raise DataError(
-            f"{path}: is not a score file. Each line needs 2 columns (label 1 or -1, score), "
-            "4 (claimed person, real person, probe, score) or 5 (claimed person, model, real "
-            f"person, probe, score). A CSV header needs label,score or {_CLAIMED},{_REAL},score."
+            f"{path}: lacks the columns of a score file. A CSV header needs label,score or "
+            f"{_CLAIMED},{_REAL},score. With no header, lines need 2 columns (label, score), "
+            "4 (claimed person, real person, probe, score) or 5 (with a model's name second)."
         )
     delimiter, width = max(votes, key=votes.count)
     rows = [_cells(line, delimiter) for line in lines]
@@ -267,7 +267,7 @@ def _read_plain(table: Table) -> _Columns | None:
         columns = _gather(table, _plain_batches(table))
     except ValueError:
         return None
-    if any(text != _clean(text.strip()) or text.startswith('"') for text in columns.texts):
+    if any(text != _clean(text) or text.startswith('"') for text in columns.texts):
         return None
     if "" in columns.texts:
         blank = columns.texts.index("")
@@ -313,7 +313,7 @@ def _score(table: Table, row: Row, needed: list[str]) -> float:
 
 
 def _clean(text: str) -> str:
-    return unicodedata.normalize("NFC", text)
+    return unicodedata.normalize("NFC", text.strip()).replace("\xa0", " ")
 
 
 def _text_columns(table: Table) -> list[str]:

@@ -75,6 +75,7 @@ class Claims:
             raise RequestError("There are no scores: it takes a probe and an enrolled person.")
         if self.owner.dtype.kind not in "iu" or self.owner.min() < 0:
             raise RequestError("Owners must be whole numbers from 0 up.")
+        self.owner = self.owner.astype(np.intp)
         self.probes: int = self.scores.shape[0]
         self.people: int = self.scores.shape[1]
         numbered = max(self.people, int(self.owner.max()) + 1)

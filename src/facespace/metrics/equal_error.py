@@ -144,7 +144,7 @@ def _from_hint(genuine: Pool, impostor: Pool, near: float) -> _Bracket | None:
 
 def _from_samples(genuine: Pool, impostor: Pool) -> Iterable[_Bracket]:
     # A sample of n^(2/3) balances its own cost against that of the scores in the bracket.
-    size = max(_FEW // 2, int(max(genuine.size, impostor.size) ** (2 / 3) / 2))
+    size = max(_FEW // 2, int(max(genuine.size, impostor.size) ** (2 / 3)))
     first, second = genuine.sample(size), impostor.sample(size)
     if not second.size:
         return

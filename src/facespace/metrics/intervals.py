@@ -1,7 +1,7 @@
 """Intervals by resampling people, since the claims of one person are not independent.
 
-Each draw gives every person a random weight of mean 1 (the Bayesian bootstrap). A genuine claim takes
-its owner's weight, and an impostor claim the product of its two people's weights.
+Each draw gives every person a random weight of mean 1 (the Bayesian bootstrap). A genuine claim
+takes its owner's weight, and an impostor claim the product of its two people's weights.
 
 Resampling alone cannot show errors that were not seen, so each draw also adds a few unseen claims.
 Draws come as twins with the same weights: the unseen claims are all wrong in the first half of the
