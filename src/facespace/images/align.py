@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from facespace.arrays import Array
 from facespace.errors import CrowdError, ImageError, NoFaceError, RequestError, suggest
 from facespace.images.crops import are_crops, check_crop, usual_size
@@ -17,7 +19,6 @@ from facespace.images.sources import ImageSource
 
 MODES = ("none", "eyes", "detect")
 
-_INSPECTED = Frame(48, 56, eye_gap=0.42, eye_height=0.35)
 _MIN_EYE_DISTANCE = 2.0
 _loading = threading.Lock()
 
@@ -73,7 +74,7 @@ class Aligner:
         if self.mode == "eyes" and eyes is not None:
             given = _checked_eyes(eyes, picture)
             face = Located(picture, given, box_around(given))
-            _require_face(face.crop(_INSPECTED), picture)
+            _require_face(_inside(face.box, picture), picture)
             return face
         faces = self._detected(picture, background=False)
         least = RIVAL_SIZE**2 * math.prod(faces[0].box[2:])
@@ -133,6 +134,13 @@ def choose_aligner(
         return Aligner("none", size), f"Images are used without alignment: {reason}."
     reason = "differ in size" if size is None else "are uncropped photos"
     return Aligner("detect", detector=detector), f"Faces are detected: the images {reason}."
+
+
+def _inside(box: Box, picture: Picture) -> Array:
+    """The pixels under `box`, as they are: warping would disguise noise."""
+    x, y, width, height = np.divide(box, np.tile(picture.reduction, 2))
+    rows = slice(max(0, math.floor(y)), math.ceil(y + height))
+    return picture.pixels[rows, max(0, math.floor(x)) : math.ceil(x + width)]
 
 
 def _require_face(pixels: Array, picture: Picture) -> None:

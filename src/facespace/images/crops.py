@@ -10,12 +10,15 @@ from facespace.arrays import Array
 from facespace.errors import ImageError, LimitError
 from facespace.images.decode import Picture, decode, image_size
 from facespace.images.detect import Detector
+from facespace.images.quality import symmetry, thumbnail
 from facespace.images.sources import ImageSource
 
 _MAX_CROP_SIDE = 512
+_LEAST_SIDE = 16
 _SIZE_SAMPLE = 200
 _FACE_SAMPLE = 12
 _USUAL_SHARE = 0.8
+# A face's size over the image's: 0.3 to 0.55 in portraits, and above 0.7 in crops.
 _FILLS = 0.62
 _ASPECT_TOLERANCE = 0.03
 
@@ -44,21 +47,39 @@ def are_crops(sources: Sequence[ImageSource] | Array, size: tuple[int, int]) -> 
 
 def check_crop(picture: Picture, size: tuple[int, int]) -> None:
     """Refuse a picture that is not a crop like those of `size`, at whatever resolution."""
+    if cause := _mismatch(picture, size):
+        raise ImageError(
+            f"{picture.name}: this image of {picture.size[0]}x{picture.size[1]} {cause}, but face "
+            f"crops of {size[0]}x{size[1]} are expected. Give an upright crop like those, or train "
+            "with --align detect to use photos."
+        )
+
+
+def _mismatch(picture: Picture, size: tuple[int, int]) -> str | None:
+    fits, fits_turned = _same_shape(picture.size, size), _same_shape(picture.size[::-1], size)
+    if fits_turned and (not fits or _lies_sideways(picture)):
+        return "is transposed or turned on its side"
+    if not fits:
+        return "has another shape, as a whole photo would"
     if picture.size == size:
-        return
-    if _same_shape(picture.size, size):
-        if not 0 < _fill(picture) < _FILLS:
-            return
-        cause = "is a whole photo, which the face does not fill"
-    elif _same_shape(picture.size[::-1], size):
-        cause = "has its width and height swapped, as if transposed or turned on its side"
-    else:
-        cause = "has another shape, as a whole photo would"
-    raise ImageError(
-        f"{picture.name}: this image of {picture.size[0]}x{picture.size[1]} {cause}, but face "
-        f"crops of {size[0]}x{size[1]} are expected. Give an upright crop like those, or train "
-        "with --align detect to use photos."
-    )
+        return None
+    # The cascade misses many tight or dark crops, so only a large image must prove to be one.
+    large = max(picture.size) > max(2 * _MAX_CROP_SIDE, *size)
+    fill = _fill(picture)
+    if fill < _FILLS and (fill > 0 or large):
+        return "is a whole photo, which no face fills"
+    return None
+
+
+def _lies_sideways(picture: Picture) -> bool:
+    """Whether a square crop is on its side. Symmetry is the quick hint; the cascade decides."""
+    if min(picture.size) < _LEAST_SIDE:
+        return False
+    small = thumbnail(picture.pixels)
+    if symmetry(small.T) <= max(symmetry(small), 0.25):
+        return False
+    turned = (decode(np.rot90(picture.pixels, turns)) for turns in (1, 3))
+    return any(map(_fill, turned)) and not _fill(picture)
 
 
 def _same_shape(size: tuple[int, int], other: tuple[int, int]) -> bool:

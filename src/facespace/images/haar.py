@@ -40,7 +40,7 @@ _EYE_WINDOW = Frame(88, 56, eye_gap=0.45, eye_height=0.55)
 _EYES_IN_HIT = np.array([-0.195 - 0.105j, 0.195 - 0.105j])
 # The pupil in a hit of an eye cascade, likewise.
 _PUPIL_IN_HIT = 0.1j
-_MIN_VOTES = 25
+_MIN_VOTES = 14
 _MAX_PROPOSALS = 300
 
 

@@ -6,6 +6,7 @@ on the photo's scale, tilt or exposure, and false proposals fall away.
 """
 
 import cmath
+import math
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -30,14 +31,14 @@ _STRIDES = (8, 16, 32)
 _OUTPUTS = [f"{head}_{stride}" for head in ("cls", "obj", "bbox", "kps") for stride in _STRIDES]
 _WINDOW = Frame(96, 96, eye_gap=0.32, eye_height=0.42)
 _PROPOSED = 0.4
-_CONFIRMED = 0.7
+_CONFIRMED = 0.6
 _MAX_PROPOSALS = 300
 _MAX_PASSES = 5
 _SETTLED = 0.04
 # The landmarks show only half of a tilt.
 _TURN_GAIN = 2.0
 # Where eyes truly are on average, if the network puts them at -0.5 and 0.5.
-_TRUE_EYES = (-0.492 - 0.018j, 0.492 - 0.018j)
+_TRUE_EYES = np.array([-0.492 - 0.018j, 0.492 - 0.018j])
 
 
 class YuNet:
@@ -63,36 +64,30 @@ class YuNet:
         corners = centres - sizes / 2 + (0.5 + 0.5j)
         boxes = np.column_stack([corners.real, corners.imag, sizes.real, sizes.imag])
         for best in cv2.dnn.NMSBoxes(boxes, scores, _PROPOSED, 0.3)[:_MAX_PROPOSALS]:
-            # A rough eye distance is least reliable, so the box sets the scale.
-            first, second = marks[best, :2]
-            half = cmath.rect(0.19 * np.sqrt(boxes[best, 2:].prod()), _TURN_GAIN * _tilt(marks[best]))
-            middle = (first + second) / 2
-            eyes = eyes_at(middle - half, middle + half)
+            eyes = _window_eyes(marks[best], sizes[best])
             yield Detection(eyes, tuple(boxes[best].tolist())).scaled(factors)
 
     def confirm(self, pixels: Array, rough: Detection) -> Detection | None:
         """The face with exact eyes, or None if it is no face on a closer look."""
-        eyes = rough.eyes
-        left, right = eye_points(_WINDOW.eyes)
+        window, face, best = rough.eyes, rough, 0.0
         for _ in range(_MAX_PASSES):
-            score, centre, size, marks = self._look(pixels, eyes)
-            if score < _PROPOSED:
-                return None
-            a, b = similarity(_WINDOW, eyes)
-            first, second = marks[:2]
-            turn = _TURN_GAIN * _tilt(marks)
-            half = cmath.rect(abs(second - first) / 2, turn)
-            middle = (first + second) / 2
-            eyes = eyes_at(a * (middle - half) + b, a * (middle + half) + b)
-            moved = max(abs(middle - half - left), abs(middle + half - right))
-            if moved < _SETTLED * abs(right - left):
+            score, centre, size, marks = self._look(pixels, window)
+            if score < max(_PROPOSED, best - 0.05):
                 break
-        if score < _CONFIRMED:
-            return None
-        size *= abs(a)
-        corner = a * centre + b - size / 2 + (0.5 + 0.5j)
-        box = corner.real, corner.imag, size.real, size.imag
-        return Detection(on_pupils(pixels, placed(eyes, *_TRUE_EYES)), box)
+            best = max(best, score)
+            a, b = similarity(_WINDOW, window)
+            marks, size = a * marks + b, abs(a) * size
+            previous, window = window, _window_eyes(marks, size, upright=cmath.phase(a))
+            first, second = eye_points(window)
+            stretch = abs(marks[1] - marks[0]) / abs(second - first)
+            corner = a * centre + b - size / 2 + (0.5 + 0.5j)
+            face = Detection(
+                placed(window, *(stretch * _TRUE_EYES)),
+                (corner.real, corner.imag, size.real, size.imag),
+            )
+            if np.abs(np.subtract(window, previous)).max() < _SETTLED * abs(second - first):
+                break
+        return Detection(on_pupils(pixels, face.eyes), face.box) if best >= _CONFIRMED else None
 
     def _look(self, pixels: Array, eyes: Eyes) -> tuple[float, complex, complex, Array]:
         """The score, centre, size and five landmarks of the face in the window at `eyes`."""
@@ -139,13 +134,21 @@ def _anchors(height: int, width: int) -> tuple[Array, Array]:
     return np.concatenate([grid.ravel() for grid in grids]), strides
 
 
-def _tilt(marks: Array) -> float:
-    """The angle of the line from eyes to mouth, which follows a tilt better than the eyes' own."""
-    return cmath.phase((marks[3] + marks[4] - marks[0] - marks[1]) / 1j)
+def _window_eyes(marks: Array, size: complex, *, upright: float = 0.0) -> Eyes:
+    """Where to put the next window, given landmarks seen in a view at the angle `upright`.
+
+    The line from eyes to mouth follows a tilt better than the eyes' own line does. The box sets
+    the scale, as the eyes draw together when a head turns.
+    """
+    down = (marks[3] + marks[4] - marks[0] - marks[1]) * cmath.rect(1, -upright)
+    angle = upright + _TURN_GAIN * cmath.phase(down / 1j)
+    half = cmath.rect(0.2 * math.sqrt(size.real * size.imag), angle)
+    middle = (marks[0] + marks[1]) / 2
+    return eyes_at(middle - half, middle + half)
 
 
 def _exposed(pixels: Array, metered: Array) -> Array:
-    """`pixels` as float32, brightened or dimmed so that the `metered` part is well exposed."""
+    """`pixels` as float32, with the `metered` part well exposed and the shadows lifted."""
     mean, deviation = (float(value[0, 0]) for value in cv2.meanStdDev(metered))
-    gain = 170 / max(mean + deviation, 8)
-    return np.minimum(pixels * np.float32(gain), 255)
+    levels = 150 * (np.arange(256, dtype=np.float32) / max(mean + deviation, 8)) ** 0.6
+    return np.minimum(levels, 255)[pixels]
