@@ -24,3 +24,9 @@ def spillable(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
 def spans(count: int, size: int) -> Iterator[slice]:
     """Consecutive slices of at most `size` that cover `range(count)`."""
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def take_rows(array: Array, rows: Array) -> Array:
+    """`array[rows]`, spillable."""
+    taken = spillable((len(rows), *array.shape[1:]), array.dtype)
+    return np.take(array, rows, axis=0, out=taken, mode="clip")  # other modes buffer a whole copy

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
-from facespace.errors import RequestError
+from facespace.errors import DataError, RequestError
 from facespace.names import natural_key, person_name
 
 if TYPE_CHECKING:
@@ -87,6 +87,16 @@ class Faces(Sequence[Face]):
     def take(self, indices: Iterable[int]) -> Faces:
         """The faces at these places, in this order."""
         return replace(self, items=[self.items[index] for index in indices])
+
+    def refuse_two_people(self, groups: list[list[int]]) -> None:
+        """Stop if any group of equal images is under more than one person."""
+        for first, *copies in (self.take(group) for group in groups):
+            for copy in copies:
+                if copy.subject != first.subject:
+                    raise DataError(
+                        f"{first.name} and {copy.name} are the same image, under two people: "
+                        f"{first.subject} and {copy.subject}. Remove the wrong one."
+                    )
 
     def __len__(self) -> int:
         return len(self.items)

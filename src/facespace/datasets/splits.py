@@ -55,7 +55,7 @@ class Protocol:
     def __post_init__(self) -> None:
         files = [f.source if isinstance(f.source, Path) else None for f in self.faces]
         groups = duplicate_groups(files)
-        self._refuse_two_people(groups)
+        self.faces.refuse_two_people(groups)
         for split in self.splits:
             self._refuse_leaks(split, _originals(len(files), groups))
             self._refuse_empty(split)
@@ -71,7 +71,7 @@ class Protocol:
         groups = duplicate_groups(digests)
         if not groups:
             return self
-        self._refuse_two_people(groups)
+        self.faces.refuse_two_people(groups)
         original = _originals(len(digests), groups)
         pairs = examples([" = ".join(self.faces[i].name for i in group[:2]) for group in groups])
         note = f"Found {counted(len(groups), 'image')} under several names: {pairs}."
@@ -83,15 +83,6 @@ class Protocol:
         if splits != self.splits:
             note += " Copies were dropped from the probes."
         return replace(self, splits=splits, notes=(*self.notes, note))
-
-    def _refuse_two_people(self, groups: list[list[int]]) -> None:
-        for first, *copies in (self.faces.take(group) for group in groups):
-            for copy in copies:
-                if copy.subject != first.subject:
-                    raise DataError(
-                        f"{first.name} and {copy.name} are the same image, under two people: "
-                        f"{first.subject} and {copy.subject}. Remove the wrong one."
-                    )
 
     def _refuse_leaks(self, split: Split, original: Array) -> None:
         for probe_role, earlier in (("dev", ROLES[:2]), ("test", ROLES[:3])):

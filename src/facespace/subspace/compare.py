@@ -31,11 +31,16 @@ class Matcher:
     between: Array | None = None  # (k,), PLDA's ψ
     cohort: Array | None = None  # (c, k), embeddings of training faces
 
+    @property
+    def averages(self) -> bool:
+        """Whether a person's images become one reference."""
+        return self.method.match == "mean" or self.method.metric == "plda"
+
     def references(self, embeddings: Array, owner: Array) -> References:
         """Enroll `embeddings` (n, k), whose `owner`s run from 0 to people - 1."""
         counts = np.bincount(owner)
         vectors = self._prepared(embeddings)
-        if self.method.match == "mean" or self.method.metric == "plda":
+        if self.averages:
             means = self._prepared(class_means(vectors, owner))
             enrolled = References(means, counts, np.arange(len(counts)))
         else:
@@ -55,6 +60,30 @@ class Matcher:
         for rows, block in zip(blocks, results, strict=True):
             scores[rows] = block
         return scores
+
+    def keys(self, enrolled: References) -> Array | None:
+        """Rows whose inner products with a probe's query are in the order of its scores.
+
+        None if the rule has no such form.
+        """
+        vectors = enrolled.vectors
+        if self.method.metric == "euclidean" and enrolled.standing is None:
+            return np.column_stack([vectors, -np.vecdot(vectors, vectors) / 2])
+        if self.method.metric != "angle":
+            return None
+        if enrolled.standing is None:
+            return vectors
+        mean, deviation = enrolled.standing
+        return np.column_stack([vectors, np.ones_like(mean), mean]) / np.sqrt(deviation)[:, None]
+
+    def queries(self, probes: Array) -> Array:
+        """The probes' side of `keys`."""
+        probes, ones = self._prepared(probes), np.ones(len(probes), np.float32)
+        if self.method.metric == "euclidean":
+            return np.column_stack([probes, ones])
+        if self.method.cohort == "s-norm":
+            return np.column_stack([probes, -self._standing(probes)[0] / 2, -ones / 2])
+        return probes
 
     def _block_scores(self, probes: Array, enrolled: References) -> Array:
         probes = self._prepared(probes)

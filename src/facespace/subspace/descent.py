@@ -62,13 +62,13 @@ def descend(
         for _ in range(_BACKTRACKS):
             moved = move(matrix, step)
             there = slope_at(moved)
-            before, after = np.vdot(slope.gradient, step), np.vdot(there.gradient, step)
+            before, after = (float(np.vdot(end.gradient, step)) for end in (slope, there))
             same_objective = bool((there.signs == slope.signs).all())
             if after < -0.8 * before or not same_objective:
                 break
             step *= max(0.1, before / (before - after))
         if same_objective and after > before:
-            history.append((step, there.gradient - slope.gradient, 1 / float(after - before)))
+            history.append((step, there.gradient - slope.gradient, 1 / (after - before)))
         elif not same_objective:
             history.clear()
         matrix, slope = moved, there

@@ -1,0 +1,1 @@
+"""Fit the chain, embed faces, calibrate thresholds, save and load."""

@@ -1,0 +1,58 @@
+"""What a score means: the chance that a stranger scores so high, and thresholds from that."""
+
+import math
+from itertools import pairwise
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Rate = Annotated[float, Field(gt=0, lt=1)]
+
+
+class Calibration(BaseModel):
+    """One comparison with a stranger reaches `thresholds[i]` with a chance of at most `rates[i]`.
+
+    The best of n comparisons reaches it with at most n times that chance, however alike the n
+    photos are. That is how thresholds follow the number of photos of a person, or in a gallery.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    far: Rate
+    fpir: Rate
+    people: int = Field(ge=2)
+    rates: tuple[Annotated[float, Field(gt=0, le=1)], ...] = Field(min_length=2, repr=False)
+    thresholds: tuple[float, ...] = Field(repr=False)
+    # Evenly spaced quantiles of held-out people's scores against one other photo of themselves.
+    genuine: tuple[float, ...] = Field(repr=False)
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        steps = pairwise(zip(self.rates, self.thresholds, strict=True))
+        if not all(a[0] > b[0] and a[1] < b[1] for a, b in steps):
+            raise ValueError("rates must fall and thresholds rise")
+        return self
+
+    def threshold(self, rate: float, comparisons: int = 1) -> float:
+        """The score that a stranger's best of `comparisons` reaches with at most this chance."""
+        rarity = math.log(max(comparisons, 1) / rate)
+        return float(np.interp(rarity, -np.log(self.rates), self.thresholds, right=np.inf))
+
+    def chance(self, score: float, comparisons: int = 1) -> float:
+        """The estimated chance that a stranger's best of `comparisons` is at least `score`."""
+        single = math.exp(np.interp(score, self.thresholds, np.log(self.rates)))
+        return min(1.0, comparisons * single)
+
+    @property
+    def expected_frr(self) -> float | None:
+        """At `far`, with one photo enrolled. None if nobody had two photos to calibrate on."""
+        return self.frr_at(self.threshold(self.far)) if self.genuine else None
+
+    def frr_at(self, threshold: float) -> float:
+        return int(np.searchsorted(self.genuine, threshold)) / len(self.genuine)
+
+    @property
+    def supported_far(self) -> float:
+        """The lowest FAR that so many pairs of people can show, by the rule of three."""
+        return min(1.0, 3 / math.comb(self.people, 2))

@@ -1,0 +1,194 @@
+"""The model file: safetensors, with one JSON document under the metadata key `facespace`."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from pydantic import BaseModel, ConfigDict
+
+from facespace import __version__
+from facespace.arrays import Array
+from facespace.errors import StorageError
+from facespace.images import Aligner, Detector
+from facespace.method import Method
+from facespace.model.calibration import Calibration
+from facespace.model.chain import Chain
+from facespace.model.projection import Projection
+from facespace.model.space import Encoder
+from facespace.subspace.descent import Convergence
+
+FORMAT = 1
+_KEY = "facespace"
+_LEARNED = "features."
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a model was trained on. It keeps no names."""
+
+    people: int
+    images: int
+    failed: int
+    digests: Array  # uint64 hashes of the images' pixels, so that recalibration can refuse them
+    notes: tuple[str, ...] = ()  # for whoever ran the training; they name files, and are not saved
+
+
+@dataclass(frozen=True, repr=False)
+class Stored:
+    """What a model file holds."""
+
+    chain: Chain
+    calibration: Calibration
+    training: Training
+    aligner: Aligner
+    detector: Detector | None  # carried in the file, if training had one
+
+
+class _Header(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format: int
+    written_by: str
+    method: Method
+    align: str
+    crop_size: tuple[int, int] | None
+    detector: str | None
+    convergence: Convergence | None
+    notes: tuple[str, ...]
+    people: int
+    images: int
+    failed: int
+    calibration: Calibration
+
+
+def encode(model: Stored) -> bytes:
+    header = _Header(
+        format=FORMAT,
+        written_by=f"facespace {__version__}",
+        method=model.chain.method,
+        align=model.aligner.mode,
+        crop_size=model.aligner.crop_size,
+        detector=model.detector.kind if model.detector else None,
+        convergence=model.chain.projection.convergence,
+        notes=model.chain.projection.notes,
+        people=model.training.people,
+        images=model.training.images,
+        failed=model.training.failed,
+        calibration=model.calibration,
+    ).model_dump(mode="json")
+    arrays = chain_arrays(model.chain) | {"digests": model.training.digests}
+    if model.detector and model.detector.weights:
+        arrays["detector"] = np.frombuffer(model.detector.weights, np.uint8)
+    # safetensors writes an array's memory as it lies, which is wrong for a strided view.
+    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    header["sha256"] = _checksum(header, arrays)
+    return safetensors.numpy.save(arrays, metadata={_KEY: json.dumps(header)})
+
+
+def decode(content: bytes, name: str) -> Stored:
+    check_start(content, name)
+    try:
+        length = int.from_bytes(content[:8], "little")
+        metadata = json.loads(content[8 : 8 + length]).get("__metadata__", {})
+        if _KEY not in metadata:
+            raise StorageError(f"{name}: is a safetensors file, but not a facespace model.")
+        document = json.loads(metadata[_KEY])
+        refuse_newer(document["format"], FORMAT, name)
+        arrays = safetensors.numpy.load(content)
+        if document.pop("sha256") != _checksum(document, arrays):
+            raise ValueError("its checksum does not match")
+        return _assemble(_Header.model_validate(document), arrays)
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        safetensors.SafetensorError,
+    ) as error:
+        cause = str(error).partition("\n")[0]
+        raise StorageError(
+            f"{name}: the model is damaged or cut short ({cause}). Restore a copy, or train again."
+        ) from error
+
+
+def check_start(start: bytes, name: str) -> None:
+    """Refuse, by its first 16 bytes, a file that is no model."""
+    if _kind(start) == "gallery":
+        raise StorageError(f"{name}: is a gallery or another SQLite file, not a model.")
+    if _kind(start) is None:
+        raise StorageError(f"{name}: is not a facespace model. `facespace train` makes one.")
+
+
+def kind_of_file(path: Path) -> str | None:
+    """Which of "model" and "gallery" the file starts like, if either.
+
+    Not for a gallery that this process has open: closing the file would drop SQLite's locks.
+    """
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return _kind(file.read(16))
+
+
+def refuse_newer(found: int, known: int, name: str) -> None:
+    if found > known:
+        raise StorageError(
+            f"{name}: has format version {found}, and this facespace reads up to {known}. "
+            "Upgrade facespace."
+        )
+
+
+def chain_arrays(chain: Chain) -> dict[str, Array]:
+    """Every array that embeddings and scores depend on."""
+    encoder, projection = chain.encoder, chain.projection
+    optional = {"between": projection.between, "cohort": projection.cohort}
+    return {
+        **{_LEARNED + name: array for name, array in encoder.learned.items()},
+        "mean": encoder.mean,
+        "axes": encoder.axes,
+        "transform": projection.transform,
+        **{name: array for name, array in optional.items() if array is not None},
+    }
+
+
+def _kind(start: bytes) -> str | None:
+    if start.startswith(b"SQLite format 3\0"):
+        return "gallery"
+    return "model" if start[4:9] == b"\0\0\0\0{" else None
+
+
+def _assemble(header: _Header, arrays: dict[str, Array]) -> Stored:
+    method = header.method
+    learned = {k.removeprefix(_LEARNED): v for k, v in arrays.items() if k.startswith(_LEARNED)}
+    mean, axes, transform = arrays["mean"], arrays["axes"], arrays["transform"]
+    if axes.shape != (len(transform), len(mean)):
+        raise ValueError("its arrays do not fit together")
+    projection = Projection(
+        transform,
+        arrays["between"] if method.metric == "plda" else None,
+        None if method.cohort == "none" else arrays["cohort"],
+        header.convergence,
+        header.notes,
+    )
+    weights = arrays["detector"].tobytes() if header.detector == "yunet" else b""
+    detector = Detector(header.detector, weights) if header.detector else None
+    return Stored(
+        Chain(method, Encoder(method, learned, mean, axes), projection),
+        header.calibration,
+        Training(header.people, header.images, header.failed, arrays["digests"]),
+        Aligner(header.align, header.crop_size, detector),
+        detector,
+    )
+
+
+def _checksum(document: dict[str, Any], arrays: dict[str, Array]) -> str:
+    digest = hashlib.sha256(json.dumps(document, sort_keys=True).encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype.name} {list(array.shape)}".encode())
+        digest.update(array.data)
+    return digest.hexdigest()
