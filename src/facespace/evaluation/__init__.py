@@ -1,0 +1,1 @@
+"""Run methods over the splits of a protocol, alone or as a sweep."""

@@ -1,0 +1,178 @@
+"""What an evaluation found: rates, their intervals, and differences between methods."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from facespace import __version__
+from facespace.arrays import Array
+from facespace.errors import RequestError, suggest
+from facespace.evaluation.trial import Trial
+from facespace.method import Method
+from facespace.metrics import Claims, Difference, Interval, interval, paired_difference, resample
+from facespace.model.chain import Chain
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One method on one split."""
+
+    method: Method  # with the sizes that were really used
+    test: Claims
+    dev: Claims | None
+    converged: bool | None = None
+    notes: tuple[str, ...] = ()
+    chain: Chain | None = None  # kept for the first split alone
+    spectrum: Array | None = None  # each leading eigenvalue's share of the total variance
+
+
+@dataclass(frozen=True)
+class Result:
+    """One method's rates, as fractions and as means over the splits.
+
+    `rank1` and `eer` are of the test set. `far`, `frr` and `hter` are of the test set at the
+    validation set's equal-error threshold, and None without a validation set.
+    """
+
+    method: str
+    rank1: float
+    eer: float
+    far: float | None
+    frr: float | None
+    hter: float | None
+    failed: int  # images, in any role, that gave no face
+    failed_probes: int  # those of them in a test set
+    eer_far: float
+    eer_frr: float
+    dev_eer: float | None
+    threshold: float | None  # None also for per-client thresholds and for repeated splits
+    intervals: dict[str, Interval]  # 95%, from resampling people
+    converged: bool | None  # None if the chain has no ICA stage
+    notes: tuple[str, ...]
+    settings: dict[str, Any] = field(repr=False)
+    cmc: Array = field(repr=False)
+    outcomes: tuple[Outcome, ...] = field(repr=False)
+    draws: dict[str, Array] = field(repr=False)
+
+    def minus(self, other: "Result", measure: str) -> Difference:
+        """The paired difference in `measure`, with its 95% interval."""
+        paired = paired_difference(self.draws[measure], other.draws[measure])
+        observed = getattr(self, measure) - getattr(other, measure)
+        return Difference(observed, paired.low, paired.high)
+
+    def to_dict(self) -> dict[str, Any]:
+        plain = {k: v for k, v in vars(self).items() if k not in ("outcomes", "draws")}
+        test = self.outcomes[0].test
+        return plain | {
+            "cmc": self.cmc.tolist(),
+            "genuine_claims": test.genuine_count,
+            "impostor_claims": test.impostor_count,
+        }
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`first` minus `second`, in each measure."""
+
+    first: str
+    second: str
+    differences: dict[str, Difference]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The methods that were asked for, and the controls that their ICA stages call for."""
+
+    results: tuple[Result, ...]
+    controls: tuple[Result, ...]
+    comparisons: tuple[Comparison, ...]
+    trial: Trial = field(repr=False)
+
+    def __getitem__(self, method: str) -> Result:
+        named = {result.method: result for result in self.results + self.controls}
+        if method not in named:
+            raise RequestError(f"{method!r} was not evaluated. {suggest(str(method), named)}")
+        return named[method]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "results": [result.to_dict() for result in self.results],
+            "controls": [result.to_dict() for result in self.controls],
+            "comparisons": [asdict(comparison) for comparison in self.comparisons],
+            **describe_trial(self.trial),
+        }
+
+
+def describe_trial(trial: Trial) -> dict[str, Any]:
+    """The data, protocol and alignment of a run, as JSON."""
+    protocol, split = trial.protocol, trial.protocol.splits[0]
+    return {
+        "data": {
+            "root": protocol.faces.root and str(protocol.faces.root),
+            "images": len(protocol.faces),
+            "people": len(trial.people),
+        },
+        "protocol": {
+            "name": protocol.name,
+            "description": protocol.description,
+            "splits": len(protocol.splits),
+            "seed": trial.seed,
+            "enrolled_people": trial.rosters[0].people,
+            **{role: len(getattr(split, role)) for role in ("train", "enroll", "dev", "test")},
+        },
+        "align": trial.align,
+        "alignment": trial.alignment,
+        "failures": [str(error) for error in trial.acquired.failures.values()],
+        "notes": list(trial.notes),
+        "version": __version__,
+    }
+
+
+def summarise(outcomes: Sequence[Outcome], trial: Trial) -> Result:
+    """Read one method's test sets."""
+    method, tests = outcomes[0].method, [outcome.test for outcome in outcomes]
+    points = [test.equal_error() for test in tests]
+    devs = [outcome.dev for outcome in outcomes if outcome.dev is not None]
+    dev_points = [dev.equal_error() for dev in devs]
+    thresholds: list[float | Array] = [point.threshold for point in dev_points]
+    if method.threshold == "client":
+        thresholds = [dev.client_thresholds() for dev in devs]
+    applied = [test.rates_at(t) for test, t in zip(tests, thresholds, strict=False)]
+    draws = resample(tests, thresholds=thresholds or None, seed=trial.seed)
+    ranks = min(test.people for test in tests)
+    failed = set(trial.acquired.failures)
+    probes = {int(face) for roster in trial.rosters for face in roster.test.faces}
+    cmc = np.mean([test.cmc()[:ranks] for test in tests], axis=0)
+    one_threshold = len(dev_points) == 1 and method.threshold == "global"
+
+    def mean(points: Sequence[Any], rate: str) -> Any:
+        return float(np.mean([getattr(point, rate) for point in points])) if points else None
+
+    return Result(
+        method=method.name,
+        rank1=float(cmc[0]),
+        eer=mean(points, "rate"),
+        far=mean(applied, "far"),
+        frr=mean(applied, "frr"),
+        hter=mean(applied, "rate"),
+        failed=len(failed),
+        failed_probes=len(failed & probes),
+        eer_far=mean(points, "far"),
+        eer_frr=mean(points, "frr"),
+        dev_eer=mean(dev_points, "rate"),
+        threshold=dev_points[0].threshold if one_threshold else None,
+        intervals={measure: interval(values) for measure, values in draws.items()},
+        converged=None if outcomes[0].converged is None else all(o.converged for o in outcomes),
+        notes=tuple(dict.fromkeys(note for outcome in outcomes for note in outcome.notes)),
+        settings=method.settings(),
+        cmc=cmc,
+        outcomes=tuple(outcomes),
+        draws=draws,
+    )
+
+
+def compare(first: Result, second: Result) -> Comparison:
+    measures = [measure for measure in ("rank1", "eer", "hter") if measure in first.draws]
+    return Comparison(first.method, second.method, {m: first.minus(second, m) for m in measures})
