@@ -1,0 +1,1 @@
+"""Enrolled people: one SQLite file that carries its model."""

@@ -1,0 +1,185 @@
+"""People, templates and sketches, read and written inside one transaction."""
+
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from facespace.arrays import Array
+from facespace.errors import NameTakenError, UnknownPersonError
+from facespace.gallery.database import damaged
+
+# A sketch is the signs of a template's first 256 values. Those of 4,096 templates share a row,
+# so that all of a large gallery's can be read and compared in a few milliseconds.
+_SKETCH_BYTES = 32
+_SKETCHES_A_ROW = 4096
+_AMONG = "IN (SELECT value FROM json_each(?))"
+
+
+class State(NamedTuple):
+    """Counters that tell what has changed since they were last read."""
+
+    photos: int
+    removals: int
+    calibrations: int
+
+
+@dataclass(frozen=True)
+class Templates:
+    ids: Array
+    people: Array
+    vectors: Array  # (n, k) float32
+
+
+@dataclass(frozen=True)
+class Records:
+    connection: sqlite3.Connection
+    path: Path
+
+    def state(self) -> State:
+        row = self.connection.execute("SELECT photos, removals, calibrations FROM state").fetchone()
+        if row is None or not all(isinstance(value, int) and value >= 0 for value in row):
+            raise damaged(self.path, "its counters are lost")
+        return State(*row)
+
+    def model(self) -> bytes:
+        with self.connection.blobopen("model", "content", 1, readonly=True) as blob:
+            return blob.read()
+
+    def replace_model(self, content: bytes) -> None:
+        self.connection.execute("UPDATE model SET content = ?", (content,))
+        self.connection.execute("UPDATE state SET calibrations = calibrations + 1")
+
+    def people(self) -> list[tuple[str, int]]:
+        """Each name, with its number of photos."""
+        return self.connection.execute(
+            "SELECT CAST(coalesce(name, '') AS TEXT), "
+            "(SELECT count(*) FROM templates WHERE person = people.id) FROM people"
+        ).fetchall()
+
+    def find(self, name: str) -> int | None:
+        row = self.connection.execute("SELECT id FROM people WHERE name = ?", (name,)).fetchone()
+        return row and row[0]
+
+    def person(self, name: str) -> int:
+        if (person := self.find(name)) is None:
+            raise UnknownPersonError(f"Nobody called {name!r} is enrolled.")
+        return person
+
+    def name(self, person: int) -> str:
+        row = self.connection.execute("SELECT name FROM people WHERE id = ?", (person,)).fetchone()
+        if row is None or not isinstance(row[0], str):
+            raise damaged(self.path, "a template has lost its person")
+        return row[0]
+
+    def photo_count(self, people: Iterable[int]) -> int:
+        query = f"SELECT count(*) FROM templates WHERE person {_AMONG}"
+        return self.connection.execute(query, (_listed(people),)).fetchone()[0]
+
+    def templates_of(self, people: Iterable[int]) -> Templates:
+        found = self._templates(f"person {_AMONG}", _listed(people))
+        if not len(found.ids):
+            raise damaged(self.path, "a person has lost their templates")
+        return found
+
+    def templates_after(self, last: int) -> Templates:
+        return self._templates("id > ?", last)
+
+    def add(self, names: Sequence[str], digests: Sequence[str], vectors: Array) -> Templates:
+        """Store the templates. The id is 0 for a photo that its person has already."""
+        execute = self.connection.execute
+        ids, people = np.zeros((2, len(names)), np.int64)
+        for index, (name, digest) in enumerate(zip(names, digests, strict=True)):
+            if (person := self.find(name)) is None:
+                person = execute("INSERT INTO people (name) VALUES (?)", (name,)).lastrowid or 0
+            vector = vectors[index].astype("<f4").tobytes()
+            added = execute(
+                "INSERT OR IGNORE INTO templates (person, digest, crc32, vector) "
+                "VALUES (?, ?, ?, ?)",
+                (person, digest, zlib.crc32(vector, person), vector),
+            )
+            ids[index], people[index] = (added.rowcount and added.lastrowid) or 0, person
+        new = ids > 0
+        execute("UPDATE state SET photos = photos + ?", (int(new.sum()),))
+        self._write_sketches(ids[new], _sketches(vectors[new]))
+        return Templates(ids, people, vectors)
+
+    def rename(self, old: str, new: str) -> None:
+        person = self.person(old)
+        if self.find(new) not in (None, person):
+            raise NameTakenError(f"Somebody called {new!r} is enrolled already.")
+        self.connection.execute("UPDATE people SET name = ? WHERE id = ?", (new, person))
+
+    def remove(self, name: str) -> int:
+        """Returns the number of templates that went."""
+        person, execute = self.person(name), self.connection.execute
+        rows = execute("SELECT id FROM templates WHERE person = ?", (person,))
+        ids = np.array([row[0] for row in rows], np.int64)
+        self._write_sketches(ids, np.zeros((len(ids), _SKETCH_BYTES), np.uint8))
+        execute("DELETE FROM templates WHERE person = ?", (person,))
+        execute("DELETE FROM people WHERE id = ?", (person,))
+        execute("UPDATE state SET photos = photos - ?, removals = removals + 1", (len(ids),))
+        return len(ids)
+
+    def alike_by_sketch(self, vectors: Array, count: int) -> list[int]:
+        """The people of the `count` templates whose signs agree most with each of `vectors`."""
+        wanted = _sketches(vectors).view(np.uint64)
+        ids, distances = [], []
+        for block, bits in self.connection.execute("SELECT block, bits FROM sketches"):
+            if not isinstance(bits, bytes) or len(bits) != _SKETCHES_A_ROW * _SKETCH_BYTES:
+                raise damaged(self.path, "a row of sketches has the wrong size")
+            a, b, c, d = np.frombuffer(bits, np.uint64).reshape(-1, 4).T
+            used = np.flatnonzero(a | b | c | d)
+            words = (np.bitwise_count(w ^ wanted[:, i, None]) for i, w in enumerate((a, b, c, d)))
+            distances.append(sum(words, np.zeros((), np.uint16))[:, used])
+            ids.append(used + block * _SKETCHES_A_ROW)
+        every = np.concatenate([np.zeros(0, int), *ids])
+        if len(every) > count:
+            every = every[np.argpartition(np.hstack(distances), count, axis=1)[:, :count]]
+        query = f"SELECT DISTINCT person FROM templates WHERE id {_AMONG}"
+        return [row[0] for row in self.connection.execute(query, (_listed(every.flat),))]
+
+    def _write_sketches(self, ids: Array, sketches: Array) -> None:
+        for template, sketch in zip(ids.tolist(), sketches, strict=True):
+            block, slot = divmod(template, _SKETCHES_A_ROW)
+            if not self.connection.execute(
+                "SELECT 1 FROM sketches WHERE block = ?", (block,)
+            ).fetchone():
+                self.connection.execute(
+                    "INSERT INTO sketches VALUES (?, zeroblob(?))",
+                    (block, _SKETCHES_A_ROW * _SKETCH_BYTES),
+                )
+            with self.connection.blobopen("sketches", "bits", block) as blob:
+                if len(blob) != _SKETCHES_A_ROW * _SKETCH_BYTES:
+                    raise damaged(self.path, "a row of sketches has the wrong size")
+                blob[slot * _SKETCH_BYTES : (slot + 1) * _SKETCH_BYTES] = sketch.tobytes()
+
+    def _templates(self, condition: str, value: object) -> Templates:
+        query = f"SELECT id, person, crc32, vector FROM templates WHERE {condition} ORDER BY id"
+        ids, people, values = [], [], bytearray()
+        for template, person, crc32, vector in self.connection.execute(query, (value,)):
+            intact = isinstance(vector, bytes) and isinstance(person, int)
+            if not intact or zlib.crc32(vector, person) != crc32:
+                raise damaged(self.path, "a template fails its checksum")
+            ids.append(template)
+            people.append(person)
+            values += vector
+        vectors = np.frombuffer(values, "<f4").reshape(len(ids), -1 if ids else 0)
+        return Templates(np.array(ids, np.int64), np.array(people, np.int64), vectors)
+
+
+def _listed(ids: Iterable[int]) -> str:
+    return json.dumps([int(value) for value in ids])
+
+
+def _sketches(vectors: Array) -> Array:
+    """(n, 32) uint8. The last bit is always set, since all zeros mark an empty slot."""
+    signs = np.zeros((len(vectors), 8 * _SKETCH_BYTES), bool)
+    signs[:, : vectors.shape[1]] = vectors[:, : 8 * _SKETCH_BYTES] > 0
+    signs[:, -1] = True
+    return np.packbits(signs, axis=1)
