@@ -1,0 +1,5 @@
+"""`python -m facespace`."""
+
+from facespace.cli import main
+
+main()

@@ -1,0 +1,67 @@
+"""The command line: parse, call, print. Commands import what they need when they run."""
+
+import os
+import sys
+from typing import Any
+
+import click
+
+from facespace import __version__
+from facespace.cli import demo, inspect, people, research, training
+from facespace.cli.output import complain, progress_bars
+from facespace.errors import EXIT_ERROR, EXIT_INTERRUPTED, FacespaceError
+
+
+class _Commands(click.Group):
+    """Turns every failure into one message and an exit status."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with progress_bars():
+                return super().invoke(ctx)
+        except FacespaceError as error:
+            complain(str(error))
+        except MemoryError:
+            complain("There is not enough memory for this. Try fewer images or components.")
+        except BrokenPipeError:  # click would exit with 1, which means a rejected claim
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except OSError as error:
+            complain(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(EXIT_INTERRUPTED)
+        ctx.exit(EXIT_ERROR)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="facespace")
+def cli() -> None:
+    """Face recognition and authentication by Independent Component Analysis.
+
+    Exit status: 0 done or accepted, 1 rejected by verify, 2 could not do or decide.
+
+    \b
+    Examples:
+      facespace demo
+      facespace evaluate photos/ --out report/
+    """
+
+
+for _command in (
+    *(demo.demo, research.evaluate, research.sweep, research.metrics, research.methods),
+    *(training.train, training.calibrate, people.enroll, people.verify, people.identify),
+    *(people.list_people, people.rename, people.remove, inspect.inspect),
+):
+    cli.add_command(_command)
+
+
+def main() -> None:
+    try:
+        cli(prog_name="facespace")
+    except SystemExit as exit:
+        if exit.code == EXIT_INTERRUPTED:  # drafts are gone by now; don't wait for busy threads
+            os._exit(EXIT_INTERRUPTED)
+        raise

@@ -1,0 +1,87 @@
+"""The command that shows the whole product on the sample faces."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import facespace
+from facespace.cli import options
+from facespace.cli.output import print_json, say
+from facespace.cli.research import report
+from facespace.cli.results import identity, show_evaluation, show_trial, verdict
+
+if TYPE_CHECKING:
+    from facespace.datasets import Faces
+    from facespace.gallery.gallery import Gallery
+
+_METHODS = ("ica-codes", "liu-ica", "havran-ica", "fisherfaces", "whitened-pca", "eigenfaces")
+_TRAINED, _ENROLLED, _PHOTOS = 28, 8, 5
+
+
+@click.command()
+@click.option(
+    "--out",
+    type=options.PATH,
+    default="facespace-demo",
+    show_default=True,
+    metavar="DIR",
+    help="Write the report here.",
+)
+@options.as_json
+def demo(out: Path, as_json: bool) -> None:
+    """Run everything once on real sample faces.
+
+    The faces are the ORL set, from AT&T Laboratories Cambridge, which the extra `demo` installs.
+
+    \b
+    Example:
+      facespace demo
+    """
+    faces = facespace.load_sample()
+    evaluation = facespace.evaluate(faces, _METHODS, protocol="lausanne")
+    if not as_json:
+        say("The ORL faces, from AT&T Laboratories Cambridge (Samaria and Harter, 1994).")
+        show_trial(evaluation.trial)
+        show_evaluation(evaluation)
+    with tempfile.TemporaryDirectory() as folder:
+        gallery, clients, strangers = _sample_gallery(faces, Path(folder) / "demo.gallery")
+        with gallery:
+            door = _at_the_door(gallery, clients, strangers, quiet=as_json)
+    if as_json:
+        print_json(evaluation.to_dict() | door)
+    report(evaluation, out, photos=False)
+
+
+def _sample_gallery(faces: Faces, path: Path) -> tuple[Gallery, Faces, Faces]:
+    """A gallery of people whom its model never saw, their other photos, and strangers' photos."""
+    trained, enrolled = faces.people[:_TRAINED], faces.people[_TRAINED : _TRAINED + _ENROLLED]
+    places = {name: [i for i, s in enumerate(faces.subjects) if s == name] for name in faces.people}
+    model = facespace.train(faces.take(i for name in trained for i in places[name]))
+    gallery = facespace.Gallery.create(path, model)
+    gallery.enroll_all(faces.take(i for name in enrolled for i in places[name][:_PHOTOS]))
+    clients = faces.take(i for name in enrolled for i in places[name][_PHOTOS:])
+    strangers = faces.take(i for name in faces.people[_TRAINED + _ENROLLED :] for i in places[name])
+    return gallery, clients, strangers
+
+
+def _at_the_door(gallery: Gallery, clients: Faces, strangers: Faces, quiet: bool) -> dict[str, Any]:
+    name, client, stranger = clients[0].subject, clients[0], strangers[0]
+    true, false = gallery.verify(name, client.source), gallery.verify(name, stranger.source)
+    known, unknown = gallery.identify(client.source)[0], gallery.identify(stranger.source)[0]
+    if not quiet:
+        say(
+            f"\nTrained on {_TRAINED} people for a FAR of {gallery.model.calibration.far:g}, then "
+            f"enrolled {_ENROLLED} others with {_PHOTOS} photos each."
+        )
+        say(f"A new photo of {name} claims to be {name}.\n  {verdict(true)}")
+        say(f"A stranger claims to be {name}.\n  {verdict(false)}")
+        say(f"Who is in the first photo?\n  {identity(known)}")
+        say(f"And who is the stranger?\n  {identity(unknown)}")
+    return {
+        "client": {"verify": true.to_dict(), "identify": known.to_dict()},
+        "stranger": {"verify": false.to_dict(), "identify": unknown.to_dict()},
+    }

@@ -1,0 +1,73 @@
+"""The command that describes a data set, a model or a gallery."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import facespace
+from facespace.cli import options
+from facespace.cli.output import note, print_json, say
+from facespace.cli.results import show_model
+
+_LISTED = 10
+
+
+@click.command()
+@click.argument("path", type=options.PATH, metavar="DATA|MODEL|GALLERY")
+@click.option("--sheet", type=options.PATH, metavar="PNG", help="Save the aligned faces of DATA.")
+@options.loading
+@options.as_json
+def inspect(path: Path, sheet: Path | None, pattern: str | None, as_json: bool, **how: Any) -> None:
+    """Describe a data set, a model or a gallery.
+
+    For a data set: people, counts, sizes, duplicates, and the images that give no face.
+
+    \b
+    Example:
+      facespace inspect photos/ --sheet faces.png
+    """
+    from facespace.inspection import inspect_faces
+    from facespace.model.storage import kind_of_file
+
+    kind = kind_of_file(path)
+    if kind == "gallery" or (kind is None and path.suffix == ".gallery"):
+        with facespace.Gallery.open(path) as gallery:
+            summary, show = gallery.summary(), _show_gallery
+    elif kind == "model" or path.suffix == ".model":
+        summary, show = facespace.load_model(path).summary(), show_model
+    else:
+        faces = facespace.load_faces(path, pattern=pattern)
+        summary, show = vars(inspect_faces(faces, sheet=sheet, **how)), _show_data
+    (print_json if as_json else show)(summary)
+
+
+def _show_gallery(gallery: dict[str, Any], /) -> None:
+    say(
+        f"A gallery of {gallery['people']:,} people and {gallery['photos']:,} photos. "
+        f"At this size, identify's threshold is {gallery['identify_threshold']:.4g}."
+    )
+    show_model(gallery["model"])
+
+
+def _show_data(data: dict[str, Any], /) -> None:
+    counts = sorted(data["counts"].values())
+    say(
+        f"{data['images']:,} images of {data['people']:,} people: {counts[0]} to {counts[-1]} "
+        f"each, median {counts[len(counts) // 2]}. Sessions: {data['sessions'] or 'not known'}."
+    )
+    sizes = [f"{size} ({count:,})" for size, count in data["sizes"].items()]
+    say(f"Sizes: {', '.join(sizes[:5])}{f' and {len(sizes) - 5} more' * (len(sizes) > 5)}.")
+    say(data["alignment"])
+    for title, lines in (
+        ("Duplicates", [" = ".join(group) for group in data["duplicates"]]),
+        ("Under two people", [" = ".join(group) for group in data["conflicts"]]),
+        ("Unreadable", data["unreadable"]),
+        ("No face", data["failures"]),
+    ):
+        say(f"{title}: {len(lines) or 'none'}")
+        for line in lines[:_LISTED]:
+            say(f"  {line}")
+        if len(lines) > _LISTED:
+            say("  ... (--json lists them all)")
+    note(data["notes"])

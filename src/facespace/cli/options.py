@@ -1,0 +1,81 @@
+"""Arguments and options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+PATH = click.Path(path_type=Path, readable=False)
+
+
+def assignments(
+    ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
+) -> dict[str, str]:
+    """Repeated KEY=VALUE options as a mapping."""
+    pairs = [text.partition("=") for text in given]
+    for key, sign, _ in pairs:
+        if not sign:
+            raise click.BadParameter(f"{key!r} has no value. Write KEY=VALUE, as in pca=60.")
+    return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def _together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document instead.")
+force = click.option("--force", is_flag=True, help="Replace the file if it exists.")
+method = click.option(
+    "--method", default="ica-codes", show_default=True, metavar="M", help="A preset or a TOML file."
+)
+settings = click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=assignments,
+    help="Change a key of the method; `facespace methods` lists them. Repeatable.",
+)
+pattern = click.option(
+    "--pattern",
+    metavar="REGEX",
+    help="Where a path names its person, as in '(?P<subject>[^_]+)_'; may also find `session`.",
+)
+detector = click.option(
+    "--detector",
+    metavar="FILE|haar",
+    help="A YuNet file, or OpenCV's cascades. By default the model's own, FACESPACE_DETECTOR, "
+    "or YuNet from the Hugging Face hub.",
+)
+align = click.option(
+    "--align",
+    type=click.Choice(["auto", "none", "eyes", "detect"]),
+    default="auto",
+    help="auto takes given eyes if there are any, none for crops, and otherwise detects.",
+)
+scheduler = click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
+loading = _together(pattern, align, detector)
+splitting = _together(
+    click.option(
+        "--protocol",
+        metavar="NAME|FILE",
+        help="first:K, random:K, holdout, unseen, lausanne, yaleb, xm2vts-1, feret-fb, ... or a "
+        "CSV file. By default, one that fits the data.",
+    ),
+    click.option(
+        "--seed", type=click.IntRange(0), default=0, help="Seed of the splits and the intervals."
+    ),
+)
+reporting = _together(
+    click.option(
+        "--out", type=PATH, metavar="DIR", help="Write the report, figures, tables and scores here."
+    ),
+    click.option("--photos", is_flag=True, help="Show the worst errors' faces in the report."),
+)

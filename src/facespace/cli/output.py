@@ -1,0 +1,118 @@
+"""Printing. Names and paths are shown as text: never as markup, never as terminal controls."""
+
+import json
+import re
+import shlex
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import click
+
+from facespace.progress import listening
+
+_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_QUIET_SECONDS = 0.4
+
+
+def say(text: str = "", *, err: bool = False) -> None:
+    click.echo(_printable(text), err=err)
+
+
+def note(notes: Iterable[str]) -> None:
+    for text in notes:
+        say(f"Note: {text}", err=True)
+
+
+def complain(text: str) -> None:
+    say(f"Error: {text}", err=True)
+
+
+def print_json(document: Any) -> None:
+    click.echo(json.dumps(document, indent=2))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, text: int = 1) -> None:
+    """The first `text` columns are set left, the others right."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for place, title in enumerate(header):
+        table.add_column(title, justify="left" if place < text else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(_printable, row))
+    on_screen = sys.stdout.isatty()
+    width = None if on_screen else 1000
+    Console(
+        markup=False, emoji=False, highlight=False, force_terminal=on_screen, width=width
+    ).print(table)
+
+
+def percent(rate: float | None) -> str:
+    return "-" if rate is None else f"{100 * rate:.2f}"
+
+
+def one_in(chance: float) -> str:
+    if chance < 1e-9:
+        return "under 1 in a billion"
+    return f"{chance:.0%}" if chance > 0.095 else f"1 in {float(f'{1 / chance:.2g}'):,.0f}"
+
+
+def command_line() -> str:
+    """The command as it was typed, for a report's note on how to rerun it."""
+    return shlex.join(["facespace", *sys.argv[1:]])
+
+
+@contextmanager
+def progress_bars() -> Iterator[None]:
+    """Show long loops on standard error, if that is a terminal."""
+    with ExitStack() as stack:
+        if sys.stderr.isatty():
+            stack.enter_context(listening(_Bars(stack).follow))
+        yield
+
+
+class _Bars:
+    """A bar for the outermost loop, once it has run for a moment."""
+
+    def __init__(self, cleanup: ExitStack) -> None:
+        self._cleanup = cleanup
+        self._busy = False
+
+    def follow(self, items: Iterable[Any], label: str, total: int) -> Iterator[Any]:
+        if self._busy or total < 2:
+            yield from items
+            return
+        self._busy, started, bar = True, time.monotonic(), None
+        try:
+            for done, item in enumerate(items, 1):
+                if bar is None and time.monotonic() - started > _QUIET_SECONDS:
+                    bar = self._bar(label, total)
+                if bar is not None:
+                    bar.update(bar.task_ids[0], completed=done)
+                if done == total:  # a consumer need not ask for more
+                    self._finish(bar)
+                yield item
+        finally:
+            self._finish(bar)
+
+    def _bar(self, label: str, total: int) -> Any:
+        from rich.console import Console
+        from rich.progress import Progress
+
+        bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+        bar.add_task(label, total=total)
+        return self._cleanup.enter_context(bar)
+
+    def _finish(self, bar: Any) -> None:
+        self._busy = False
+        if bar is not None:
+            bar.stop()
+
+
+def _printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)

@@ -1,0 +1,207 @@
+"""Commands that measure methods."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import click
+
+import facespace
+from facespace.cli import options
+from facespace.cli.output import command_line, percent, print_json, print_table, say
+from facespace.cli.results import show_evaluation, show_scores, show_trial
+
+if TYPE_CHECKING:
+    from facespace.datasets import Faces
+    from facespace.evaluation.results import Evaluation
+    from facespace.evaluation.sweep import Sweep
+
+_CHECKPOINT = "sweep.checkpoint"
+
+
+@click.command()
+@click.argument("data", type=options.PATH)
+@click.option(
+    "--method",
+    "methods",
+    multiple=True,
+    metavar="M",
+    help="A preset or a TOML file; ica-codes by default. Repeatable.",
+)
+@options.settings
+@click.option(
+    "--features",
+    multiple=True,
+    type=options.PATH,
+    metavar="FILE",
+    help="Embeddings made elsewhere: a .npz with `path` and `features`, or a .npy. Repeatable.",
+)
+@options.splitting
+@options.loading
+@options.reporting
+@options.scheduler
+@options.as_json
+def evaluate(
+    data: Path,
+    features: tuple[Path, ...],
+    pattern: str | None,
+    out: Path | None,
+    photos: bool,
+    scheduler: str | None,
+    as_json: bool,
+    **request: Any,
+) -> None:
+    """Measure identification and authentication on a data set.
+
+    DATA is a folder of faces or a CSV manifest.
+
+    \b
+    Example:
+      facespace evaluate photos/ --method ica-codes --method liu-ica --out report/
+    """
+    distinct = len({path.stem for path in features}) == len(features)
+    named = {path.stem if distinct else str(path): path for path in features}
+    with facespace.cluster(scheduler):
+        evaluation = facespace.evaluate(faces_at(data, pattern), features=named, **request)
+    if as_json:
+        print_json(evaluation.to_dict())
+    else:
+        show_trial(evaluation.trial)
+        show_evaluation(evaluation)
+    report(evaluation, out, photos=photos)
+
+
+@click.command()
+@click.argument("data", type=options.PATH)
+@options.method
+@click.option(
+    "--vary",
+    multiple=True,
+    required=True,
+    metavar="KEY=VALUES",
+    callback=options.assignments,
+    help="10:100, 10:100:5 or a,b,c; keep=all tries every Q. Repeatable.",
+)
+@click.option(
+    "--by", type=click.Choice(["eer", "rank1"]), default="eer", help="What makes a cell the best."
+)
+@options.settings
+@options.splitting
+@options.loading
+@options.reporting
+@options.scheduler
+@options.as_json
+def sweep(
+    data: Path,
+    by: Literal["eer", "rank1"],
+    pattern: str | None,
+    out: Path | None,
+    photos: bool,
+    scheduler: str | None,
+    as_json: bool,
+    **request: Any,
+) -> None:
+    """Try a grid of settings, and test the best.
+
+    The best cell is chosen on the validation set. With --out, an interrupted sweep resumes when
+    the same command is run again.
+
+    \b
+    Example:
+      facespace sweep photos/ --method havran-ica --vary pca=10:100 --vary keep=all
+    """
+    checkpoint = out and out / _CHECKPOINT
+    with facespace.cluster(scheduler):
+        found = facespace.sweep(faces_at(data, pattern), by=by, checkpoint=checkpoint, **request)
+    if as_json:
+        print_json(found.to_dict())
+    else:
+        show_trial(found.evaluation.trial)
+        leaders = found.leaders(5)
+        say()
+        say(f"The best {len(leaders)} of {len(found.cells):,} cells. {found.caution}")
+        print_table(
+            [*found.best.settings, "Rank-1 %", "EER %"],
+            [[*map(str, c.settings.values()), percent(c.rank1), percent(c.eer)] for c in leaders],
+            text=0,
+        )
+        say()
+        say("The best cell on the test set:")
+        show_evaluation(found.evaluation)
+    report(found, out, photos=photos)
+    if checkpoint:
+        checkpoint.unlink(missing_ok=True)
+
+
+@click.command()
+@click.argument("scores", type=options.PATH)
+@click.option("--test", type=options.PATH, metavar="SCORES", help="Apply the threshold to these.")
+@click.option("--distances", is_flag=True, help="A lower score means more alike.")
+@click.option("--far", type=float, multiple=True, help="Give the FRR at this FAR. Repeatable.")
+@click.option("--fpir", type=float, default=0.01, show_default=True, help="For open-set rates.")
+@options.as_json
+def metrics(scores: Path, as_json: bool, **request: Any) -> None:
+    """Measure any system's score file.
+
+    SCORES has 2, 4 or 5 columns, or is a CSV file.
+
+    \b
+    Example:
+      facespace metrics dev.txt --test test.txt
+    """
+    from facespace.evaluation.scorefiles import measure_scores
+
+    summary = measure_scores(scores, **request)
+    if as_json:
+        print_json(summary.to_dict())
+    else:
+        show_scores(summary)
+
+
+@click.command()
+@click.argument("method", required=False, metavar="[M]")
+@options.as_json
+def methods(method: str | None, as_json: bool) -> None:
+    """List the presets and their keys, or print one as TOML.
+
+    \b
+    Example:
+      facespace methods liu-ica > mine.toml
+    """
+    import json
+
+    from facespace.method import DEFAULT_METHOD, KEYS, PRESETS, SUMMARIES, load_method
+
+    if method is not None and as_json:
+        print_json(load_method(method).settings())
+    elif method is not None:
+        chosen = load_method(method)
+        say(f"base = {json.dumps(chosen.name)}" if chosen.name in PRESETS else "")
+        for key, value in chosen.settings().items():
+            # A size that is set cannot shrink to fit the data, so a preset's is left to the base.
+            comment = "# " * (chosen.name in PRESETS and key in ("pca", "keep"))
+            say(f"{f'{comment}{key} = {json.dumps(value)}':<28}# {KEYS[key]}")
+    elif as_json:
+        rows = [
+            {"name": name, "summary": SUMMARIES[name], "settings": preset.settings()}
+            for name, preset in PRESETS.items()
+        ]
+        print_json({"default": DEFAULT_METHOD, "methods": rows, "keys": KEYS})
+    else:
+        print_table(["Preset", "What it is"], SUMMARIES.items(), text=2)
+        say(f"\nThe default is {DEFAULT_METHOD}. --set KEY=VALUE changes any of these:\n")
+        print_table(["Key", "Meaning"], KEYS.items(), text=2)
+
+
+def faces_at(data: Path, pattern: str | None) -> Faces | Path:
+    """Without a pattern the path is passed on, since a protocol file suits any folder's layout."""
+    return data if pattern is None else facespace.load_faces(data, pattern=pattern)
+
+
+def report(subject: Evaluation | Sweep, out: Path | None, *, photos: bool) -> None:
+    if out is not None:
+        from facespace.report import write_report
+
+        page = write_report(subject, out, command=command_line(), photos=photos)
+        say(f"\nReport: {page}", err=True)

@@ -1,0 +1,133 @@
+"""The library's results as lines and tables."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from facespace.cli.output import note, one_in, percent, print_table, say
+
+if TYPE_CHECKING:
+    from facespace.evaluation.results import Evaluation, Result
+    from facespace.evaluation.scorefiles import ScoreSummary
+    from facespace.evaluation.trial import Trial
+    from facespace.gallery.answers import Identification, Verification
+    from facespace.metrics import Difference
+
+
+def show_trial(trial: Trial) -> None:
+    protocol = trial.protocol
+    say(f"{len(protocol.faces):,} images of {len(trial.people):,} people. {trial.alignment}")
+    say(f"Protocol {protocol.name}: {protocol.description}")
+    note(trial.notes)
+
+
+def show_evaluation(evaluation: Evaluation) -> None:
+    results = evaluation.results + evaluation.controls
+    columns = {"Rank-1 %": "rank1", "EER %": "eer"}
+    if results[0].hter is not None:
+        columns |= {"FAR %": "far", "FRR %": "frr", "HTER %": "hter"}
+    say()
+    print_table(
+        ["Method", *columns],
+        [[r.method, *(_rate(r, measure) for measure in columns.values())] for r in results],
+    )
+    say()
+    say("In brackets: 95% intervals, from resampling people.")
+    if results[0].hter is not None:
+        say("FAR, FRR and HTER are of the test set, at the validation set's threshold.")
+    if evaluation.comparisons:
+        say()
+        print_table(
+            ["Paired difference, in points", "Rank-1", "EER"],
+            [
+                [f"{c.first} - {c.second}", *(_gap(c.differences[m]) for m in ("rank1", "eer"))]
+                for c in evaluation.comparisons
+            ],
+        )
+    note(f"{result.method}: {text}" for result in evaluation.results for text in result.notes)
+
+
+def show_scores(summary: ScoreSummary) -> None:
+    point = summary.equal_error
+    say(
+        f"{point.genuine_count:,} genuine and {point.impostor_count:,} impostor scores; "
+        f"{summary.failed.total:,} failures to acquire are left out."
+    )
+    points = {"Equal error": point, "Least HTER": summary.min_hter}
+    points |= {f"FAR {far:g}": found for far, found in summary.at_far.items()}
+    if summary.test:
+        points["Test file, at equal error"] = summary.test
+    say()
+    print_table(
+        ["Operating point", "Threshold", "FAR %", "FRR %", "HTER %"],
+        [
+            [n, f"{p.threshold:.6g}", *map(percent, (p.far, p.frr, p.rate))]
+            for n, p in points.items()
+        ],
+    )
+    say()
+    say(f"EER {percent(point.rate)}%. AUC {summary.auc:.4f}.")
+    if cmc := summary.cmc:
+        ranks = [
+            f"rank {rank}: {percent(cmc[rank - 1])}%" for rank in (1, 5, 10) if rank <= len(cmc)
+        ]
+        say(f"Identified within {', '.join(ranks)}.")
+    if search := summary.open_set:
+        say(
+            f"Open set, at threshold {search.threshold:.6g}: FPIR {percent(search.fpir)}%, "
+            f"FNIR {percent(search.fnir)}%."
+        )
+    note(summary.notes)
+
+
+def show_model(model: dict[str, Any]) -> None:
+    say(
+        f"Method {model['method']}, {model['dimensions']} values a template, alignment "
+        f"{model['align']}; trained on {model['images']:,} images of {model['people']:,} people."
+    )
+    say(
+        f"verify accepts an impostor at most {one_in(model['far'])} times (FAR {model['far']:.2g}, "
+        f"threshold {model['threshold']:.4g} for one photo); identify names a stranger at most "
+        f"{one_in(model['fpir'])} times (FPIR {model['fpir']:g})."
+    )
+    if model["expected_frr"] is None:
+        say("Nobody had two photos, so the rate of false rejections is unknown.")
+    else:
+        say(
+            f"With one photo enrolled, expect up to {model['expected_frr']:.1%} of true claims to "
+            "be rejected. More photos lower that."
+        )
+    people, least = model["calibration_people"], model["supported_far"]
+    beyond = "; below that the threshold is extrapolated, on the strict side" * (
+        model["far"] < least
+    )
+    say(f"The {people:,} people of the calibration can show a FAR down to {least:.2g}{beyond}.")
+    note(model["notes"])
+
+
+def verdict(answer: Verification) -> str:
+    outcome = "Accepted" if answer.accepted else "Rejected"
+    return f"{outcome} as {answer.name}: {_evidence(answer.score, answer.threshold, answer.chance)}"
+
+
+def identity(answer: Identification) -> str:
+    if answer.score is None:
+        return "unknown (nobody is enrolled)"
+    evidence = _evidence(answer.score, answer.threshold, answer.chance)
+    return f"{'unknown' if answer.name is None else answer.name}: {evidence}"
+
+
+def _evidence(score: float, threshold: float, chance: float) -> str:
+    return f"score {score:.4g}, threshold {threshold:.4g}, a stranger's chance {one_in(chance)}"
+
+
+def _rate(result: Result, measure: str) -> str:
+    value = percent(getattr(result, measure))
+    if measure in ("far", "frr"):
+        return value
+    low, high = result.intervals[measure]
+    return f"{value} ({100 * low:.1f}-{100 * high:.1f})"
+
+
+def _gap(gap: Difference) -> str:
+    return f"{100 * gap.mean:+.2f} ({100 * gap.low:+.1f} to {100 * gap.high:+.1f})"
