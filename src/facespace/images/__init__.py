@@ -2,7 +2,7 @@
 
 from facespace.images.align import Aligner, Located, choose_aligner
 from facespace.images.decode import Picture, decode, image_size
-from facespace.images.detect import Detector, load_detector
+from facespace.images.detect import Detector, DetectorSource, load_detector
 from facespace.images.geometry import Box, Eyes, Frame
 from facespace.images.sources import ImageSource, Upload, describe
 
@@ -10,6 +10,7 @@ __all__ = [
     "Aligner",
     "Box",
     "Detector",
+    "DetectorSource",
     "Eyes",
     "Frame",
     "ImageSource",

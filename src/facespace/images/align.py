@@ -100,7 +100,8 @@ class Aligner:
 
     def _detected(self, picture: Picture, *, background: bool) -> list[Located]:
         found = self.detector().find(picture, background=background)
-        if not found:
+        # A detector may see a face in noise. A real face may be noisy, but not with all around it.
+        if not found or (defect(_inside(found[0].box, picture)) and defect(picture.pixels)):
             raise NoFaceError(
                 f"{picture.name}: no face was found. Use an upright photo that shows both eyes."
             )

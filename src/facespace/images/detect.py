@@ -24,6 +24,8 @@ HUB_SECONDS = 15.0
 # A face at least this fraction of the largest one's size could as well be the subject.
 RIVAL_SIZE = 0.6
 
+# A search at this fraction of full size misses only faces too small to recognise.
+_FINE_ENOUGH = 0.7
 _MAX_WEIGHT_BYTES = 20_000_000
 _ADVICE = (
     f"Name a copy of {HUB_FILE} with --detector FILE or FACESPACE_DETECTOR, or use "
@@ -51,7 +53,9 @@ class Detector:
         longest = max(picture.pixels.shape)
         faces: list[Detection] = []
         for side in engine.search_sides:
-            for rough in engine.propose(picture.pixels, min(side, 2 * longest)):
+            for rough in engine.propose(
+                picture.pixels, min(side, max(longest, engine.search_sides[0]))
+            ):
                 if not any(map(rough.overlaps, faces)):
                     face = engine.confirm(picture.pixels, rough)
                     if face and not any(map(face.overlaps, faces)):
@@ -59,9 +63,12 @@ class Detector:
             faces.sort(key=lambda face: -face.side)
             seen_down_to = engine.smallest_face * longest / side
             rivals_seen = bool(faces) and RIVAL_SIZE * faces[0].side >= seen_down_to
-            if side >= longest or (rivals_seen and not background):
+            if side >= _FINE_ENOUGH * longest or (rivals_seen and not background):
                 break
         return [face.scaled(picture.reduction) for face in faces]
+
+
+DetectorSource = Detector | str | Path | None
 
 
 def load_detector(choice: str | Path | None = None) -> Detector:

@@ -9,6 +9,7 @@ import cmath
 import math
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import Any
 
 import cv2
 import numpy as np
@@ -30,10 +31,14 @@ from facespace.images.pupils import on_pupils
 _STRIDES = (8, 16, 32)
 _OUTPUTS = [f"{head}_{stride}" for head in ("cls", "obj", "bbox", "kps") for stride in _STRIDES]
 _WINDOW = Frame(96, 96, eye_gap=0.32, eye_height=0.42)
+# The scores at which a face is worth a closer look, and is accepted after it.
 _PROPOSED = 0.4
 _CONFIRMED = 0.6
 _MAX_PROPOSALS = 300
 _MAX_PASSES = 5
+# The pupils are nearer the truth, but move with the gaze, which the network's eyes do not.
+_BLEND = (0.75, 0.25)
+# A move of under this fraction of the eye distance ends the passes.
 _SETTLED = 0.04
 # The landmarks show only half of a tilt.
 _TURN_GAIN = 2.0
@@ -62,7 +67,7 @@ class YuNet:
         canvas[0, :height, :width] = _exposed(small, small)
         scores, centres, sizes, marks = (part[0] for part in self._run(canvas))
         corners = centres - sizes / 2 + (0.5 + 0.5j)
-        boxes = np.column_stack([corners.real, corners.imag, sizes.real, sizes.imag])
+        boxes: Any = np.column_stack([corners.real, corners.imag, sizes.real, sizes.imag])
         for best in cv2.dnn.NMSBoxes(boxes, scores, _PROPOSED, 0.3)[:_MAX_PROPOSALS]:
             eyes = _window_eyes(marks[best], sizes[best])
             yield Detection(eyes, tuple(boxes[best].tolist())).scaled(factors)
@@ -87,7 +92,11 @@ class YuNet:
             )
             if np.abs(np.subtract(window, previous)).max() < _SETTLED * abs(second - first):
                 break
-        return Detection(on_pupils(pixels, face.eyes), face.box) if best >= _CONFIRMED else None
+        if best < _CONFIRMED:
+            return None
+        pupils = on_pupils(pixels, face.eyes)
+        x1, y1, x2, y2 = np.average([pupils, face.eyes], axis=0, weights=_BLEND).tolist()
+        return Detection((x1, y1, x2, y2), face.box)
 
     def _look(self, pixels: Array, eyes: Eyes) -> tuple[float, complex, complex, Array]:
         """The score, centre, size and five landmarks of the face in the window at `eyes`."""

@@ -1,0 +1,147 @@
+import csv
+import hashlib
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import cv2
+import huggingface_hub
+import numpy as np
+import pytest
+from PIL import Image
+
+from facespace.errors import CrowdError, DetectorError, NoFaceError
+from facespace.images import Aligner, Detector, decode, detect, load_detector
+
+
+@pytest.fixture(scope="module")
+def portraits(data):
+    """Twenty photos, each with its true (2, 2) eyes."""
+    with (data / "muct/faces.csv").open() as file:
+        rows = list(csv.reader(file))[1::113]
+    return [
+        (decode(data / "muct" / row[0]).pixels, np.array(row[3:], float).reshape(2, 2))
+        for row in rows
+    ]
+
+
+@pytest.fixture(params=["yunet", "haar"])
+def aligner(request, yunet):
+    return Aligner("detect", detector=yunet if request.param == "yunet" else "haar")
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    """Replaces the hub's download by the given function."""
+    monkeypatch.delenv("FACESPACE_DETECTOR", raising=False)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *names: None)
+    return lambda download: monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+
+
+def error(face, eyes):
+    """The mean miss, as a fraction of the eye distance."""
+    misses = np.linalg.norm(np.reshape(face.eyes, (2, 2)) - eyes, axis=1)
+    return misses.mean() / np.linalg.norm(eyes[1] - eyes[0])
+
+
+def scene(photos, scales, size=(800, 500)):
+    canvas, left = Image.new("L", size, 90), 0
+    for (pixels, _), scale in zip(photos, scales, strict=False):
+        photo = Image.fromarray(pixels).resize((round(240 * scale), round(320 * scale)))
+        canvas.paste(photo, (left, 0))
+        left += photo.width
+    return canvas
+
+
+def test_eyes_are_found_whatever_the_tilt_scale_and_exposure(aligner, portraits):
+    rng, errors = np.random.default_rng(0), []
+    for pixels, eyes in portraits:
+        turn = cv2.getRotationMatrix2D((120, 160), rng.uniform(-25, 25), rng.uniform(0.7, 1.4))
+        photo = cv2.warpAffine(pixels, turn, (240, 320)) * rng.uniform(0.2, 1)
+        with suppress(NoFaceError):
+            errors.append(error(aligner.subject(photo), eyes @ turn[:, :2].T + turn[:, 2]))
+    assert len(errors) >= {"yunet": 20, "haar": 19}[aligner.detector().kind]
+    assert np.mean(errors) < 0.04
+    assert max(errors) < 0.12
+
+
+@pytest.mark.parametrize("scale", [1.5, 9])
+def test_faces_in_a_large_photo(aligner, portraits, scale, tmp_path):
+    scene(portraits, [scale], (4000, 3000)).save(tmp_path / "large.jpg")
+    face, eyes = aligner.subject(tmp_path / "large.jpg"), (portraits[0][1] + 0.5) * scale - 0.5
+    assert error(face, eyes) < 0.07
+    corner, size = np.reshape(face.box, (2, 2))
+    assert ((corner < eyes) & (eyes < corner + size)).all()
+
+
+def test_faces_that_fill_the_frame(aligner, data):
+    for person in range(1, 6):
+        assert aligner.subject(data / f"orl/s{person}/1.pgm").box[2] > 55
+
+
+def test_crowds(aligner, portraits):
+    with pytest.raises(CrowdError, match="2 faces"):
+        aligner.subject(scene(portraits, [1.1, 1]))
+    photo = scene(portraits, [0.6, 1.5])
+    subject, background = aligner.everyone(photo)
+    assert background.box[0] < 144 < subject.box[0]
+    assert aligner.subject(photo).eyes == subject.eyes
+
+
+def test_given_eyes_count_only_in_their_mode(yunet, portraits):
+    (pixels, eyes), wrong = portraits[0], (100, 150, 140, 150)
+    assert Aligner("eyes", detector=yunet).subject(pixels, wrong).eyes == wrong
+    assert error(Aligner("eyes", detector=yunet).subject(pixels), eyes) < 0.07
+    assert error(Aligner("detect", detector=yunet).subject(pixels, wrong), eyes) < 0.07
+
+
+def test_a_rebuilt_detector_agrees_from_several_threads_in_silence(aligner, portraits, capfd):
+    photos = [pixels for pixels, _ in portraits[:8]]
+    original = aligner.detector()
+    rebuilt = Aligner("detect", detector=Detector(original.kind, original.weights))
+    with ThreadPoolExecutor(4) as pool:
+        together = [face.eyes for face in pool.map(rebuilt.subject, photos)]
+    assert together == [aligner.subject(photo).eyes for photo in photos]
+    assert capfd.readouterr() == ("", "")
+
+
+def test_the_environment_names_the_detector(monkeypatch):
+    monkeypatch.setenv("FACESPACE_DETECTOR", "haar")
+    assert load_detector(None) == Detector("haar", b"")
+
+
+@pytest.mark.parametrize("content", [None, b"", b"version https://git-lfs"])
+def test_a_bad_detector_file(content, tmp_path, capfd):
+    path = tmp_path / "yunet.onnx"
+    if content is not None:
+        path.write_bytes(content)
+    with pytest.raises(DetectorError, match=r"yunet\.onnx.*--detector haar"):
+        load_detector(path)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_the_download_has_the_pinned_checksum(hub, yunet):
+    hub(lambda *names: str(yunet))
+    assert hashlib.sha256(load_detector(None).weights).hexdigest() == detect.HUB_SHA256
+
+
+def test_a_download_with_another_checksum_is_refused(hub, tmp_path):
+    (tmp_path / "other.onnx").write_bytes(b"other")
+    hub(lambda *names: str(tmp_path / "other.onnx"))
+    with pytest.raises(DetectorError, match="checksum"):
+        load_detector(None)
+
+
+def test_a_failed_or_stalled_download_says_what_to_do(hub, monkeypatch):
+    def fail(*names):
+        raise OSError("no network")
+
+    hub(fail)
+    with pytest.raises(DetectorError, match=r"no network.*FACESPACE_DETECTOR.*--detector haar"):
+        load_detector(None)
+    released = threading.Event()
+    hub(lambda *names: released.wait(30))
+    monkeypatch.setattr(detect, "HUB_SECONDS", 0.05)
+    with pytest.raises(DetectorError, match=r"no answer.*--detector FILE"):
+        load_detector(None)
+    released.set()
