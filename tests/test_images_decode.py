@@ -172,8 +172,11 @@ def test_public_files(data):
     for path in formats.glob("exif/*"):
         assert difference(decode(path).pixels, portrait) < 3, path
     deep = formats / "heif/RGB_10__128x128.heif"
-    wide = np.asarray(pi_heif.open_heif(deep, convert_hdr_to_8bit=False))
+    heif = pi_heif.open_heif(deep, convert_hdr_to_8bit=False)
+    wide = np.array(heif)
     assert difference(decode(deep).pixels, wide @ [0.299, 0.587, 0.114] / 257) < 1.5
+    with pytest.raises(ImageError, match="truncated"):
+        decode(Upload((formats / "heif/arrow.heic").read_bytes()[:400_000], "cut.heic"))
     with pytest.raises(ImageError, match=r"crlf-s1-6\.pgm.*CRLF"):
         decode(data / "damaged/crlf-s1-6.pgm")
 

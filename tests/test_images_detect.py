@@ -79,6 +79,11 @@ def test_faces_that_fill_the_frame(aligner, data):
         assert aligner.subject(data / f"orl/s{person}/1.pgm").box[2] > 55
 
 
+def test_an_inverted_face_is_not_aligned_by_its_mouth(yunet, portraits):
+    with pytest.raises(NoFaceError, match="upright"):
+        Aligner("detect", detector=yunet).subject(portraits[0][0][::-1, ::-1])
+
+
 def test_crowds(aligner, portraits):
     with pytest.raises(CrowdError, match="2 faces"):
         aligner.subject(scene(portraits, [1.1, 1]))

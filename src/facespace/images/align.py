@@ -4,7 +4,6 @@ import math
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from facespace.arrays import Array
 from facespace.errors import CrowdError, ImageError, NoFaceError, RequestError, suggest
 from facespace.images.crops import are_crops, check_crop, usual_size
 from facespace.images.decode import Picture, decode
-from facespace.images.detect import RIVAL_SIZE, Detector, load_detector
+from facespace.images.detect import RIVAL_SIZE, Detector, DetectorSource, load_detector
 from facespace.images.geometry import Box, Eyes, Frame, box_around, resize, scale_eyes, warp
 from facespace.images.quality import defect
 from facespace.images.sources import ImageSource
@@ -49,7 +48,7 @@ class Aligner:
         self,
         mode: str,
         crop_size: tuple[int, int] | None = None,
-        detector: Detector | str | Path | None = None,
+        detector: DetectorSource = None,
     ) -> None:
         if mode not in MODES:
             raise RequestError(f"There is no alignment {mode!r}. {suggest(mode, MODES)}")
@@ -113,7 +112,7 @@ def choose_aligner(
     *,
     has_eyes: bool,
     align: str = "auto",
-    detector: Detector | str | Path | None = None,
+    detector: DetectorSource = None,
 ) -> tuple[Aligner, str]:
     """The aligner for a set of images, and a sentence that says which it is and why."""
     if align not in (choices := ("auto", *MODES)):

@@ -41,6 +41,8 @@ _FORMATS = (
     ("WebP", rb"RIFF....WEBP", "PIL.WebPImagePlugin", "WebPImageFile"),
     ("HEIC", rb"....ftyp(he[iv][cxms]|mif1|msf1)", "pi_heif", "HeifImageFile"),
 )
+# A HEIC file's pixels are in its third or fourth box.
+_LEADING_BOXES = 16
 
 
 def describe(source: ImageSource) -> str:
@@ -98,6 +100,8 @@ def opened(source: ImageFileSource) -> Iterator[ImageFile.ImageFile]:
             )
         kind, reader = _reader(file, name)
         with reading(name, kind):
+            if kind == "HEIC":
+                _check_boxes(file, length)
             image = reader(file)
             check_pixel_count(name, *image.size)
             if kind == "PNM":
@@ -128,6 +132,21 @@ def _reader(file: IO[bytes], name: str) -> tuple[str, type[ImageFile.ImageFile]]
             return kind, getattr(import_module(module), reader)
     kinds = ", ".join(kind for kind, *_ in _FORMATS)
     raise ImageError(f"{name}: is not an image in a known format ({kinds}).")
+
+
+def _check_boxes(file: IO[bytes], length: int) -> None:
+    """Catch a HEIC file that is cut short: its decoder would leave the missing tiles blank."""
+    position = 0
+    for _ in range(_LEADING_BOXES):
+        file.seek(position)
+        header = file.read(16)
+        size = int.from_bytes(header[:4])
+        position += int.from_bytes(header[8:]) if size == 1 else size
+        if header[4:8] == b"mdat" and position > length:
+            raise EOFError(f"{position - length} bytes are missing")
+        if position >= length:
+            break
+    file.seek(0)
 
 
 def _check_line_ends(image: ImageFile.ImageFile, file: IO[bytes], length: int, name: str) -> None:

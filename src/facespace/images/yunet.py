@@ -31,9 +31,10 @@ from facespace.images.pupils import on_pupils
 _STRIDES = (8, 16, 32)
 _OUTPUTS = [f"{head}_{stride}" for head in ("cls", "obj", "bbox", "kps") for stride in _STRIDES]
 _WINDOW = Frame(96, 96, eye_gap=0.32, eye_height=0.42)
-# The scores at which a face is worth a closer look, and is accepted after it.
+# The scores at which a face is worth a closer look, is accepted after it, and is beyond doubt.
 _PROPOSED = 0.4
 _CONFIRMED = 0.6
+_CERTAIN = 0.89
 _MAX_PROPOSALS = 300
 _MAX_PASSES = 5
 # The pupils are nearer the truth, but move with the gaze, which the network's eyes do not.
@@ -92,11 +93,16 @@ class YuNet:
             )
             if np.abs(np.subtract(window, previous)).max() < _SETTLED * abs(second - first):
                 break
-        if best < _CONFIRMED:
+        if best < _CONFIRMED or self._is_upside_down(pixels, window, best):
             return None
         pupils = on_pupils(pixels, face.eyes)
         x1, y1, x2, y2 = np.average([pupils, face.eyes], axis=0, weights=_BLEND).tolist()
         return Detection((x1, y1, x2, y2), face.box)
+
+    def _is_upside_down(self, pixels: Array, window: Eyes, score: float) -> bool:
+        """The network half accepts an inverted face, and then puts the eyes by its mouth."""
+        inverted = placed(window, 0.5 + 0.5j, -0.5 + 0.5j)
+        return score < _CERTAIN and self._look(pixels, inverted)[0] > _CERTAIN
 
     def _look(self, pixels: Array, eyes: Eyes) -> tuple[float, complex, complex, Array]:
         """The score, centre, size and five landmarks of the face in the window at `eyes`."""
