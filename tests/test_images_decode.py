@@ -1,3 +1,4 @@
+import bz2
 import io
 import struct
 import subprocess
@@ -188,3 +189,13 @@ def test_heavy_modules_are_not_imported(tmp_path):
         "assert not {'scipy', 'pi_heif', 'huggingface_hub', 'numba'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program, tmp_path / "face.png"]).returncode == 0
+
+
+def test_a_bzipped_file_is_read_within_the_limit(tmp_path, monkeypatch):
+    pixels, plain = make_faces(1, 1)[0][0], io.BytesIO()
+    Image.fromarray(pixels).save(plain, "PPM")
+    (tmp_path / "a.ppm.bz2").write_bytes(bz2.compress(plain.getvalue()))
+    np.testing.assert_array_equal(decode(tmp_path / "a.ppm.bz2").pixels, pixels)
+    monkeypatch.setattr(limits, "MAX_IMAGE_BYTES", 1000)
+    with pytest.raises(LimitError):
+        decode(tmp_path / "a.ppm.bz2")

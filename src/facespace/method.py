@@ -81,7 +81,9 @@ class Method(BaseModel):
         changes = {canonical_key(key): value for key, value in settings.items()}
         fixed = tuple(sorted({*self.fixed, *changes}))
         try:
-            return Method.model_validate(dict(self) | changes | {"fixed": fixed})
+            # As text, so that true is no count, and NumPy's numbers are numbers.
+            texts = {key: str(value) for key, value in changes.items()}
+            return Method.model_validate(dict(self) | texts | {"fixed": fixed})
         except ValidationError as error:
             key = str(error.errors()[0]["loc"][0])
             raise RequestError(f"{key} cannot be {changes[key]!r} ({KEYS[key]}).") from None
@@ -180,6 +182,7 @@ def _read_method(path: Path) -> Method:
         if path.stat().st_size > MAX_METHOD_BYTES:
             raise LimitError(f"{path}: a method file may have at most {MAX_METHOD_BYTES:,} bytes.")
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        table = {key.lower(): value for key, value in table.items()}
         name = str(table.pop("name", path.stem))
         base = _preset(str(table.pop("base"))) if "base" in table else Method()
         return base.variant(name=name).with_settings(table)

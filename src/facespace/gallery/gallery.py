@@ -16,7 +16,7 @@ from facespace.gallery.database import FORMAT, Database, create_database
 from facespace.gallery.matching import Roll, score_people
 from facespace.gallery.records import Records
 from facespace.gallery.review import review
-from facespace.images import DetectorSource, Eyes, ImageSource, Located, describe
+from facespace.images import DetectorSource, Eyes, ImageSource, Located, Picture, describe
 from facespace.model.acquire import Acquired, frame_of, image_list
 from facespace.model.model import Model
 from facespace.model.storage import chain_arrays
@@ -95,7 +95,7 @@ class Gallery:
         return Verification(name, score >= threshold, score, threshold, chance, crops[0])
 
     def identify(
-        self, image: ImageSource, *, top: int = 5, eyes: Eyes | None = None
+        self, image: ImageSource | Picture, *, top: int = 5, eyes: Eyes | None = None
     ) -> list[Identification]:
         """One result for each face in the photo, largest first, each with `top` candidates."""
         if top < 1:

@@ -57,13 +57,16 @@ class Records:
 
     def people(self) -> list[tuple[str, int]]:
         """Each name, with its number of photos."""
-        return self.connection.execute(
-            "SELECT CAST(coalesce(name, '') AS TEXT), "
-            "(SELECT count(*) FROM templates WHERE person = people.id) FROM people"
-        ).fetchall()
+        rows = self.connection.execute("SELECT name, photos FROM people").fetchall()
+        if not all(isinstance(name, str) and isinstance(photos, int) for name, photos in rows):
+            raise damaged(self.path, "a person's row is unreadable")
+        return rows
 
     def find(self, name: str) -> int | None:
         row = self.connection.execute("SELECT id FROM people WHERE name = ?", (name,)).fetchone()
+        # SQLite has no checksums, and a damaged index could lead to somebody else's templates.
+        if row and self.name(row[0]) != name:
+            raise damaged(self.path, "its index of names is wrong")
         return row and row[0]
 
     def person(self, name: str) -> int:
@@ -78,13 +81,14 @@ class Records:
         return row[0]
 
     def photo_count(self, people: Iterable[int]) -> int:
-        query = f"SELECT count(*) FROM templates WHERE person {_AMONG}"
-        return self.connection.execute(query, (_listed(people),)).fetchone()[0]
+        query = f"SELECT total(photos) FROM people WHERE id {_AMONG}"
+        return int(self.connection.execute(query, (_listed(people),)).fetchone()[0])
 
     def templates_of(self, people: Iterable[int]) -> Templates:
+        people = list(people)
         found = self._templates(f"person {_AMONG}", _listed(people))
-        if not len(found.ids):
-            raise damaged(self.path, "a person has lost their templates")
+        if not 0 < len(found.ids) == self.photo_count(people):
+            raise damaged(self.path, "a person has lost templates")
         return found
 
     def templates_after(self, last: int) -> Templates:
@@ -96,13 +100,14 @@ class Records:
         ids, people = np.zeros((2, len(names)), np.int64)
         for index, (name, digest) in enumerate(zip(names, digests, strict=True)):
             if (person := self.find(name)) is None:
-                person = execute("INSERT INTO people (name) VALUES (?)", (name,)).lastrowid or 0
+                person = execute("INSERT INTO people VALUES (NULL, ?, 0)", (name,)).lastrowid or 0
             vector = vectors[index].astype("<f4").tobytes()
             added = execute(
                 "INSERT OR IGNORE INTO templates (person, digest, crc32, vector) "
                 "VALUES (?, ?, ?, ?)",
                 (person, digest, zlib.crc32(vector, person), vector),
             )
+            execute("UPDATE people SET photos = photos + ? WHERE id = ?", (added.rowcount, person))
             ids[index], people[index] = (added.rowcount and added.lastrowid) or 0, person
         new = ids > 0
         execute("UPDATE state SET photos = photos + ?", (int(new.sum()),))

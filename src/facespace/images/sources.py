@@ -1,5 +1,6 @@
 """The forms in which an image may be given, and opening those that are files."""
 
+import bz2
 import io
 import os
 import re
@@ -117,8 +118,11 @@ def _binary_file(source: ImageFileSource, name: str) -> IO[bytes]:
         # Opening a pipe would wait for ever.
         if not stat.S_ISREG(path.stat().st_mode):
             raise ImageError(f"{name}: is a folder or a device, not an image file.")
-        return path.open("rb")
-    except (OSError, ValueError) as error:
+        if path.suffix.lower() != ".bz2":
+            return path.open("rb")
+        with bz2.open(path) as packed:  # as colour FERET is distributed
+            return io.BytesIO(packed.read(limits.MAX_IMAGE_BYTES + 1))
+    except (OSError, ValueError, EOFError) as error:
         cause = getattr(error, "strerror", None) or error
         raise ImageError(f"{name}: cannot be read: {cause}.") from error
 

@@ -83,10 +83,7 @@ def fit_projection(sample: Sample, method: Method) -> Projection:
         transform = components.transform * (components.lengths if method.scale == "comon" else 1)
         convergence = components.convergence
         if not convergence.converged:
-            notes += (
-                f"ICA did not converge in {convergence.iterations} iterations "
-                f"(residual {convergence.residual:.1e}). Fewer components usually help.",
-            )
+            notes += (convergence.complaint,)
     elif method.whiten:
         rows = len(sample.labels)
         transform /= np.sqrt(principal.variances * (rows - 1) / rows)

@@ -72,15 +72,9 @@ class FeatureSpace:
 
     def sample(self, method: Method) -> Sample:
         """The training set on at least as many axes as `method` asks for, or on all there are."""
-        count = _AUTO_AXES if method.pca == "auto" else -(-method.pca // _PCA_STEP) * _PCA_STEP
+        count = _axes_for(method)
         if count not in self._samples:
-            principal = principal_axes(self._features, count)
-            rows, width = self._features.shape
-            found = len(principal.variances)
-            if not found:
-                raise RequestError("All the training images are the same; there is nothing to fit.")
-            freedom = found if found < min(count, width) else rows - 1
-            self._samples[count] = Sample(principal, self._labels, self._original, freedom)
+            self._samples[count] = sample_of(self._features, self._labels, method, self._original)
         return self._samples[count]
 
     def encoder(self, principal: PrincipalAxes) -> Encoder:
@@ -88,11 +82,28 @@ class FeatureSpace:
         return Encoder(self.method, self.learned, mean, axes)
 
 
+def sample_of(
+    features: Array, labels: Array, method: Method, original: Array | None = None
+) -> Sample:
+    """The PCA of `features` (rows, d) that `method` needs."""
+    count, (rows, width) = _axes_for(method), features.shape
+    principal = principal_axes(features, count)
+    found = len(principal.variances)
+    if not found:
+        raise RequestError("All the training images are the same; there is nothing to fit.")
+    freedom = found if found < min(count, width) else rows - 1
+    return Sample(principal, labels, np.ones(rows, bool) if original is None else original, freedom)
+
+
 def space_key(method: Method) -> Hashable:
     """Equal for methods that have the same features."""
     random = method.features == "codes" or method.copies > 0
     unused = _LATER_KEYS if random else _LATER_KEYS | {"seed"}
     return tuple(value for key, value in method.settings().items() if key not in unused)
+
+
+def _axes_for(method: Method) -> int:
+    return _AUTO_AXES if method.pca == "auto" else -(-method.pca // _PCA_STEP) * _PCA_STEP
 
 
 def _training_features(

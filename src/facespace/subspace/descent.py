@@ -21,6 +21,13 @@ class Convergence:
     iterations: int
     residual: float
 
+    @property
+    def complaint(self) -> str:
+        return (
+            f"ICA did not converge in {self.iterations} iterations "
+            f"(residual {self.residual:.1e}). Fewer components usually help."
+        )
+
 
 @dataclass(frozen=True)
 class Unmixing:

@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 
 from facespace.arrays import Array, spans
-from facespace.errors import RequestError
 from facespace.subspace.comon import comon
 from facespace.subspace.descent import Convergence, Slope, Unmixing, descend
 from facespace.subspace.pca import PrincipalAxes, largest_entry_signs
@@ -58,8 +57,7 @@ def independent_components(
         whitening = np.diag(1 / np.sqrt(principal.variances * (count - 1) / count))
         whitened = samples * whitening.diagonal().astype(samples.dtype)
     else:
-        samples = principal.axes.T - principal.axes.mean(axis=1)
-        whitening = _pixel_whitening(samples)
+        samples, whitening = _pixels_as_samples(principal.axes)
         whitened = samples @ whitening.astype(samples.dtype)
     solvers: dict[str, Callable[..., Unmixing]] = {
         "fastica": fastica,
@@ -194,11 +192,15 @@ def _working_copy(whitened: Array, tol: float) -> Array:
     return np.ascontiguousarray(whitened, np.float32 if tol >= 2e-6 else np.float64)
 
 
-def _pixel_whitening(samples: Array) -> Array:
-    values, vectors = np.linalg.eigh((samples.T @ samples).astype(np.float64) / len(samples))
-    if values[0] <= 1e-6 * values[-1] or values[-1] <= 0:
-        raise RequestError(
-            "Architecture 1 cannot unmix these axes: together they span a constant image. "
-            "Ask for fewer components."
-        )
-    return (vectors / np.sqrt(values)) @ vectors.T
+def _pixels_as_samples(axes: Array) -> tuple[Array, Array]:
+    """The centred columns of `axes` (m, d), and the matrix that whitens them.
+
+    The axes are orthonormal, so their covariance is I/d - μμᵀ. If they span the constant image
+    that is singular, and they stay uncentred.
+    """
+    count, pixels = axes.shape
+    mean = axes.mean(axis=1, dtype=np.float64)
+    if pixels * mean @ mean > 0.999:
+        mean = np.zeros(count)
+    values, vectors = np.linalg.eigh(np.eye(count) / pixels - np.outer(mean, mean))
+    return axes.T - mean.astype(axes.dtype), (vectors / np.sqrt(values)) @ vectors.T

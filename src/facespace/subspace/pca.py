@@ -8,6 +8,7 @@ from operator import iadd
 import numpy as np
 
 from facespace.arrays import Array, spans, spillable
+from facespace.errors import RequestError
 from facespace.parallel import parallel_map, single_threaded_blas
 from facespace.subspace.eigen import dense_eigenpairs, krylov_eigenpairs
 
@@ -49,6 +50,8 @@ def principal_axes(data: Array, count: int) -> PrincipalAxes:
     count = min(count, max(n - 1, 1), d)
     with single_threaded_blas():
         mean = _total(lambda rows: data[rows].sum(axis=0, dtype=np.float64), _pieces(n)) / n
+        if not np.isfinite(mean).all():
+            raise RequestError("The data hold NaN or infinity.")
         if n * d * min(n, d) > _SMALL_WORK:
             found = _decompose(data, mean.astype(np.float32), count)
             if len(found.variances) == count and (

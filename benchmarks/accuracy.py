@@ -1,0 +1,100 @@
+"""The default method on the six fixed splits: beside the peers, detected, and stage by stage.
+
+FACESPACE_DATA=... python benchmarks/accuracy.py [peers|detected|stages]...
+"""
+
+import csv
+import sys
+from dataclasses import replace
+
+import cv2
+import numpy as np
+from common import data, header, protocol_file, row, yunet
+
+import facespace
+from facespace.datasets import load_protocol
+from facespace.images import decode
+
+SPLITS = ("orl-2", "orl-5", "yaleb-light", "muct-liu", "muct-lausanne", "muct-unseen")
+STAGES = {
+    "`ica-codes`": {},
+}
+
+
+def protocol(name):
+    return load_protocol(data() / name.partition("-")[0], protocol_file(name))
+
+
+def run(chosen, methods=None, **options):
+    return facespace.evaluate(chosen.faces, methods, protocol=chosen, **options).results
+
+
+def errors(result):
+    return f"{100 * (1 - result.rank1):.2f} / {100 * result.eer:.2f}"
+
+
+def peers():
+    with protocol_file("peers").open() as file:
+        rows = list(csv.DictReader(file))
+    header(
+        *("Split", "`ica-codes` rank-1 error", "`ica-codes` EER"),
+        *("Best classical peer", "dlib's ResNet", "`liu-ica`", "`havran-ica`", "`gabor-ica`"),
+    )
+    for name in SPLITS:
+        ours, *others = run(protocol(name), ["ica-codes", "liu-ica", "havran-ica", "gabor-ica"])
+        rank1, eer = (100 * np.array(ours.intervals[key]) for key in ("rank1", "eer"))
+        theirs = {
+            r["peer"]: (float(r["rank1_error"]), float(r["eer"]))
+            for r in rows
+            if r["protocol"] == name
+        }
+        deep = theirs.pop("dlib-resnet")
+        row(
+            f"`{name}`",
+            f"**{100 * (1 - ours.rank1):.2f}** ({100 - rank1[1]:.1f}-{100 - rank1[0]:.1f})",
+            f"**{100 * ours.eer:.2f}** ({eer[0]:.1f}-{eer[1]:.1f})",
+            *(
+                "{:.2f} / {:.2f}".format(*pair)
+                for pair in (np.min([*theirs.values()], axis=0), deep)
+            ),
+            *map(errors, others),
+        )
+
+
+def tilted(chosen):
+    """The test photos turned by up to 25° and scaled by 0.7 to 1.4, on a canvas that holds them."""
+    rng, faces = np.random.default_rng(0), list(chosen.faces)
+    for index in chosen.splits[0].test:
+        pixels = decode(faces[index].source).pixels
+        (height, width), scale = pixels.shape, rng.uniform(0.7, 1.4)
+        move = cv2.getRotationMatrix2D((width / 2, height / 2), rng.uniform(-25, 25), scale)
+        move[:, 2] += (scale - 1) * width / 2, (scale - 1) * height / 2
+        moved = cv2.warpAffine(pixels, move, (round(scale * width), round(scale * height)))
+        faces[index] = replace(faces[index], source=moved)
+    return replace(chosen, faces=replace(chosen.faces, items=faces))
+
+
+def detected():
+    header("Split", "YuNet", "YuNet, probes tilted and scaled", "Haar")
+    for name in SPLITS[3:]:
+        upright = protocol(name)
+        cases = (upright, yunet()), (tilted(upright), yunet()), (upright, "haar")
+        found = [run(chosen, align="detect", detector=detector)[0] for chosen, detector in cases]
+        row(f"`{name}`", *(f"{errors(result)} ({result.failed})" for result in found))
+
+
+def stages():
+    methods = [
+        facespace.load_method("ica-codes").variant(name=name, **changes)
+        for name, changes in STAGES.items()
+    ]
+    found = [run(protocol(name), methods) for name in SPLITS]
+    header("Method", *(f"`{name}`" for name in SPLITS), "Mean")
+    for name, results in zip(STAGES, zip(*found, strict=True), strict=True):
+        rank1, eer = (np.mean([getattr(r, key) for r in results]) for key in ("rank1", "eer"))
+        row(name, *map(errors, results), errors(replace(results[0], rank1=rank1, eer=eer)))
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ["peers", "detected", "stages"]:
+        {"peers": peers, "detected": detected, "stages": stages}[part]()
