@@ -1,0 +1,62 @@
+"""A report's folder: safe names, and a list of what we wrote, so that a rerun removes only that."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+
+from facespace.errors import StorageError
+from facespace.files import whole_file
+
+Writer = Callable[[Path], None]
+
+_LIST = "report-files.json"
+_OURS = re.compile(r"(figures/|scores/)?[a-z0-9][a-z0-9-]*\.[a-z]+")
+
+
+def file_stem(place: int, name: str) -> str:
+    """A name that any file system takes. The number keeps methods with like names apart."""
+    return "-".join([str(place), *re.findall("[a-z0-9]+", name.lower()[:60])])
+
+
+def holding(content: bytes) -> Writer:
+    return partial(_write, content=content)
+
+
+def replace_files(out: Path, files: Mapping[str, Writer]) -> None:
+    """Remove an earlier report's files, and write these in their order.
+
+    The list is written before the files, so it also covers a run that is cut short.
+    """
+    try:
+        earlier = _listed(out / _LIST)
+        for name in files:
+            if name not in earlier and (out / name).exists():
+                raise StorageError(
+                    f"{out / name}: exists, and is no part of an earlier report. "
+                    "Move it, or choose another folder (--out)."
+                )
+        for name in reversed(earlier):  # the page first, since it vouches for the rest
+            (out / name).unlink(missing_ok=True)
+    except OSError as error:
+        raise StorageError(f"{error.filename}: cannot be replaced: {error.strerror}.") from error
+    _write(out / _LIST, json.dumps(list(files), indent=0).encode())
+    for name, write in files.items():
+        write(out / name)
+
+
+def _listed(path: Path) -> list[str]:
+    if not path.is_file():
+        return []
+    try:
+        return [name for name in json.loads(path.read_bytes()) if _OURS.fullmatch(name)]
+    except (ValueError, TypeError):
+        raise StorageError(
+            f"{path}: is not a list of a report's files. Choose another folder (--out)."
+        ) from None
+
+
+def _write(path: Path, content: bytes) -> None:
+    with whole_file(path) as draft:
+        draft.write_bytes(content)

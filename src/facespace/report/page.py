@@ -1,0 +1,94 @@
+"""From a report's content to its page and files."""
+
+import base64
+import json
+import platform
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import cv2
+import jinja2
+
+from facespace import __version__
+from facespace.evaluation.results import Evaluation, describe_trial
+from facespace.report.canvas import house_style
+from facespace.report.charts import draw_chart, draw_map
+from facespace.report.content import Report, Sheet
+from facespace.report.folder import Writer, file_stem, holding, replace_files
+from facespace.report.pictures import basis_pictures, worst_errors
+from facespace.report.plots import evaluation_plots
+from facespace.report.scorefiles import score_files
+from facespace.report.sweeps import SizeMap
+from facespace.report.tables import differences_table, rates_table, results_sheet, settings_table
+from facespace.tables import write_table
+
+_PAGE = "report.html"
+_FAILURES_SHOWN = 50
+
+
+def publish(
+    report: Report, out: Path, *, command: str, photos: bool, size_map: SizeMap | None = None
+) -> Path:
+    """Draw everything, and only then replace what an earlier report left in `out`."""
+    evaluation = report.evaluation
+    with house_style():
+        own = [*([draw_map(size_map)] if size_map else []), *map(draw_chart, report.charts)]
+        plots = list(evaluation_plots(evaluation))
+    bases = list(basis_pictures(evaluation, photos=photos))
+    scores, score_notes = score_files(evaluation)
+    sheets = {"results.csv": results_sheet(evaluation), **report.sheets}
+    document = report.document | {"command": command, "versions": _versions()}
+
+    files = {name: _sheet_writer(sheet) for name, sheet in sheets.items()}
+    files["results.json"] = holding(json.dumps(document).encode())
+    files |= {f"figures/{plot.name}.pdf": holding(plot.pdf) for plot in own + plots}
+    for place, picture in enumerate(bases, 1):
+        files[f"figures/basis-{file_stem(place, picture.title)}.png"] = holding(picture.png)
+    trial = describe_trial(evaluation.trial)
+    page = _render(
+        report=report,
+        trial=trial,
+        rates=rates_table(evaluation),
+        differences=differences_table(evaluation) if evaluation.comparisons else None,
+        own=own,
+        plots=plots,
+        bases=bases,
+        errors=list(worst_errors(evaluation)) if photos else [],
+        notes=[*report.notes, *trial["notes"], *_method_notes(evaluation), *score_notes],
+        failures=trial["failures"][:_FAILURES_SHOWN],
+        settings=settings_table(evaluation),
+        sheets=list(sheets),
+        command=command,
+        versions=document["versions"],
+    )
+    # A file's name need not be valid Unicode.
+    replace_files(out, files | scores | {_PAGE: holding(page.encode(errors="backslashreplace"))})
+    return out / _PAGE
+
+
+def _sheet_writer(sheet: Sheet) -> Writer:
+    return lambda path: write_table(path, sheet.header, sheet.rows)
+
+
+def _method_notes(evaluation: Evaluation) -> list[str]:
+    results = evaluation.results + evaluation.controls
+    return [f"{result.method}: {note}" for result in results for note in result.notes]
+
+
+def _versions() -> dict[str, str]:
+    found = {"facespace": __version__, "Python": platform.python_version()}
+    found |= {name: version(name) for name in ("NumPy", "SciPy", "Pillow", "Matplotlib")}
+    return found | {"OpenCV": cv2.__version__, "System": platform.platform(terse=True)}
+
+
+def _render(**values: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("facespace.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    return environment.get_template(_PAGE).render(values)

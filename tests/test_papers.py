@@ -1,0 +1,142 @@
+import csv
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from synthetic import make_faces, write_faces
+
+import facespace
+from facespace.cli import cli
+from facespace.datasets import make_protocol
+from facespace.errors import RequestError
+from facespace.metrics import Difference
+from facespace.papers.findings import judge
+
+
+def hard_faces(people, each):
+    images, subjects = make_faces(people, each)
+    others = make_faces(len(images), 1, seed=1)[0]  # mixed in, so that there are errors
+    return facespace.Faces.from_images(images // 2 + others // 2, subjects)
+
+
+@pytest.fixture(scope="module")
+def liu_faces():
+    return hard_faces(30, 4)
+
+
+@pytest.fixture(scope="module")
+def liu(liu_faces):
+    return facespace.reproduce("liu-wechsler", liu_faces)
+
+
+@pytest.fixture(scope="module")
+def havran():
+    return facespace.reproduce("havran", hard_faces(14, 6))
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "expected", "verdict"),
+    [
+        (0.01, 0.05, "higher", "holds"),
+        (0.01, 0.05, "lower", "does not hold"),
+        (-0.01, 0.05, "higher", "too close to call"),
+        (-0.02, 0.02, "similar", "holds"),
+        (-0.2, 0.2, "similar", "too close to call"),
+        (-0.2, -0.04, "similar", "does not hold"),
+        (-0.2, 0.02, "no higher", "holds"),
+        (-0.2, 0.2, "no higher", "too close to call"),
+        (0.01, 0.02, "no higher", "does not hold"),
+    ],
+)
+def test_verdicts(low, high, expected, verdict):
+    assert judge(Difference((low + high) / 2, low, high), expected, 0.03) == verdict
+
+
+def test_sizes_that_the_data_cannot_bear_are_left_out(liu):
+    assert [figure.name[-1] for figure in liu.figures] == list("235678")
+    assert "m = 70, 100, 200, 369" in liu.notes[0] and "59 directions" in liu.notes[0]
+    sizes = [found.claim.split()[-1] for found in liu.claims if found.source == "Figure 3"]
+    assert sizes == ["30", "50"]
+
+
+def test_claims_and_curves_equal_fresh_evaluations(liu, liu_faces):
+    def fresh(method, **settings):
+        return facespace.evaluate(liu_faces, method, protocol="first:2", settings=settings)[method]
+
+    gap = fresh("liu-ica", pca=40).minus(fresh("eigenfaces", pca=40), "rank1")
+    assert next(c for c in liu.claims if c.claim == "ICA beats Eigenfaces").difference == gap
+    curves = {curve.label: curve for curve in liu.figures[1].curves}
+    assert curves["ICA, m = 50"].y[11] == fresh("liu-ica", pca=50, keep=12).rank1
+    assert curves["Whitened PCA"].y[11] == fresh("whitened-pca", pca=12).rank1
+
+
+def test_each_interval_sits_on_its_curve(liu):
+    for figure in liu.figures[1:]:
+        assert figure.curves[-1].label == "Whitened PCA"
+        for curve in figure.curves:
+            (bar,) = curve.bars
+            assert curve.y[curve.x.index(bar.x)] == pytest.approx(bar.y)
+
+
+def test_havran_chooses_as_a_sweep_does(havran):
+    protocol = havran.evaluation.trial.protocol
+    vary = {"pca": range(10, len(protocol.splits[0].train)), "keep": "all"}
+    sweep = facespace.sweep(protocol.faces, "havran-ica", vary=vary, protocol=protocol)
+    row = next(row for row in havran.rows if row["method"] == "ICA, angle")
+    assert {"pca": row["pca"], "keep": row["keep"]} == sweep.best.settings
+    assert (row["chosen_eer"], row["hter"]) == (sweep.best.eer, sweep.evaluation.results[0].hter)
+    assert (row["paper_pca"], row["paper_keep"], row["paper_hter"]) == (81, 71, 0.0521)
+    assert not havran.optimistic
+
+
+def test_the_test_set_has_no_say_in_havrans_choices(havran):
+    protocol = havran.evaluation.trial.protocol
+    items, strangers = list(protocol.faces), make_faces(len(protocol.faces), 1, seed=2)[0]
+    for index in protocol.splits[0].test:
+        items[index] = replace(items[index], source=strangers[index])
+    faces = replace(protocol.faces, items=items)
+    other = facespace.reproduce("havran", faces, protocol=replace(protocol, faces=faces))
+    assert other.figures == havran.figures
+    for ours, theirs in zip(havran.rows, other.rows, strict=True):
+        assert ours | {"hter": 0} == theirs | {"hter": 0}
+    assert [row["hter"] for row in havran.rows] != [row["hter"] for row in other.rows]
+
+
+def test_selection_can_only_help_on_the_set_that_selects(havran):
+    curves = {curve.label: np.array(curve.y) for curve in havran.figures[0].curves}
+    for name in ("ICA", "Whitened PCA + selection"):  # at Q = P, both are whitened PCA
+        assert (curves[name] <= curves["Whitened PCA"] + 1e-9).all()
+    assert max(havran.figures[1].curves[0].spread) > 0
+
+
+def test_without_a_validation_set_havran_is_called_optimistic(tmp_path):
+    faces = hard_faces(6, 4)
+    found = facespace.reproduce("havran", faces, protocol=make_protocol(faces, "first:2"))
+    assert found.to_dict()["optimistic"] and found.rows[0]["hter"] is None
+    assert "optimistic" in found.write(tmp_path).read_text(encoding="utf-8")
+    with (tmp_path / "claims.csv").open(newline="") as file:
+        assert [row["verdict"] for row in csv.DictReader(file)] == [c.verdict for c in found.claims]
+
+
+def test_the_command_prints_json_and_writes_its_report(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_faces("faces", 8, 3)
+    run = CliRunner().invoke(cli, ["reproduce", "liu-wechsler", "faces", "--json"])
+    assert run.exit_code == 0, run.output
+    document = json.loads(run.stdout)
+    assert document["protocol"]["name"] == "first:2" and "stands in" in document["notes"][1]
+    assert (tmp_path / "facespace-liu-wechsler" / "figures" / "figure-8.pdf").is_file()
+
+
+def test_the_command_prints_havrans_table_for_very_few_people(tmp_path):
+    faces = write_faces(tmp_path / "faces", 4, 4)
+    run = CliRunner().invoke(cli, ["reproduce", "havran", str(faces), "--out", str(tmp_path / "o")])
+    assert run.exit_code == 0, run.output
+    assert "Protocol holdout" in run.stdout and "7.34" in run.stdout
+
+
+def test_an_unknown_paper_gets_a_suggestion():
+    with pytest.raises(RequestError, match="havran"):
+        facespace.reproduce("havren", "nowhere")
