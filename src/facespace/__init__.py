@@ -14,6 +14,7 @@ _HOMES = {
     "load_sample": "datasets",
     "evaluate": "evaluation.run",
     "sweep": "evaluation.sweep",
+    "reproduce": "papers",
     "Gallery": "gallery.gallery",
     "Method": "method",
     "load_method": "method",
@@ -37,6 +38,7 @@ __all__ = [
     "load_model",
     "load_sample",
     "recalibrate",
+    "reproduce",
     "sweep",
     "train",
 ]
@@ -48,6 +50,7 @@ if TYPE_CHECKING:
     from facespace.gallery.gallery import Gallery
     from facespace.method import Method, load_method
     from facespace.model.model import Model, load_model
+    from facespace.papers import reproduce
     from facespace.parallel import cluster
     from facespace.training import recalibrate, train
 else:

@@ -47,7 +47,7 @@ class Sweep:
 
     def leaders(self, count: int) -> list[Cell]:
         """The best cells, the best first."""
-        return _leaders(self.cells, self.by, count)
+        return leaders(self.cells, self.by, count)
 
     def to_dict(self) -> dict[str, Any]:
         def row(cell: Cell) -> dict[str, Any]:
@@ -106,12 +106,12 @@ def sweep_trial(
     cells = sweep_cells(trial, make_grid(method, vary), role=role, checkpoint=checkpoint)
     if not cells:
         raise RequestError("Every value of keep is more than the components there are.")
-    best = _leaders(cells, by, 1)[0]
+    best = leaders(cells, by, 1)[0]
     evaluation = evaluate_trial(trial, [method.with_settings(best.settings)])
     return Sweep(method, tuple(cells), best, role, by, evaluation)
 
 
-def _leaders(cells: Iterable[Cell], by: Criterion, count: int) -> list[Cell]:
+def leaders(cells: Iterable[Cell], by: Criterion, count: int) -> list[Cell]:
     return heapq.nsmallest(
         count, cells, key=lambda c: (c.eer, -c.rank1) if by == "eer" else (-c.rank1, c.eer)
     )
