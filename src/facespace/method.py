@@ -34,15 +34,17 @@ class Method(BaseModel):
     eye_gap: Share = _key(0.5, "distance between the eyes, as a share of the width")
     eye_height: Share = _key(0.35, "row of the eyes, as a share of the height")
 
-    light: Literal["none", "equalize", "log", "tan-triggs"] = _key(
-        "equalize", "light normalisation: none, equalize, log or tan-triggs"
+    light: Literal["none", "equalize", "log", "high-pass", "tan-triggs"] = _key(
+        "equalize", "light normalisation: none, equalize, log, high-pass or tan-triggs"
     )
     features: Literal["pixels", "gabor", "codes"] = _key("pixels", "pixels, gabor or codes")
     filters: Literal["ica", "pca"] = _key("ica", "how the codes' filters are learned: ica or pca")
+    banks: int = _key(2, "the codes' filter banks: 1 (fine) or 2 (fine and coarse)", ge=1, le=2)
+    sharpness: float = _key(3.0, "how hard the codes' bits are, 0.5 to 1000", ge=0.5, le=1000)
     unit_norm: bool = _key(True, "scale each feature vector to length 1: true or false")
     copies: int = _key(0, "jittered training copies of each image, 0 to 64", ge=0, le=64)
     jitter: float = _key(0.06, "the copies' eye shift, 0 to 0.3 eye distances", ge=0, le=0.3)
-    mirror: bool = _key(False, "mirror some of the copies: true or false")
+    mirror: bool = _key(False, "mirror some copies, and fold the codes: true or false")
 
     pca: Count | Literal["auto"] = _key(40, "principal axes kept (m, P): a count, or auto")
     whiten: bool = _key(False, "give each axis unit variance: true or false")
@@ -105,10 +107,14 @@ _ROWS: dict[str, tuple[str, dict[str, Any]]] = {
         "ICA-learned local filters, block histograms, within-class whitening",
         {
             "features": "codes",
-            "light": "tan-triggs",
-            "copies": 4,
+            "width": 80,
+            "eye_gap": 0.45,
+            "eye_height": 0.45,
+            "light": "high-pass",
+            "copies": 32,
             "mirror": True,
-            "pca": 400,
+            "pca": 1020,
+            "shrink": 3.0,
             "discriminant": "wccn",
             "metric": "angle",
             "cohort": "t-norm",

@@ -1,31 +1,28 @@
 """From aligned grey faces to feature vectors: pixels, Gabor magnitudes or ICA codes."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from facespace.arrays import Array
+from facespace.features.bands import code_features, learn_codes
 from facespace.features.copies import jittered_copies
 from facespace.features.gabor import gabor_features
 from facespace.features.light import normalize_light
-
-if TYPE_CHECKING:
-    from facespace.method import Method
+from facespace.method import Method
 
 __all__ = ["extract_features", "learn_features", "training_copies"]
 
 
 def learn_features(crops: Array, labels: Array, method: Method) -> dict[str, Array]:
     """What `extract_features` needs from the training faces (n, h, w), as named float32 arrays."""
-    return {}
+    return learn_codes(crops, labels, method) if method.features == "codes" else {}
 
 
 def extract_features(crops: Array, method: Method, learned: dict[str, Array]) -> Array:
     """(n, h, w) uint8 -> (n, d) float32. No row depends on another."""
     images = normalize_light(crops, method.light)
-    if method.features == "gabor":
+    if method.features == "codes":
+        features = code_features(images, method, learned)
+    elif method.features == "gabor":
         features = gabor_features(images)
     else:
         features = images.reshape(len(images), crops.shape[1] * crops.shape[2])

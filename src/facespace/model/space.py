@@ -19,7 +19,7 @@ _LATER_KEYS = {
 }
 _BATCH = 64
 # More copies than this add time but nothing to the estimate of how a face varies.
-_MOST_COPIES = 12_000
+_MOST_COPIES = 3_000
 # PCA runs at a multiple of this size and is then cut down. So a fit at any P gets the very bits
 # that a sweep gets, which matters because ICA can turn a rounding error into another optimum.
 _PCA_STEP = 100
@@ -110,9 +110,10 @@ def _training_features(
     crops: Array, method: Method, learned: dict[str, Array]
 ) -> tuple[Array, Array]:
     """Features (rows, d) of the images and their copies, and the image that each row is of."""
-    batches = list(spans(len(crops), max(1, 4 * _BATCH // (1 + method.copies))))
-    stride = max(1, -(-len(crops) * method.copies // _MOST_COPIES))
-    copies = [0 if number % stride else method.copies for number in range(len(batches))]
+    each = min(method.copies, max(1, _MOST_COPIES // len(crops)))
+    batches = list(spans(len(crops), max(1, 4 * _BATCH // (1 + each))))
+    stride = max(1, -(-len(crops) * each // _MOST_COPIES))
+    copies = [0 if number % stride else each for number in range(len(batches))]
     source = np.concatenate(
         [np.arange(s.start, s.stop).repeat(1 + n) for s, n in zip(batches, copies, strict=True)]
     )
@@ -135,7 +136,7 @@ def _copy_and_extract(
 ) -> Array:
     crops, copies, seed = task
     if copies:
-        crops = training_copies(crops, method, seed)
+        crops = training_copies(crops, method.variant(copies=copies), seed)
     return np.concatenate(
         [extract_features(crops[span], method, learned) for span in spans(len(crops), _BATCH)]
     )

@@ -1,0 +1,149 @@
+"""ICA codes: the signs of learned local filters, counted in blocks of the face.
+
+The signs of b filters make one of 2^b codes at each pixel (Kannala and Rahtu's BSIF). Here a
+sign is soft, p = (1 + tanh(sharpness · r / rms(r))) / 2, and a pixel votes for every code with
+the product of its bits' p or 1 - p. A response near zero then no longer flips a whole vote.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
+
+from facespace.arrays import Array
+from facespace.errors import RequestError
+from facespace.method import Method
+from facespace.subspace.pca import principal_axes
+
+CELL = 8
+BLOCK_ROWS = 12
+BLOCK_COLUMNS = 8
+# The deviations of a block's Gaussian window, in block spacings: down, across.
+_WINDOW = (0.65, 0.7)
+_PATCHES = 12_000
+# Responses well below one grey level's worth vote for all codes alike.
+_QUIET = 1e-6
+
+
+@dataclass(frozen=True)
+class Bank:
+    """`bits` filters of `size` x `size`, on the face reduced by `reduction`."""
+
+    size: int
+    bits: int
+    reduction: int
+    weight: float
+
+
+BANKS = (Bank(7, 9, 1, 1.0), Bank(7, 9, 2, 0.8))
+
+
+def learn_filters(images: Array, bank: Bank, method: Method) -> Array:
+    """Filters (bits, size, size) of zero sum, from light-normalised faces (n, h, w)."""
+    reduced = np.stack([_reduced(image, bank) for image in images])
+    windows = sliding_window_view(reduced, (bank.size, bank.size), axis=(1, 2))
+    places = np.random.default_rng(method.seed).integers(windows.shape[:3], size=(_PATCHES, 3))
+    patches = windows[tuple(places.T)].reshape(_PATCHES, -1).astype(np.float64)
+    patches -= patches.mean(axis=1, keepdims=True)
+    # Codes ignore contrast, so a few strong edges should not decide the filters.
+    contrast = np.linalg.norm(patches, axis=1, keepdims=True)
+    principal = principal_axes(patches / (contrast + 0.2 * contrast.mean() + _QUIET), bank.bits)
+    if len(principal.variances) < bank.bits or contrast.mean() ** 2 < _QUIET:
+        raise RequestError("The training images have too little detail to learn filters from.")
+    deviations = np.sqrt(principal.variances)
+    filters = principal.axes / deviations[:, None]
+    if method.filters == "ica":
+        from facespace.subspace.ica import fastica
+
+        filters = fastica(principal.coordinates / deviations, seed=method.seed).matrix @ filters
+    return np.asarray(filters, np.float32).reshape(bank.bits, bank.size, bank.size)
+
+
+def block_histograms(images: Array, bank: Bank, filters: Array, method: Method) -> Array:
+    """(n, h, w) float32 -> (blocks, n, 2^bits): square roots of the blocks' shares of each code.
+
+    Blocks run row by row. With `method.mirror` the right half of the face is flipped onto the
+    left and votes in the same blocks, so a face and its mirror image have the same histograms.
+    """
+    rows, columns, pooling = _layout(*images.shape[1:], bank, method.mirror)
+    result = np.empty((len(pooling), len(images), 2**bank.bits), np.float32)
+    for index, image in enumerate(images):
+        responses = _responses(_reduced(image, bank), filters, rows, columns, bank)
+        np.sqrt(pooling @ _votes(responses, method.sharpness), out=result[:, index])
+    return result
+
+
+def _reduced(image: Array, bank: Bank) -> Array:
+    if bank.reduction == 1:
+        return image
+    size = (image.shape[1] // bank.reduction, image.shape[0] // bank.reduction)
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+
+
+def _responses(image: Array, filters: Array, rows: Array, columns: Array, bank: Bank) -> Array:
+    """The filters' responses (bits, cells, pixels of a cell)."""
+    size, across, per_cell = columns.shape
+    height, side = len(rows) - size + 1, CELL // bank.reduction
+    # With each row stored at `size` shifts, all the patches of one row are one block of memory.
+    shifted = image[rows].take(columns.ravel(), axis=1).reshape(len(rows), size, -1)
+    patches = as_strided(shifted, (height, size * size, across * per_cell), shifted.strides)
+    responses = filters.reshape(bank.bits, -1) @ patches
+    by_cell = responses.reshape(-1, side, bank.bits, across, per_cell).transpose(2, 0, 3, 1, 4)
+    return np.ascontiguousarray(by_cell).reshape(bank.bits, -1, side * per_cell)
+
+
+def _votes(responses: Array, sharpness: float) -> Array:
+    """Each cell's votes (cells, 2^bits), with the first filter as the lowest bit.
+
+    A code's vote is that for its high bits times that for its low bits, so a cell's sum over
+    its pixels is a matrix product.
+    """
+    bits, cells, _ = responses.shape
+    energy = np.einsum("bcp,bcp->cp", responses, responses)
+    responses *= sharpness / np.sqrt(energy / bits + _QUIET)
+    on = np.tanh(responses, out=responses)
+    on += 1
+    on /= 2
+    low, high = _code_chances(on[: bits // 2]), _code_chances(on[bits // 2 :])
+    votes: Array = high.transpose(1, 0, 2) @ low.transpose(1, 2, 0)
+    return votes.reshape(cells, -1)
+
+
+def _code_chances(on: Array) -> Array:
+    """From the chance that each bit is set (b, ...), the chance of each code (2^b, ...)."""
+    chances = np.empty((2 ** len(on), *on.shape[1:]), np.float32)
+    chances[0] = 1
+    for bit, chance in enumerate(on):
+        clear, set_ = chances[: 2**bit], chances[2**bit : 2 ** (bit + 1)]
+        np.multiply(clear, chance, out=set_)
+        clear -= set_
+    return chances
+
+
+@cache
+def _layout(height: int, width: int, bank: Bank, mirror: bool) -> tuple[Array, Array, Array]:
+    """The rows (r,) and columns (size, cells across, c) to read, and weights (blocks, cells)."""
+    side, reach = CELL // bank.reduction, bank.size // 2
+    height, width = height // bank.reduction, width // bank.reduction
+    down, across = height // side, width // (2 * side) * 2
+    rows = np.arange(-reach, down * side + reach) + (height - down * side) // 2
+    inside = np.arange(across * side).reshape(across, side) + (width - across * side) // 2
+    columns = inside + np.arange(-reach, reach + 1)[:, None, None]
+    sideways = _windows(across, BLOCK_COLUMNS, _WINDOW[1])
+    if mirror:
+        left = columns[:, : across // 2]
+        columns = np.concatenate([left, width - 1 - left], axis=2)
+        sideways = sideways[: BLOCK_COLUMNS // 2, : across // 2]
+    pooling = np.kron(_windows(down, BLOCK_ROWS, _WINDOW[0]), sideways)
+    pooling = pooling / (pooling.sum(axis=1, keepdims=True) * side * columns.shape[2])
+    return rows.clip(0, height - 1), columns.clip(0, width - 1), pooling.astype(np.float32)
+
+
+def _windows(cells: int, blocks: int, deviation: float) -> Array:
+    """Gaussian weights (blocks, cells) along one side of the face."""
+    distance = (np.arange(cells) + 0.5) * blocks / cells - (np.arange(blocks)[:, None] + 0.5)
+    weights = np.exp(-((distance / deviation) ** 2) / 2)
+    # Far tails would only make denormal numbers, which are slow.
+    return np.where(weights > 1e-3 * weights.max(axis=1, keepdims=True), weights, 0)
