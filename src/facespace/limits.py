@@ -8,3 +8,9 @@ MAX_TABLE_BYTES = 4_000_000_000
 MAX_METHOD_BYTES = 100_000
 MAX_NAME_LENGTH = 200
 MAX_SWEEP_CELLS = 500_000
+
+# The service: one request's body, the photos in it, the time to send it, and all bodies at once.
+MAX_UPLOAD_BYTES = 64_000_000
+MAX_UPLOAD_PHOTOS = 16
+MAX_UPLOAD_SECONDS = 120
+MAX_HELD_BYTES = 512_000_000

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from facespace import __version__
-from facespace.cli import demo, inspect, people, research, training
+from facespace.cli import demo, inspect, people, reproduce, research, serve, training
 from facespace.cli.output import complain, progress_bars
 from facespace.errors import EXIT_ERROR, EXIT_INTERRUPTED, FacespaceError
 
@@ -51,9 +51,10 @@ def cli() -> None:
 
 
 for _command in (
-    *(demo.demo, research.evaluate, research.sweep, research.metrics, research.methods),
+    *(demo.demo, research.evaluate, research.sweep, reproduce.reproduce),
+    *(research.metrics, research.methods),
     *(training.train, training.calibrate, people.enroll, people.verify, people.identify),
-    *(people.list_people, people.rename, people.remove, inspect.inspect),
+    *(people.list_people, people.rename, people.remove, inspect.inspect, serve.serve),
 ):
     cli.add_command(_command)
 

@@ -1,0 +1,129 @@
+"""The command that puts a gallery on HTTP."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+import click
+
+import facespace
+from facespace.cli import options
+from facespace.cli.output import say
+from facespace.errors import RequestError
+
+if TYPE_CHECKING:
+    from facespace.datasets import Face
+    from facespace.gallery.gallery import Gallery
+    from facespace.service.access import Tokens
+
+port_option = click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8000,
+    show_default=True,
+    metavar="N",
+    help="The port to serve on; 0 takes any free one.",
+)
+
+
+@click.command()
+@click.argument("path", type=options.PATH, metavar="GALLERY")
+@port_option
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    show_default=True,
+    metavar="ADDRESS",
+    help="Where to listen. Beyond loopback, give --tls-cert or --behind-proxy too.",
+)
+@click.option(
+    "--allow-host",
+    "names",
+    multiple=True,
+    metavar="NAME",
+    help="A host name by which callers reach the service. Repeatable.",
+)
+@click.option("--tls-cert", type=options.PATH, metavar="FILE", help="The certificate chain (PEM).")
+@click.option("--tls-key", type=options.PATH, metavar="FILE", help="Its private key (PEM).")
+@click.option(
+    "--behind-proxy",
+    "proxy",
+    metavar="ADDRESS",
+    help="State that a proxy at this IP address or network provides TLS.",
+)
+@options.detector
+def serve(
+    path: Path,
+    port: int,
+    host: str,
+    names: tuple[str, ...],
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    proxy: str | None,
+    detector: str | None,
+) -> None:
+    """Serve a gallery as a web page and a JSON API.
+
+    Calls need a bearer token: FACESPACE_TOKEN may do everything, and FACESPACE_VERIFY_TOKEN may
+    only verify. One that is not set is made at random and shown.
+
+    \b
+    Examples:
+      facespace serve office.gallery
+      facespace serve office.gallery --behind-proxy 127.0.0.1 --allow-host door.example.org
+    """
+    require_service()
+    from facespace.service import create_app
+    from facespace.service.server import Address, run
+
+    address = Address(host=host, port=port, certificate=tls_cert, key=tls_key, proxy=proxy)
+    # It is never closed: that would keep Ctrl-C waiting on a worker, and every write is atomic.
+    gallery = facespace.Gallery.open(path, detector=detector)
+    app = create_app(gallery, hosts=[*names, *address.names])
+    run(app, address, ready=lambda url: _announce(str(path), url, app.state.tokens))
+
+
+def serve_samples(gallery: Gallery, samples: Sequence[Face], port: int) -> None:
+    """Serve the demo's gallery on loopback, and open its page if someone is at a terminal."""
+    from facespace.service import create_app
+    from facespace.service.server import Address, run
+
+    app = create_app(gallery, samples=samples)
+
+    def ready(url: str) -> None:
+        _announce("the sample gallery", url, app.state.tokens)
+        if sys.stdout.isatty():  # on a thread, since a browser's launcher may wait for it to close
+            link = _signed_in(url, app.state.tokens)
+            threading.Thread(target=click.launch, args=[link], daemon=True).start()
+
+    run(app, Address(port=port), ready=ready)
+
+
+def require_service() -> None:
+    if not all(map(find_spec, ("fastapi", "python_multipart", "uvicorn"))):
+        raise RequestError('The service needs the extra "serve": pip install ".[serve]".')
+
+
+def _announce(what: str, url: str, tokens: Tokens) -> None:
+    """A token from the environment is not shown, since this output often goes to a log."""
+    say(f"Serving {what} at {url}")
+    for label, variable, token in (
+        ("Token", "FACESPACE_TOKEN", tokens.full),
+        ("Verify-only token", "FACESPACE_VERIFY_TOKEN", tokens.verify),
+    ):
+        say(f"{label}: {f'from {variable}' if os.environ.get(variable) else token}")
+    if not os.environ.get("FACESPACE_TOKEN"):
+        say(f"Open the page signed in: {_signed_in(url, tokens)}")
+    say("Press Ctrl-C to stop.")
+
+
+def _signed_in(url: str, tokens: Tokens) -> str:
+    """Browsers never send a fragment, so it reaches no log."""
+    return f"{url}#token={quote(tokens.full, safe='')}"

@@ -1,0 +1,83 @@
+"""Who may call: tokens, host names and origins."""
+
+import os
+import re
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal, Self
+
+from facespace.errors import RequestError
+from facespace.service.refusals import Refusal
+
+Role = Literal["full", "verify"]
+
+_LOOPBACK = frozenset({"localhost", "127.0.0.1", "::1"})
+_AUTHORITY = re.compile(r"(?:\[(?P<address>[0-9a-f:.]+)\]|(?P<name>[a-z0-9._-]+))(?::[0-9]+)?")
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """`full` may do everything, and `verify` may only ask whether a claim is true."""
+
+    full: str = field(repr=False)
+    verify: str = field(repr=False)
+
+    def __post_init__(self) -> None:
+        if not all(re.fullmatch("[!-~]+", token) for token in (self.full, self.verify)):
+            raise RequestError(
+                "FACESPACE_TOKEN and FACESPACE_VERIFY_TOKEN must be ASCII, without spaces."
+            )
+        if self.full == self.verify:
+            raise RequestError(
+                "FACESPACE_TOKEN and FACESPACE_VERIFY_TOKEN must differ, or a door terminal "
+                "could enroll."
+            )
+
+    @classmethod
+    def choose(cls, full: str | None = None, verify: str | None = None) -> Self:
+        """Each as given, or else from the environment, or else at random."""
+        return cls(
+            full or os.environ.get("FACESPACE_TOKEN") or secrets.token_urlsafe(24),
+            verify or os.environ.get("FACESPACE_VERIFY_TOKEN") or secrets.token_urlsafe(24),
+        )
+
+    def role(self, authorization: bytes) -> Role:
+        scheme, _, token = authorization.partition(b" ")
+        if scheme.lower() == b"bearer":
+            if secrets.compare_digest(token.strip(), self.full.encode()):
+                return "full"
+            if secrets.compare_digest(token.strip(), self.verify.encode()):
+                return "verify"
+        message = "The token is missing or wrong. Send the header 'Authorization: Bearer TOKEN'."
+        raise Refusal(401, "unauthorized", message, {"WWW-Authenticate": "Bearer"})
+
+
+class Hosts:
+    """The names that the service answers to, so that no other site can point its own at it."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._named = set()
+        for name in names:
+            if not (host := _host(name) or _host(f"[{name}]")):
+                raise RequestError(f"{name!r} is not a host name, such as door.example.org.")
+            self._named.add(host)
+
+    def check(self, authority: str, origin: str | None) -> None:
+        """`authority` and `origin` are the Host and Origin headers."""
+        host = _host(authority)
+        if host not in _LOOPBACK and host not in self._named:
+            message = "The service does not answer to this host name. Start it with --allow-host."
+            raise Refusal(403, "wrong_host", message)
+        if origin is None:
+            return
+        scheme, _, site = origin.lower().partition("://")
+        # A proxy may drop the port from Host, or put its own name for the service there.
+        proxied = scheme == "https" and _host(site) in self._named - _LOOPBACK
+        if site != authority.lower() and not proxied:
+            raise Refusal(403, "wrong_origin", "Pages of other sites may not call the service.")
+
+
+def _host(authority: str) -> str | None:
+    found = _AUTHORITY.fullmatch(authority.lower())
+    return (found["address"] or found["name"]) if found else None

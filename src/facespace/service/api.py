@@ -1,0 +1,168 @@
+"""The calls under /v1. Each hands one job to a worker, so the event loop only moves bytes."""
+
+import asyncio
+import base64
+import io
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+from fastapi import FastAPI, Query, Request, Response
+from PIL import Image
+from pydantic import BaseModel
+
+from facespace.arrays import Array
+from facespace.errors import UnknownPersonError
+from facespace.gallery.gallery import Gallery
+from facespace.images import decode
+from facespace.names import person_name
+from facespace.service import schemas
+from facespace.service.forms import Form
+from facespace.service.throttle import Throttle
+from facespace.service.workers import Workers
+
+if TYPE_CHECKING:
+    from facespace.datasets import Face
+
+# A terminal hears "no" only at whole multiples of this, which hides the little work that an
+# unknown name saves.
+_REJECTION_STEP = 0.25
+_PREVIEW_SIDE = 800
+
+_Faces = Annotated[bool, Query(description="Also return the aligned faces as images.")]
+_Top = Annotated[int, Query(ge=1, le=100, description="Candidates for each face.")]
+
+
+class Api:
+    """The methods' docstrings are the descriptions in /openapi.json."""
+
+    def __init__(self, gallery: Gallery, samples: Sequence["Face"]) -> None:
+        self._gallery = gallery
+        self._samples = [
+            schemas.Sample(name=face.subject, photo=_png(decode(face.source).pixels))
+            for face in samples
+        ]
+        self._workers = Workers()
+        self._throttle = Throttle()
+
+    def add_to(self, app: FastAPI) -> None:
+        calls: list[tuple[str, Any, Any, dict[str, Any]]] = [
+            ("POST", self.verify, schemas.Verified | schemas.Verdict, schemas.VERIFY_FORM),
+            ("POST", self.enroll, schemas.Enrolled, schemas.ENROLL_FORM),
+            ("POST", self.identify, schemas.Identified, schemas.IDENTIFY_FORM),
+            ("GET", self.people, schemas.People, {}),
+            ("POST", self.rename, schemas.Renamed, {}),
+            ("POST", self.remove, schemas.Removed, {}),
+            ("GET", self.session, schemas.Session, {}),
+            ("GET", self.samples, schemas.Samples, {}),
+        ]
+        for method, call, answer, body in calls:
+            app.add_api_route(
+                f"/v1/{call.__name__}",
+                call,
+                methods=[method],
+                operation_id=call.__name__,
+                response_model=answer,
+                openapi_extra=body | {"security": [{"token": []}]},
+            )
+
+    async def verify(self, request: Request, faces: _Faces = False) -> Response:
+        """Is this a photo of the named person? A rejection is a 200 with `accepted` false.
+
+        The verify-only token gets `accepted` alone, and an unknown name is a rejection to it.
+        """
+        body, started = await request.body(), time.monotonic()
+        answer = await self._workers.run(self._verify, request, body, faces)
+        if request.auth != "full" and not answer.accepted:
+            await asyncio.sleep((started - time.monotonic()) % _REJECTION_STEP)
+        return _json(answer)
+
+    async def enroll(self, request: Request, faces: _Faces = False) -> Response:
+        """Add a person, or more photos of one. If any photo is refused, none is added."""
+        return _json(await self._workers.run(self._enroll, request, await request.body(), faces))
+
+    async def identify(self, request: Request, top: _Top = 5, faces: _Faces = False) -> Response:
+        """Name each face in a photo, or say that it is unknown."""
+        body = await request.body()
+        return _json(await self._workers.run(self._identify, request, body, top, faces))
+
+    async def people(self) -> Response:
+        """Everyone who is enrolled, in natural order."""
+
+        def listed() -> Response:
+            rows = [schemas.Person(**vars(person)) for person in self._gallery.people()]
+            return _json(schemas.People(people=rows))
+
+        return await self._workers.run(listed)
+
+    async def rename(self, renaming: schemas.Renaming) -> Response:
+        """Give a person a name that nobody has."""
+        await self._workers.run(self._gallery.rename, renaming.name, renaming.new_name)
+        return _json(schemas.Renamed(name=person_name(renaming.new_name)))
+
+    async def remove(self, removal: schemas.Removal) -> Response:
+        """Erase a person's name and templates."""
+        removed = await self._workers.run(self._gallery.remove, removal.name)
+        return _json(schemas.Removed(name=person_name(removal.name), removed=removed))
+
+    async def session(self, request: Request) -> Response:
+        """What this token may do, and what kind of image the model takes."""
+        aligner = self._gallery.model.aligner
+        crops = aligner.mode == "none"
+        return _json(schemas.Session(role=request.auth, crops=crops, crop_size=aligner.crop_size))
+
+    async def samples(self) -> Response:
+        """Photos to try. Only the demo has any."""
+        return _json(schemas.Samples(samples=self._samples))
+
+    def _verify(self, request: Request, body: bytes, faces: bool) -> schemas.Verdict:
+        form = _form(request, body)
+        name, image, full = form.name(), form.image(), request.auth == "full"
+        terminal = f"{request.auth} {request.client and request.client.host}"
+        try:
+            # The gallery looks the name up last, so a refused photo says nothing about the name.
+            with self._workers.room_for([image]):
+                answer = self._gallery.verify(name, image)
+        except UnknownPersonError:
+            self._throttle.settle(name, terminal, failed=True)
+            if full:
+                raise
+            return schemas.Verdict(accepted=False)
+        self._throttle.settle(name, terminal, failed=not answer.accepted)
+        if not full:
+            return schemas.Verdict(accepted=answer.accepted)
+        shown = {"face": _png(answer.face)} if faces else {}
+        return schemas.Verified.model_validate(answer.to_dict() | shown)
+
+    def _enroll(self, request: Request, body: bytes, faces: bool) -> schemas.Enrolled:
+        form = _form(request, body)
+        name, images = form.name(), form.images()
+        with self._workers.room_for(images):
+            done = self._gallery.enroll(name, images)
+        shown = {"faces": [_png(face) for face in done.faces]} if faces else {}
+        return schemas.Enrolled.model_validate(done.to_dict() | shown | {"name": name})
+
+    def _identify(self, request: Request, body: bytes, top: int, faces: bool) -> schemas.Identified:
+        image = _form(request, body).image()
+        with self._workers.room_for([image]):
+            picture = decode(image)
+            found = self._gallery.identify(picture, top=top)
+        results = [one.to_dict() | ({"face": _png(one.face)} if faces else {}) for one in found]
+        # Browsers cannot show every format that the service reads.
+        shown = {"photo": _png(picture.pixels)} if faces else {}
+        return schemas.Identified.model_validate({"size": picture.size, "results": results} | shown)
+
+
+def _form(request: Request, body: bytes) -> Form:
+    return Form(request.headers.get("content-type", ""), body)
+
+
+def _json(answer: BaseModel) -> Response:
+    return Response(answer.model_dump_json(exclude_unset=True), media_type="application/json")
+
+
+def _png(pixels: Array) -> str:
+    image, file = Image.fromarray(pixels), io.BytesIO()
+    image.thumbnail((_PREVIEW_SIDE, _PREVIEW_SIDE))
+    image.save(file, "PNG", compress_level=1)
+    return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -1,0 +1,109 @@
+"""What every request passes first: host, origin, token, and only then a body of bounded size."""
+
+import asyncio
+
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from facespace import limits
+from facespace.errors import LimitError
+from facespace.service.access import Hosts, Tokens
+from facespace.service.refusals import Refusal, error_response
+
+_OPEN_TO_TERMINALS = ("/v1/verify", "/v1/session")
+_HEADERS = (
+    (
+        b"content-security-policy",
+        b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data: blob:; "
+        b"connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        b"require-trusted-types-for 'script'",
+    ),
+    (b"cache-control", b"no-store"),
+    (b"x-content-type-options", b"nosniff"),
+)
+
+
+class Guard:
+    """ASGI middleware. Calls under /v1 find the caller's role in `scope["auth"]`."""
+
+    def __init__(self, app: ASGIApp, *, tokens: Tokens, hosts: Hosts) -> None:
+        self._app, self._tokens, self._hosts = app, tokens, hosts
+        self._held = 0  # bytes, over all requests under way
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [*message["headers"], *_HEADERS]
+            await send(message)
+
+        try:
+            await self._admit(scope, receive, send_guarded)
+        except ClientDisconnect:
+            pass
+        except Exception as error:
+            await error_response(error)(scope, receive, send_guarded)
+
+    async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = dict(scope["headers"])
+        origin = headers[b"origin"].decode("latin-1") if b"origin" in headers else None
+        self._hosts.check(headers.get(b"host", b"").decode("latin-1"), origin)
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        if not path.startswith("/v1"):
+            return await self._app(scope, receive, send)
+        scope["auth"] = self._tokens.role(headers.get(b"authorization", b""))
+        if scope["auth"] != "full" and path not in _OPEN_TO_TERMINALS:
+            raise Refusal(403, "forbidden", "This token may only verify.")
+        _check_size(int(headers.get(b"content-length", 0)))
+        await self._with_whole_body(scope, receive, send)
+
+    async def _with_whole_body(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Bytes are counted as they come, since a chunked body states no length."""
+        chunks: list[bytes] = []
+        size, more = 0, True
+        deadline = asyncio.get_running_loop().time() + limits.MAX_UPLOAD_SECONDS
+
+        async def replay() -> Message:
+            if not chunks:
+                return await receive()
+            body = b"".join(chunks)
+            chunks.clear()
+            return {"type": "http.request", "body": body}
+
+        try:
+            while more:
+                message = await _next_part(receive, deadline)
+                chunks.append(message.get("body", b""))
+                more = message.get("more_body", False)
+                size += len(chunks[-1])
+                self._held += len(chunks[-1])
+                _check_size(size)
+                if self._held > limits.MAX_HELD_BYTES:
+                    text = "Too many uploads are under way. Try again in a moment."
+                    raise Refusal(503, "busy", text, {"Retry-After": "1"})
+            await self._app(scope, replay, send)
+        finally:
+            self._held -= size
+            chunks.clear()
+
+
+async def _next_part(receive: Receive, deadline: float) -> Message:
+    try:
+        async with asyncio.timeout_at(deadline):
+            message = await receive()
+    except TimeoutError as error:
+        text = f"The upload took more than {limits.MAX_UPLOAD_SECONDS} seconds."
+        raise Refusal(408, "too_slow", text) from error
+    if message["type"] == "http.disconnect":
+        raise ClientDisconnect
+    return message
+
+
+def _check_size(size: int) -> None:
+    if size > limits.MAX_UPLOAD_BYTES:
+        raise LimitError(
+            f"The upload is past the limit of {limits.MAX_UPLOAD_BYTES / 1e6:g} MB. "
+            "Send smaller photos, or fewer at a time."
+        )

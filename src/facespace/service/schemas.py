@@ -1,0 +1,131 @@
+"""What the API takes and gives, as /openapi.json describes it."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+
+from facespace import limits
+from facespace.service.access import Role
+
+Name = Annotated[
+    str, Field(json_schema_extra={"minLength": 1, "maxLength": limits.MAX_NAME_LENGTH})
+]
+Size = Annotated[Sequence[int], Field(min_length=2, max_length=2)]
+Png = Annotated[str, Field(description="A grey PNG image, as a data: URL.")]
+Threshold = Annotated[float | None, Field(description="Null if no score is high enough.")]
+Chance = Annotated[float, Field(description="The estimated chance that a stranger scores so high.")]
+
+
+class Problem(BaseModel):
+    code: str
+    message: str
+
+
+class Failure(BaseModel):
+    error: Problem
+
+
+class Health(BaseModel):
+    status: str
+
+
+class Session(BaseModel):
+    role: Role
+    crops: bool = Field(description="Whether the model takes only face crops, not whole photos.")
+    crop_size: Size | None = Field(description="Their width and height, if fixed.")
+
+
+class Person(BaseModel):
+    name: str
+    photos: int
+
+
+class People(BaseModel):
+    people: list[Person]
+
+
+class Renaming(BaseModel):
+    name: Name
+    new_name: Name
+
+
+class Renamed(BaseModel):
+    name: str
+
+
+class Removal(BaseModel):
+    name: Name
+
+
+class Removed(BaseModel):
+    name: str
+    removed: int = Field(description="How many templates were erased.")
+
+
+class Enrolled(BaseModel):
+    name: str
+    added: int = Field(description="The photos that were new.")
+    photos: int = Field(description="How many the person now has.")
+    warnings: list[str]
+    faces: list[Png] | None = None
+
+
+class Verdict(BaseModel):
+    """All that the verify-only token is told."""
+
+    accepted: bool
+
+
+class Verified(Verdict):
+    name: str
+    score: float
+    threshold: Threshold
+    chance: Chance
+    face: Png | None = None
+
+
+class Candidate(BaseModel):
+    name: str
+    score: float
+
+
+class Identity(BaseModel):
+    name: str | None = Field(description="Null for an unknown face.")
+    score: float | None = Field(description="Null in an empty gallery.")
+    threshold: Threshold
+    chance: Chance
+    candidates: list[Candidate] = Field(description="The nearest people, matching or not.")
+    box: list[float] = Field(min_length=4, max_length=4, description="x, y, width and height.")
+    face: Png | None = None
+
+
+class Identified(BaseModel):
+    size: Size = Field(description="Of the upright photo, to which boxes refer.")
+    results: list[Identity] = Field(description="One for each face, largest first.")
+    photo: Png | None = None
+
+
+class Sample(BaseModel):
+    name: str
+    photo: Png
+
+
+class Samples(BaseModel):
+    samples: list[Sample]
+
+
+_NAME = {"type": "string", "minLength": 1, "maxLength": limits.MAX_NAME_LENGTH}
+_IMAGE = {"type": "string", "format": "binary", "description": "The bytes of an image file."}
+_IMAGES = {"type": "array", "items": _IMAGE, "minItems": 1, "maxItems": limits.MAX_UPLOAD_PHOTOS}
+
+
+def _form(**fields: dict[str, Any]) -> dict[str, Any]:
+    schema = {"type": "object", "properties": fields, "required": list(fields)}
+    content = {"multipart/form-data": {"schema": schema}}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+ENROLL_FORM = _form(name=_NAME, image=_IMAGES)
+VERIFY_FORM = _form(name=_NAME, image=_IMAGE)
+IDENTIFY_FORM = _form(image=_IMAGE)

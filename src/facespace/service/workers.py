@@ -1,0 +1,47 @@
+"""The threads that do the gallery's work, and the bound on what they decode at once."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+from facespace import limits
+from facespace.images import Upload
+from facespace.images.sources import opened
+from facespace.parallel import worker_count
+
+T = TypeVar("T")
+
+
+class Workers:
+    """One thread a core. Together they decode no more pixels than the largest image may have."""
+
+    def __init__(self) -> None:
+        self._pool = ThreadPoolExecutor(worker_count(), "facespace")
+        self._pixels = 0
+        self._freed = threading.Condition()
+        self._queue = threading.Lock()  # or small photos could overtake a large one for ever
+
+    async def run(self, job: Callable[..., T], *arguments: object) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._pool, job, *arguments)
+
+    @contextmanager
+    def room_for(self, uploads: Sequence[Upload]) -> Iterator[None]:
+        """Wait until there is memory to decode these, judging by their headers."""
+        needed = min(sum(map(_pixel_count, uploads)), limits.MAX_PIXELS)
+        with self._queue, self._freed:
+            self._freed.wait_for(lambda: self._pixels + needed <= limits.MAX_PIXELS)
+            self._pixels += needed
+        try:
+            yield
+        finally:
+            with self._freed:
+                self._pixels -= needed
+                self._freed.notify()
+
+
+def _pixel_count(upload: Upload) -> int:
+    with opened(upload) as image:
+        return image.width * image.height
