@@ -4,8 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from facespace.errors import FacespaceError
-
-__version__ = "0.1.0"
+from facespace.version import __version__
 
 # Each name is imported when it is first used, so that the command line starts quickly.
 _HOMES = {
@@ -31,6 +30,7 @@ __all__ = [
     "Gallery",
     "Method",
     "Model",
+    "__version__",
     "cluster",
     "evaluate",
     "load_faces",

@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from facespace import __version__
 from facespace.cli import demo, inspect, people, reproduce, research, serve, training
 from facespace.cli.output import complain, progress_bars
 from facespace.errors import EXIT_ERROR, EXIT_INTERRUPTED, FacespaceError
+from facespace.version import __version__
 
 
 class _Commands(click.Group):

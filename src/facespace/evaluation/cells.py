@@ -10,7 +10,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from facespace import __version__
 from facespace.arrays import Array, take_rows
 from facespace.errors import StorageError
 from facespace.evaluation.grid import Series
@@ -19,6 +18,7 @@ from facespace.evaluation.trial import Probes, Roster, Trial
 from facespace.model.projection import Projection, axis_count, fit_projection, projection_key
 from facespace.model.space import Sample, space_key
 from facespace.parallel import parallel_map
+from facespace.version import __version__
 
 Role = Literal["dev", "test"]
 # For each series of a task, and each of its cells: Q, EER and rank-1.

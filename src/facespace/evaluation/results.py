@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from facespace import __version__
 from facespace.arrays import Array
 from facespace.errors import RequestError, suggest
 from facespace.evaluation.trial import Trial
 from facespace.method import Method
 from facespace.metrics import Claims, Difference, Interval, interval, paired_difference, resample
 from facespace.model.chain import Chain
+from facespace.version import __version__
 
 
 @dataclass(frozen=True)

@@ -92,9 +92,9 @@ class Aligner:
         return self._detected(picture, background=True)
 
     def _ready_crop(self, picture: Picture) -> Located:
-        _require_face(picture.pixels, picture)
         if self.crop_size is not None:
             check_crop(picture, self.crop_size)
+        _require_face(picture.pixels, picture)
         return Located(picture, None, (0, 0, *picture.size))
 
     def _detected(self, picture: Picture, *, background: bool) -> list[Located]:

@@ -11,7 +11,6 @@ import safetensors
 import safetensors.numpy
 from pydantic import BaseModel, ConfigDict
 
-from facespace import __version__
 from facespace.arrays import Array
 from facespace.errors import StorageError
 from facespace.images import Aligner, Detector
@@ -21,6 +20,7 @@ from facespace.model.chain import Chain
 from facespace.model.projection import Projection
 from facespace.model.space import Encoder
 from facespace.subspace.descent import Convergence
+from facespace.version import __version__
 
 FORMAT = 1
 _KEY = "facespace"
