@@ -1,5 +1,6 @@
 import csv
 import json
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from facespace.datasets import make_protocol
 from facespace.errors import RequestError
 from facespace.metrics import Difference
 from facespace.papers.findings import judge
+from facespace.papers.havran import _claims
 
 
 def hard_faces(people, each):
@@ -109,6 +111,15 @@ def test_selection_can_only_help_on_the_set_that_selects(havran):
     for name in ("ICA", "Whitened PCA + selection"):  # at Q = P, both are whitened PCA
         assert (curves[name] <= curves["Whitened PCA"] + 1e-9).all()
     assert max(havran.figures[1].curves[0].spread) > 0
+
+
+def test_ica_with_every_component_does_not_beat_whitened_pca(havran):
+    results = {r.method: r for r in havran.evaluation.results + havran.evaluation.controls}
+    results["ICA, angle"] = results["Whitened PCA, angle"]
+    alike = defaultdict(lambda: list(results.values()))
+    verdicts = {found.claim: found.verdict for found in _claims(results, alike, "hter")}
+    assert verdicts["ICA beats whitened PCA (angle)"] == "does not hold"
+    assert verdicts["ICA beats PCA over a wide range of P"] == "too close to call"
 
 
 def test_without_a_validation_set_havran_is_called_optimistic(tmp_path):

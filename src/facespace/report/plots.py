@@ -62,7 +62,8 @@ def det_points(result: Result) -> tuple[Array, Array]:
 
 
 def _det(results: Sequence[Result]) -> Plot:
-    labels, test = [result.method for result in results], results[0].outcomes[0].test
+    labels = [result.method + " (EER 0)" * (result.eer == 0) for result in results]
+    test = results[0].outcomes[0].test
     axes = new_axes(
         "False acceptance rate, %", "False rejection rate, %", legend=labels, height=2.5
     )
@@ -173,7 +174,9 @@ def _scores(results: Sequence[Result]) -> Plot:
 
 def _spectra(results: Sequence[Result]) -> Chart | None:
     fitted = [(r.outcomes[0].method, r.outcomes[0].spectrum) for r in results]
-    known = [(method, shares) for method, shares in fitted if shares is not None]
+    known = [
+        (method, shares) for method, shares in fitted if shares is not None and shares.size > 1
+    ]
     curves = []
     for group in grouped(known, lambda pair: space_key(pair[0])):
         method, shares = max(group, key=lambda pair: len(pair[1]))
