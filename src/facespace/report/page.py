@@ -10,7 +10,6 @@ from typing import Any
 import cv2
 import jinja2
 
-from facespace import __version__
 from facespace.evaluation.results import Evaluation, describe_trial
 from facespace.report.canvas import house_style
 from facespace.report.charts import draw_chart, draw_map
@@ -22,6 +21,7 @@ from facespace.report.scorefiles import score_files
 from facespace.report.sweeps import SizeMap
 from facespace.report.tables import differences_table, rates_table, results_sheet, settings_table
 from facespace.tables import write_table
+from facespace.version import __version__
 
 _PAGE = "report.html"
 _FAILURES_SHOWN = 50
