@@ -43,7 +43,7 @@ class Method(BaseModel):
     sharpness: float = _key(3.0, "how hard the codes' bits are, 0.5 to 1000", ge=0.5, le=1000)
     unit_norm: bool = _key(True, "scale each feature vector to length 1: true or false")
     copies: int = _key(0, "jittered training copies of each image, 0 to 64", ge=0, le=64)
-    jitter: float = _key(0.06, "the copies' eye shift, 0 to 0.3 eye distances", ge=0, le=0.3)
+    jitter: float = _key(0.05, "how far copies stray, 0 to 0.3 eye distances", ge=0, le=0.3)
     mirror: bool = _key(False, "mirror some copies, and fold the codes: true or false")
 
     pca: Count | Literal["auto"] = _key(40, "principal axes kept (m, P): a count, or auto")
@@ -107,9 +107,10 @@ _ROWS: dict[str, tuple[str, dict[str, Any]]] = {
         "ICA-learned local filters, block histograms, within-class whitening",
         {
             "features": "codes",
-            "width": 80,
+            "width": 96,
+            "height": 112,
             "eye_gap": 0.45,
-            "eye_height": 0.45,
+            "eye_height": 0.44,
             "light": "high-pass",
             "copies": 32,
             "mirror": True,

@@ -16,7 +16,7 @@ from facespace.subspace.discriminant import class_scatter
 from facespace.subspace.eigen import dense_eigenpairs
 from facespace.subspace.pca import largest_entry_signs
 
-BLOCK_AXES = 48
+BLOCK_AXES = 64
 BAND_AXES = 85
 
 _MOST_IMAGES = 750

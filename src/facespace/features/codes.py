@@ -21,7 +21,7 @@ CELL = 8
 BLOCK_ROWS = 12
 BLOCK_COLUMNS = 8
 # The deviations of a block's Gaussian window, in block spacings: down, across.
-_WINDOW = (0.65, 0.7)
+_WINDOW = (0.55, 0.7)
 _PATCHES = 12_000
 # Responses well below one grey level's worth vote for all codes alike.
 _QUIET = 1e-6
@@ -37,7 +37,7 @@ class Bank:
     weight: float
 
 
-BANKS = (Bank(7, 9, 1, 1.0), Bank(7, 9, 2, 0.8))
+BANKS = (Bank(7, 9, 1, 1.0), Bank(5, 8, 2, 0.7))
 
 
 def learn_filters(images: Array, bank: Bank, method: Method) -> Array:
