@@ -16,8 +16,8 @@ _SHIFT = 0.02  # of the width
 _TURN = (0.2, 0.15)  # sideways and up, in radians
 _RIPPLE = 0.008  # of the width
 _BLUR = 0.7  # pixels
-_SHADING = 0.3  # natural logarithms
-_NOISE = 4.0  # grey levels
+_SHADING = 0.6  # natural logarithms
+_NOISE = 5.0  # grey levels
 
 # Where the eyes of a typical crop are, as fractions of its width and height.
 _EYES = np.array([[0.3, 0.4], [0.7, 0.4]])
