@@ -107,3 +107,11 @@ def test_separability_puts_the_telling_component_first():
     rows = vectors(60, 0) * [9, 9, 9, 9, 0.1, 1]
     rows[:, 4:] += labels[:, None]
     assert separability_order(class_scatter(rows, labels))[:2].tolist() == [4, 5]
+
+
+def test_rival_lowers_only_claims_that_a_cohort_face_beats():
+    faces = np.eye(4, dtype=np.float32)
+    matcher = Matcher(Method(metric="angle", cohort="rival"), cohort=faces)
+    probe = np.array([[0.8, 0.6, 0, 0]], np.float32)
+    scores = matcher.scores(probe, matcher.references(faces[:3], np.arange(3)))
+    np.testing.assert_allclose(scores[0] + 0.35, [0.8, 0.6 - 0.05, -0.2], atol=1e-6)

@@ -70,8 +70,8 @@ class Method(BaseModel):
     match: Literal["nearest", "mean"] = _key(
         "nearest", "compare with a person's nearest image, or their mean"
     )
-    cohort: Literal["none", "t-norm", "s-norm"] = _key(
-        "none", "score normalisation against training faces: none, t-norm or s-norm"
+    cohort: Literal["none", "t-norm", "s-norm", "rival"] = _key(
+        "none", "score normalisation against training faces: none, t-norm, s-norm or rival"
     )
     threshold: Literal["global", "client"] = _key(
         "global", "in evaluations, one global threshold or one for each client"
@@ -118,7 +118,7 @@ _ROWS: dict[str, tuple[str, dict[str, Any]]] = {
             "shrink": 3.0,
             "discriminant": "wccn",
             "metric": "angle",
-            "cohort": "t-norm",
+            "cohort": "rival",
         },
     ),
     "eigenfaces": ("PCA of the pixels", {"pca": 100}),

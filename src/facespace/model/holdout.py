@@ -44,7 +44,9 @@ def fit_calibrated(
     do when there are plenty.
     """
     people = np.random.default_rng(method.seed).permutation(subjects.max() + 1)
-    refit = method.cohort != "none" and len(people) <= 2 * _MOST_PEOPLE
+    # "rival" keeps the metric's own scale, and only a cosine's is the same under every fit.
+    portable = method.metric == "angle" if method.cohort == "rival" else method.cohort != "none"
+    refit = portable and len(people) <= 2 * _MOST_PEOPLE
     held_out = np.array_split(people, 2) if refit else [people[: _held_count(len(people))]]
     calibrating = min(len(people), 2 * _MOST_PEOPLE)
     check_request(calibrating, far=far, fpir=fpir)

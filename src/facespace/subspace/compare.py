@@ -10,6 +10,7 @@ from facespace.parallel import parallel_map
 from facespace.subspace.discriminant import class_means
 
 _BLOCK_SCORES = 2**22
+_RIVAL_WEIGHT = 0.25
 _TINY = 1e-12
 
 
@@ -88,7 +89,9 @@ class Matcher:
     def _block_scores(self, probes: Array, enrolled: References) -> Array:
         probes = self._prepared(probes)
         scores = self._similarity(enrolled.vectors, enrolled.images, probes)
-        if self.method.cohort != "none":
+        if self.method.cohort == "rival":
+            scores = self._against_rival(scores, probes)
+        elif self.method.cohort != "none":
             mean, deviation = self._standing(probes)
             if enrolled.standing is not None:
                 their_mean, their_deviation = enrolled.standing[:, :, None]
@@ -98,6 +101,18 @@ class Matcher:
 
     def _prepared(self, embeddings: Array) -> Array:
         return unit_rows(embeddings) if self.method.metric == "angle" else embeddings
+
+    def _against_rival(self, scores: Array, probes: Array) -> Array:
+        """Scores less the cohort's mean, and less a share of the lead of any better cohort face.
+
+        Dividing by the cohort's deviation would punish the people in it: a probe's own match
+        among c faces holds its t-norm below √c, which a small training set's threshold exceeds.
+        """
+        assert self.cohort is not None
+        cohort = self._similarity(self._prepared(self.cohort), np.ones(len(self.cohort)), probes)
+        lead = np.maximum(cohort.max(axis=0) - scores, 0)
+        normalized: Array = scores - cohort.mean(axis=0) - _RIVAL_WEIGHT * lead
+        return normalized
 
     def _standing(self, vectors: Array) -> Array:
         """Mean and standard deviation (2, n) of each vector's scores against the cohort."""
