@@ -5,6 +5,7 @@ from synthetic import make_faces
 import facespace
 from facespace.errors import LimitError, RequestError
 from facespace.evaluation import cells
+from facespace.subspace import nested
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +26,8 @@ def faces():
         ("efm-1", "lausanne", {"metric": "plda,l1", "cohort": "none,s-norm", "keep": "4,0.5"}),
     ],
 )
-def test_any_cell_equals_a_fresh_fit(faces, method, protocol, vary):
+def test_any_cell_equals_a_fresh_fit(faces, method, protocol, vary, monkeypatch):
+    monkeypatch.setattr(nested, "_PAIRS", range(10**9))
     found = facespace.sweep(faces, method, vary=vary, protocol=protocol)
     assert len(found.cells) >= 4
     for cell in found.cells[:: 1 + len(found.cells) // 12]:

@@ -15,9 +15,11 @@ from facespace.errors import StorageError
 from facespace.evaluation.grid import Series
 from facespace.evaluation.run import grouped
 from facespace.evaluation.trial import Probes, Roster, Trial
+from facespace.metrics import Claims
 from facespace.model.projection import Projection, axis_count, fit_projection, projection_key
 from facespace.model.space import Sample, space_key
 from facespace.parallel import parallel_map
+from facespace.subspace.nested import FEW_COMPONENTS, has_running_sums, nested_scores
 from facespace.version import __version__
 
 Role = Literal["dev", "test"]
@@ -113,16 +115,28 @@ def _series_rates(
     task: _Task, projection: Projection, series: Series
 ) -> Iterator[tuple[int, float, float]]:
     """Q is given as 0 where it is not one of the varied keys."""
-    enrolled, probed = projection.apply(task.enrolled), projection.apply(task.probed)
     threshold = None
-    for keep in _kept_counts(projection, series):
-        matcher = projection.keeping(keep).matcher(series.method)
-        claims = task.roster.claims(matcher, enrolled[:, :keep], task.probes, probed[:, :keep])
+    for keep, claims in _series_claims(task, projection, series):
         point = claims.equal_error(threshold)
         threshold = point.threshold
         if series.method.threshold == "client":
             point = claims.rates_at(claims.client_thresholds())
         yield (keep if series.keeps != [] else 0), point.rate, claims.rank1()
+
+
+def _series_claims(
+    task: _Task, projection: Projection, series: Series
+) -> Iterator[tuple[int, Claims]]:
+    method, roster, keeps = series.method, task.roster, _kept_counts(projection, series)
+    enrolled, probed = projection.apply(task.enrolled), projection.apply(task.probed)
+    running = series.keeps is None and has_running_sums(method, len(enrolled) * len(probed))
+    for keep in keeps[:FEW_COMPONENTS] if running else keeps:
+        matcher = projection.keeping(keep).matcher(method)
+        claims = roster.claims(matcher, enrolled[:, :keep], task.probes, probed[:, :keep])
+        yield keep, claims
+    if running:
+        for keep, scores in nested_scores(method, enrolled, roster.enroll_owner, probed):
+            yield keep, claims.with_scores(roster.completed(scores, task.probes))
 
 
 def _kept_counts(projection: Projection, series: Series) -> Sequence[int]:

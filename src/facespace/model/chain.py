@@ -1,6 +1,7 @@
 """A fitted method: from aligned faces to embeddings, and from embeddings to scores."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from facespace.arrays import Array
 from facespace.method import Method
@@ -18,7 +19,7 @@ class Chain:
     encoder: Encoder
     projection: Projection
 
-    @property
+    @cached_property
     def matcher(self) -> Matcher:
         return self.projection.matcher(self.method)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
@@ -10,11 +11,16 @@ from facespace.errors import RequestError
 
 RATES = np.logspace(0, -16, 161)
 
+_NORMAL = NormalDist()
+_DEVIATES = np.array([-_NORMAL.inv_cdf(min(rate, 0.5)) for rate in RATES])
 _DRAWS = 200
-_CONFIDENCE = 0.9
-# The exponential tail is fitted to the highest scores: about this many pairs of people's worth.
+_CONFIDENCE = 0.8
+# The tail's shape is that of z + _HEAVINESS · z² for a normal z. Look-alikes make real tails heavier
+# than a normal one, by about 0.08 on this scale.
+_HEAVINESS = 0.15
+# The tail is fitted to the highest scores: about this many pairs of people's worth.
 _TAIL_PAIRS = 60
-_TAIL_SHARES = (0.002, 0.15)
+_TAIL_SHARES = (0.002, 0.2)
 
 
 @dataclass(frozen=True)
@@ -35,9 +41,9 @@ class Impostors:
 def tail_thresholds(parts: Sequence[Impostors]) -> Array:
     """For each of `RATES`, a score that impostors reach no more often than that; rising.
 
-    Past the highest few scores the tail is taken as exponential, which is heavier than a normal
-    one, and so errs on the strict side. People are resampled, and the bound is the 90th percentile
-    over the draws: the fewer the people, the higher it lies.
+    Each is the higher of the counted quantile and that of a tail fitted to the top scores. People
+    are resampled, and the bound is a high percentile over the draws: the fewer the people, the
+    higher it lies.
     """
     others = [part.rows[:, None] != part.columns for part in parts]
     scores = np.concatenate([p.scores[other] for p, other in zip(parts, others, strict=True)])
@@ -70,8 +76,17 @@ def tail_thresholds(parts: Sequence[Impostors]) -> Array:
         mass = weight[probe] * weight[reference] / totals[draw]
         counted = np.interp(RATES, np.cumsum(mass), top, right=-np.inf)
         beyond = mass[: len(excess)].sum()
-        fitted = anchor + mass[: len(excess)] @ excess / beyond * np.log(beyond / RATES)
+        fitted = anchor + mass[: len(excess)] @ excess / beyond * _excess_at_rates(beyond)
         drawn[draw] = np.maximum(counted, np.where(beyond > RATES, fitted, -np.inf))
     bound = np.quantile(np.maximum(drawn, observed), _CONFIDENCE, axis=0)
     # The slight slope keeps thresholds distinct, so that a score maps back to one rate.
     return np.maximum.accumulate(bound) + 1e-6 * excess.mean() * np.arange(len(RATES))
+
+
+def _excess_at_rates(share: float) -> Array:
+    """How far each rate's quantile lies above that of `share`, in mean excesses over the latter."""
+    start = -_NORMAL.inv_cdf(min(share, 0.5))
+    mean = _NORMAL.pdf(start) / min(share, 0.5)  # E[z | z > start]; E[z² | ...] is 1 + start · mean
+    base = start + _HEAVINESS * start**2
+    mean_excess = mean + _HEAVINESS * (1 + start * mean) - base
+    return (_DEVIATES + _HEAVINESS * _DEVIATES**2 - base) / mean_excess

@@ -1,6 +1,7 @@
 """The one comparison of probes with enrolled people. A higher score means more alike."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -99,6 +100,12 @@ class Matcher:
             scores = (scores - mean) / deviation
         return best_of_each(scores, enrolled.starts).T
 
+    @cached_property
+    def _cohort(self) -> tuple[Array, Array]:
+        """The cohort as references of one image each."""
+        assert self.cohort is not None
+        return self._prepared(self.cohort), np.ones(len(self.cohort), int)
+
     def _prepared(self, embeddings: Array) -> Array:
         return unit_rows(embeddings) if self.method.metric == "angle" else embeddings
 
@@ -108,19 +115,16 @@ class Matcher:
         Dividing by the cohort's deviation would punish the people in it: a probe's own match
         among c faces holds its t-norm below √c, which a small training set's threshold exceeds.
         """
-        assert self.cohort is not None
-        cohort = self._similarity(self._prepared(self.cohort), np.ones(len(self.cohort)), probes)
+        cohort = self._similarity(*self._cohort, probes)
         lead = np.maximum(cohort.max(axis=0) - scores, 0)
         normalized: Array = scores - cohort.mean(axis=0) - _RIVAL_WEIGHT * lead
         return normalized
 
     def _standing(self, vectors: Array) -> Array:
         """Mean and standard deviation (2, n) of each vector's scores against the cohort."""
-        assert self.cohort is not None
-        cohort, single = self._prepared(self.cohort), np.ones(len(self.cohort), int)
         standing = np.empty((2, len(vectors)), np.float32)
         for rows in spans(len(vectors), 4096):
-            scores = self._similarity(cohort, single, vectors[rows])
+            scores = self._similarity(*self._cohort, vectors[rows])
             standing[:, rows] = scores.mean(axis=0), np.maximum(scores.std(axis=0), _TINY)
         return standing
 

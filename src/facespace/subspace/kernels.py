@@ -38,3 +38,26 @@ def upper_bounds(codes: Array, scales: Array, errors: Array, probe: Array, out: 
         for column in range(len(probe)):
             total += np.float32(codes[row, column]) * probe[column]
         out[row] = scales[row] * total + errors[row] * length
+
+
+@_kernel
+def add_component(sums: Array, left: Array, right: Array, angle: bool) -> None:
+    """Add one component's products, or else its negated squared differences, to `sums` (r, p)."""
+    for row in range(len(left)):
+        line, value = sums[row], left[row]
+        if angle:
+            for probe in range(len(right)):
+                line[probe] += value * right[probe]
+        else:
+            for probe in range(len(right)):
+                line[probe] -= (value - right[probe]) * (value - right[probe])
+
+
+@_kernel
+def best_weighted(sums: Array, weights: Array, owner: Array, best: Array) -> None:
+    """For each person and probe, the highest of that person's rows of `sums`, times `weights`."""
+    best[:] = -np.inf
+    for row in range(len(sums)):
+        line, weight, top = sums[row], weights[row], best[owner[row]]
+        for probe in range(len(line)):
+            top[probe] = max(top[probe], weight * line[probe])
