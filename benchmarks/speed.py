@@ -33,7 +33,7 @@ from common import (
     yunet,
 )
 from sklearn.metrics import pairwise_distances, roc_curve
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import facespace
 from facespace.estimators import ICA, PCA
@@ -68,6 +68,17 @@ def peaks():
         2 * 3000**3 / timed(lambda: square @ square.copy()).seconds,
         long.nbytes / timed(lambda: list(parallel_map(np.max, long))).seconds,
     )
+
+
+def on_one_thread(job):
+    with threadpool_limits(1):
+        return job()
+
+
+def at_its_best(job, **limits):
+    """On small matrices a peer often runs faster on one BLAS thread, so it gets the better time."""
+    both = timed(job, **limits), on_one_thread(lambda: timed(job, **limits))
+    return min(both, key=lambda timing: timing.seconds)
 
 
 def pixels(name, count, width, height):
@@ -126,7 +137,7 @@ def race_pca():
 
 
 def race_training():
-    for name, n in ("orl", 400), ("muct", 1100):
+    for name, n in ("orl", 400), ("muct", 1100), ("muct", 2250):
         width, height = (92, 112) if name == "orl" else (64, 96)
         crops, people = aligned(name, n, width, height)
         fit, test = np.arange(n) % 3 > 0, np.arange(n) % 3 == 0
@@ -185,7 +196,7 @@ def race_ica():
 
             seeds = range(5 if m * len(X) < 3e5 else 2)
             ours, theirs = (
-                timed(lambda f=f, n=seeds: [f(s) for s in n], most=2) for f in (own, other)
+                at_its_best(lambda f=f, n=seeds: [f(s) for s in n], most=2) for f in (own, other)
             )
             with mock.patch.object(ica, "_moments", wraps=ica._moments) as passes:
                 own(0)
@@ -241,11 +252,11 @@ def race_sweep():
     trial = prepare_trial(data() / "muct", [method], protocol=protocol_file("muct-lausanne"))
     roster, vary = trial.rosters[0], {"pca": "10:100", "keep": "all", "metric": "euclidean,angle"}
 
-    def refitting():
+    def refitting(sizes=range(10, 101)):
         X, best = extract_features(trial.crops(method), method, {}), 1.0
         owner, people = roster.enroll_owner, roster.people
         genuine = (roster.dev.owner[:, None] == np.arange(people)).ravel()
-        for p in range(10, 101):
+        for p in sizes:
             reduce = peer.PCA(p, random_state=0).fit(X[roster.train])
             enrolled, probes = (reduce.transform(X[i]) for i in (roster.enroll, roster.dev.faces))
             unmix = peer.FastICA(random_state=0).fit(enrolled)
@@ -260,7 +271,10 @@ def race_sweep():
                 best = min(best, eer_by_roc(genuine, -nearest.ravel()))
         return best
 
-    ours, theirs = timed(lambda: sweep_trial(trial, method, vary).best.eer), timed(refitting)
+    probes = timed(lambda: refitting([55])), on_one_thread(lambda: timed(lambda: refitting([55])))
+    alone = probes[1].seconds < probes[0].seconds
+    ours = timed(lambda: sweep_trial(trial, method, vary).best.eer, budget=8)
+    theirs = on_one_thread(lambda: timed(refitting)) if alone else timed(refitting)
     quality = f"best validation EER {ours.result:.2%} / {theirs.result:.2%}"
     yield Race("Havran's grid; a refit for each P", "10,010 cells", ours, theirs, quality)
 

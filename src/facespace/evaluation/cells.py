@@ -15,16 +15,18 @@ from facespace.errors import StorageError
 from facespace.evaluation.grid import Series
 from facespace.evaluation.run import grouped
 from facespace.evaluation.trial import Probes, Roster, Trial
-from facespace.metrics import Claims
 from facespace.model.projection import Projection, axis_count, fit_projection, projection_key
 from facespace.model.space import Sample, space_key
 from facespace.parallel import parallel_map
-from facespace.subspace.nested import FEW_COMPONENTS, has_running_sums, nested_scores
 from facespace.version import __version__
 
 Role = Literal["dev", "test"]
 # For each series of a task, and each of its cells: Q, EER and rank-1.
 _Rates = list[list[tuple[int, float, float]]]
+# Up to this many components, many scores tie, and must round just as the matcher's do.
+_FEW_COMPONENTS = 2
+# Fewer pairs of images are not worth loading Numba for, and the sums of more would crowd memory.
+_RUNNING_PAIRS = range(2**15, 2**26)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +60,7 @@ def sweep_cells(
     done = _read_checkpoint(checkpoint)
     rates: dict[int, dict[int, list[tuple[float, float]]]] = {id(series): {} for series in grid}
     for roster in trial.rosters:
-        probes = roster.dev if role == "dev" and roster.dev else roster.test
+        probes = _by_owner(roster.dev if role == "dev" and roster.dev else roster.test)
         for shared in grouped(grid, lambda series: space_key(series.method)):
             data = _fingerprint(trial.crops(shared[0].method), roster, probes)
             groups = {
@@ -84,6 +86,12 @@ def sweep_cells(
         for keep, splits in rates[id(series)].items()
         if len(splits) == len(trial.rosters)
     ]
+
+
+def _by_owner(probes: Probes) -> Probes:
+    """Clients' probes before strangers', as `running_rates` takes them."""
+    order = np.argsort(probes.owner, kind="stable")
+    return Probes(probes.faces[order], probes.found[order], probes.owner[order])
 
 
 def _tasks(trial: Trial, roster: Roster, probes: Probes, groups: list[list[Series]]) -> list[_Task]:
@@ -115,28 +123,38 @@ def _series_rates(
     task: _Task, projection: Projection, series: Series
 ) -> Iterator[tuple[int, float, float]]:
     """Q is given as 0 where it is not one of the varied keys."""
-    threshold = None
-    for keep, claims in _series_claims(task, projection, series):
-        point = claims.equal_error(threshold)
+    method, roster, probes = series.method, task.roster, task.probes
+    enrolled, probed = projection.apply(task.enrolled), projection.apply(task.probed)
+    keeps, running, threshold = _kept_counts(projection, series), _can_run(task, series), None
+    for keep in keeps[:_FEW_COMPONENTS] if running else keeps:
+        matcher = projection.keeping(keep).matcher(method)
+        claims = roster.claims(matcher, enrolled[:, :keep], probes, probed[:, :keep])
+        point = claims.equal_error(near=threshold)
         threshold = point.threshold
-        if series.method.threshold == "client":
+        if method.threshold == "client":
             point = claims.rates_at(claims.client_thresholds())
         yield (keep if series.keeps != [] else 0), point.rate, claims.rank1()
-
-
-def _series_claims(
-    task: _Task, projection: Projection, series: Series
-) -> Iterator[tuple[int, Claims]]:
-    method, roster, keeps = series.method, task.roster, _kept_counts(projection, series)
-    enrolled, probed = projection.apply(task.enrolled), projection.apply(task.probed)
-    running = series.keeps is None and has_running_sums(method, len(enrolled) * len(probed))
-    for keep in keeps[:FEW_COMPONENTS] if running else keeps:
-        matcher = projection.keeping(keep).matcher(method)
-        claims = roster.claims(matcher, enrolled[:, :keep], task.probes, probed[:, :keep])
-        yield keep, claims
     if running:
-        for keep, scores in nested_scores(method, enrolled, roster.enroll_owner, probed):
-            yield keep, claims.with_scores(roster.completed(scores, task.probes))
+        from facespace.evaluation.running import running_rates
+
+        probed[~probes.found] = np.nan
+        rule = {"angle": method.metric == "angle", "cross": roster.cross}
+        rates = running_rates(enrolled, roster.enroll_owner, probed, probes.owner, **rule)
+        for keep, (eer, rank1) in enumerate(rates, 1):
+            if keep > _FEW_COMPONENTS:
+                yield keep, eer, rank1
+
+
+def _can_run(task: _Task, series: Series) -> bool:
+    """Whether `running_rates` covers this series, and is worth loading."""
+    method = series.method
+    return (
+        series.keeps is None
+        and method.metric in ("angle", "euclidean")
+        and (method.match, method.cohort, method.threshold) == ("nearest", "none", "global")
+        and len(task.roster.columns) == task.roster.people
+        and len(task.enrolled) * len(task.probed) in _RUNNING_PAIRS
+    )
 
 
 def _kept_counts(projection: Projection, series: Series) -> Sequence[int]:

@@ -27,7 +27,7 @@ def extract_features(crops: Array, method: Method, learned: dict[str, Array]) ->
     else:
         features = images.reshape(len(images), crops.shape[1] * crops.shape[2])
     if method.unit_norm:
-        features /= np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1e-12)
+        features /= np.maximum(np.sqrt(np.vecdot(features, features)), 1e-12)[:, None]
     return features
 
 

@@ -1,5 +1,6 @@
 """Enroll, verify and identify."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -87,9 +88,12 @@ class Gallery:
         name = person_name(name)
         crops, probe = self._embed([self.model.aligner.subject(image, eyes)])
         with self._records() as records:
-            scored = score_people(records, self.model.chain.matcher, probe, [records.person(name)])
+            claimed = [records.person(name)]
+            score = float(
+                score_people(records, self.model.chain.matcher, probe, claimed).scores[0, 0]
+            )
+            photos = records.photo_count(claimed)
         calibration = self.model.calibration
-        score, photos = float(scored.scores[0, 0]), int(scored.photos[0])
         threshold = calibration.threshold(calibration.far, photos)
         chance = calibration.chance(score, photos)
         return Verification(name, score >= threshold, score, threshold, chance, crops[0])
@@ -114,7 +118,9 @@ class Gallery:
             if candidates:
                 score = candidates[0].score
                 chance = calibration.chance(score, photos)
-                tied = len(candidates) > 1 and np.isclose(candidates[1].score, score, rtol=1e-6)
+                tied = len(candidates) > 1 and math.isclose(
+                    candidates[1].score, score, rel_tol=1e-5
+                )
                 name = candidates[0].name if score >= threshold and not tied else None
             shown = tuple(candidates[:top])
             results.append(Identification(name, score, threshold, chance, shown, face.box, crop))
@@ -219,13 +225,11 @@ class Gallery:
         )
 
     def _candidates(self, records: Records, probes: Array, count: int) -> list[list[Candidate]]:
-        ranked = []
-        for probe, people in zip(probes, self._roll.nearest(records, probes, count), strict=True):
-            candidates = []
-            if len(people):
-                scored = score_people(records, self.model.chain.matcher, probe[None], people)
-                for place in np.argsort(-scored.scores[0], kind="stable")[:count]:
-                    name = records.name(int(scored.people[place]))
-                    candidates.append(Candidate(name, float(scored.scores[0, place])))
-            ranked.append(candidates)
-        return ranked
+        nearest = self._roll.nearest(records, probes, count)
+        return [
+            [
+                Candidate(records.name(int(nearest.people[place])), float(scores[place]))
+                for place in np.argsort(-scores, kind="stable")[:count]
+            ]
+            for scores in nearest.scores
+        ]

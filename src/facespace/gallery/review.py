@@ -12,8 +12,8 @@ from facespace.model.model import Model
 # A few photos are compared with the templates that their sketches pick, which takes about the same
 # time in any gallery. More than this are worth reading every template for.
 _FEW = 32
-_SHORTLIST = 128
-_BLOCK = 64
+_SHORTLIST = 64
+_BLOCK = 128
 
 
 def review(records: Records, model: Model, added: Templates, labels: Sequence[str]) -> list[str]:
@@ -29,14 +29,15 @@ def _lookalikes(records: Records, model: Model, added: Templates) -> Iterator[tu
         calibration.threshold(calibration.far),
         calibration.threshold(calibration.fpir, records.state().photos),
     )
-    roll = Roll(model.chain.matcher)
-    nearest = roll.nearest(records, added.vectors, 2) if len(added.ids) > _FEW else None
+    matcher = model.chain.matcher
+    roll = Roll(matcher)
     for rows in spans(len(added.ids), _BLOCK):
         probes = added.vectors[rows]
-        people = (
-            records.alike_by_sketch(probes, _SHORTLIST) if nearest is None else nearest[rows].flat
-        )
-        scored = score_people(records, model.chain.matcher, probes, people)
+        if len(added.ids) > _FEW:
+            scored = roll.nearest(records, probes, 2)
+        else:
+            alike = records.alike_by_sketch(probes, _SHORTLIST)
+            scored = score_people(records, matcher, probes, alike)
         others = np.where(scored.people == added.people[rows, None], -np.inf, scored.scores)
         for row in np.flatnonzero(others.max(axis=1) >= threshold):
             other = records.name(int(scored.people[others[row].argmax()]))

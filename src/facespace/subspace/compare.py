@@ -24,6 +24,20 @@ class References:
     starts: Array  # (people,), each person's first row
     standing: Array | None = None  # (2, r), each row's mean and deviation against the cohort
 
+    def take(self, rows: Array, starts: Array) -> "References":
+        """These rows, as people who begin at `starts` among them."""
+        standing = None if self.standing is None else self.standing[:, rows]
+        return References(self.vectors[rows], self.images[rows], starts, standing)
+
+    def followed_by(self, more: "References") -> "References":
+        standings = [part.standing for part in (self, more) if part.standing is not None]
+        return References(
+            np.vstack([self.vectors, more.vectors]),
+            np.append(self.images, more.images),
+            np.append(self.starts, more.starts + len(self.vectors)),
+            np.hstack(standings) if standings else None,
+        )
+
 
 @dataclass(frozen=True)
 class Matcher:

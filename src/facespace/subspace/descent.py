@@ -8,7 +8,7 @@ import numpy as np
 
 from facespace.arrays import Array
 
-_MEMORY = 7
+_MEMORY = 5
 _BACKTRACKS = 8
 _LARGEST_STEP = 0.5
 

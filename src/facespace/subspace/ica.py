@@ -1,5 +1,6 @@
 """FastICA and Infomax on whitened samples, and the two architectures for images."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -13,10 +14,13 @@ from facespace.subspace.pca import PrincipalAxes, largest_entry_signs
 
 Solver = Literal["fastica", "comon", "infomax"]
 
-TOL = 1e-4
+# The largest entry of the gradient; plain FastICA stops at 3 to 10 times this on faces.
+TOL = 5e-4
 MAX_ITER = 2000
 _FIXED_POINT_STEPS = 10
-_LEAST_CURVATURE = 1e-2
+# The Hessian's diagonal changes slowly, and costs a third of a pass.
+_CURVATURE_EVERY = 4
+_LEAST_CURVATURE = 0.03
 _BLOCK_VALUES = 2**17
 
 
@@ -84,14 +88,18 @@ def fastica(
     """
     samples = _working_copy(whitened, tol)
 
+    passes, curvature = itertools.count(), np.empty(0)
+
     def slope_at(rotation: Array) -> Slope:
-        moments = _moments(samples, rotation)
-        own = moments.tanh_y.diagonal()
+        nonlocal curvature
+        moments = _moments(samples, rotation, curvature=not next(passes) % _CURVATURE_EVERY)
         signs = moments.signs()
-        signed = signs[:, None] * moments.tanh_y
-        bend = signs[:, None] * (moments.slope_y2 - own[:, None])
-        curvature = np.maximum((bend + bend.T) / 2, _LEAST_CURVATURE)
-        return Slope((signed - signed.T) / 2, lambda gradient: gradient / curvature, signs)
+        halves = signs[:, None] / 2
+        if moments.slope_y2.size:
+            bend = halves * (moments.slope_y2 - moments.tanh_y.diagonal()[:, None])
+            curvature = np.maximum(bend + bend.T, _LEAST_CURVATURE)
+        signed = halves * moments.tanh_y
+        return Slope(signed - signed.T, lambda gradient: gradient / curvature, signs)
 
     return descend(_fixed_point(samples, seed), slope_at, _rotate, tol=tol, max_iter=max_iter)
 
@@ -111,7 +119,7 @@ def infomax(
     identity = np.eye(len(start), dtype=samples.dtype)
 
     def slope_at(matrix: Array) -> Slope:
-        moments = _moments(samples, matrix)
+        moments = _moments(samples, matrix, curvature=True)
         covariance = (matrix @ matrix.T).astype(samples.dtype)
         gradient = np.where(flat, covariance - moments.tanh_y, moments.tanh_y) - identity
         bend = np.where(flat, covariance.diagonal() - moments.slope_y2, moments.slope_y2)
@@ -135,25 +143,24 @@ def infomax(
 class _Moments:
     tanh_y: Array  # E[tanh(yᵢ) yⱼ]
     slope: Array  # E[tanh'(yᵢ)]
-    slope_y2: Array  # E[tanh'(yᵢ) yⱼ²]
+    slope_y2: Array  # E[tanh'(yᵢ) yⱼ²], or empty if the curvature was not asked for
 
     def signs(self) -> Array:
         return np.where(self.slope >= self.tanh_y.diagonal(), 1, -1).astype(self.slope.dtype)
 
 
-def _moments(samples: Array, matrix: Array) -> _Moments:
+def _moments(samples: Array, matrix: Array, *, curvature: bool = False) -> _Moments:
     """One pass over the samples, in blocks that stay in the cache."""
     n, m = samples.shape
     unmix = matrix.T.astype(samples.dtype)
-    tanh_y, slope_y2 = np.zeros((2, m, m), samples.dtype)
-    slope = np.zeros(m, samples.dtype)
+    tanh_y, slope_y2, slope = (np.zeros(s, samples.dtype) for s in ((m, m), (m * curvature, m), m))
     for rows in spans(n, max(256, _BLOCK_VALUES // m)):
         y = samples[rows] @ unmix
         g = np.tanh(y)
         tanh_y += g.T @ y
-        np.subtract(1, np.square(g, out=g), out=g)
-        slope += np.ones(len(g), g.dtype) @ g
-        slope_y2 += g.T @ np.square(y, out=y)
+        slope += len(g) - np.ones(len(g), g.dtype) @ np.square(g, out=g)
+        if curvature:
+            slope_y2 += np.subtract(1, g, out=g).T @ np.square(y, out=y)
     return _Moments(tanh_y / n, slope / n, slope_y2 / n)
 
 
@@ -172,14 +179,14 @@ def _fixed_point(samples: Array, seed: int) -> Array:
 
 
 def _rotate(rotation: Array, step: Array) -> Array:
-    """exp(step) @ rotation to second order, in float64 so that errors don't build up."""
-    step = step.astype(np.float64)
+    """exp(step) @ rotation to second order, summed in float64 so that errors don't build up."""
     square = step @ step
-    size = float(np.abs(square).sum(axis=1).max())
+    size = float(np.abs(square).sum(axis=1).max())  # bounds the largest angle, squared
     if size > 0.25:  # Cayley's transform is orthogonal for a step of any size
-        return np.linalg.solve(np.eye(len(step)) - step / 2, rotation + step @ rotation / 2)
-    moved = rotation + (step + square / 2) @ rotation
-    return _reorthogonalise(moved) if size > 1e-4 else moved
+        half = step.astype(np.float64) / 2
+        return np.linalg.solve(np.eye(len(step)) - half, rotation + half @ rotation)
+    moved = rotation + (step + square / 2) @ rotation.astype(step.dtype)
+    return _reorthogonalise(moved) if size > 3e-4 else moved
 
 
 def _reorthogonalise(nearly: Array) -> Array:

@@ -5,11 +5,12 @@ from numba import njit
 
 from facespace.arrays import Array
 
-# Sums may be reordered, but NaN and infinity keep their meaning.
-_kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
+# Sums may be reordered, but NaN and infinity keep their meaning. Numba's cache is made of pickles,
+# so it stays off; kernels are plain loops, which compile in a fraction of a second.
+kernel = njit(nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
 
 
-@_kernel
+@kernel
 def quantise(vectors: Array) -> tuple[Array, Array, Array]:
     """Int8 codes (n, k) and scales (n,), and bounds on |vector - scale · code|."""
     count, width = vectors.shape
@@ -29,7 +30,7 @@ def quantise(vectors: Array) -> tuple[Array, Array, Array]:
     return codes, scales, errors
 
 
-@_kernel
+@kernel
 def upper_bounds(codes: Array, scales: Array, errors: Array, probe: Array, out: Array) -> None:
     """vector · probe ≤ scale · (code · probe) + error · |probe|, by Cauchy and Schwarz."""
     length = np.sqrt((probe * probe).sum())
@@ -38,26 +39,3 @@ def upper_bounds(codes: Array, scales: Array, errors: Array, probe: Array, out: 
         for column in range(len(probe)):
             total += np.float32(codes[row, column]) * probe[column]
         out[row] = scales[row] * total + errors[row] * length
-
-
-@_kernel
-def add_component(sums: Array, left: Array, right: Array, angle: bool) -> None:
-    """Add one component's products, or else its negated squared differences, to `sums` (r, p)."""
-    for row in range(len(left)):
-        line, value = sums[row], left[row]
-        if angle:
-            for probe in range(len(right)):
-                line[probe] += value * right[probe]
-        else:
-            for probe in range(len(right)):
-                line[probe] -= (value - right[probe]) * (value - right[probe])
-
-
-@_kernel
-def best_weighted(sums: Array, weights: Array, owner: Array, best: Array) -> None:
-    """For each person and probe, the highest of that person's rows of `sums`, times `weights`."""
-    best[:] = -np.inf
-    for row in range(len(sums)):
-        line, weight, top = sums[row], weights[row], best[owner[row]]
-        for probe in range(len(line)):
-            top[probe] = max(top[probe], weight * line[probe])
