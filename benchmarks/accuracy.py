@@ -18,6 +18,16 @@ from facespace.images import decode
 SPLITS = ("orl-2", "orl-5", "yaleb-light", "muct-liu", "muct-lausanne", "muct-unseen")
 STAGES = {
     "`ica-codes`": {},
+    "PCA filters (`filters=pca`)": {"filters": "pca"},
+    "Hard codes (`sharpness=1000`)": {"sharpness": 1000.0},
+    "One bank (`banks=1`)": {"banks": 1},
+    "No folding (`mirror=false`)": {"mirror": False},
+    "No copies (`copies=0`)": {"copies": 0, "discriminant": "none"},
+    "`light=tan-triggs`": {"light": "tan-triggs"},
+    "No final WCCN (`discriminant=none`)": {"discriminant": "none"},
+    "`metric=plda`": {"metric": "plda", "cohort": "none"},
+    "`cohort=none`": {"cohort": "none"},
+    "`cohort=t-norm`": {"cohort": "t-norm"},
 }
 
 

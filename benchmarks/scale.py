@@ -18,7 +18,7 @@ from PIL import Image
 
 import facespace
 
-SIZE = (80, 96)
+SIZE = (96, 112)
 
 
 def train(path):

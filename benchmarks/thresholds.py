@@ -38,7 +38,7 @@ def rates(model, embeddings, enrolled, clients, strangers, photos):
     ]
 
 
-def main(splits=10, method="ica-codes"):
+def main(splits=8, method="ica-codes"):
     header(
         *("Data", "Trained on", "Enrolled", "Photos", "FAR, 1% asked", "FAR, 0.1% asked"),
         *("The same, among the enrolled", "FPIR, 1% asked", "FRR at FAR 0.1%", "FNIR"),

@@ -40,7 +40,9 @@ def photos(folder):
 
 @pytest.fixture(scope="module")
 def model(folder):
-    assert answer("train", folder, "--out", folder.parent / "a.model")["far"] == 0.001
+    assert (
+        answer("train", folder, "--out", folder.parent / "a.model", "--far", 0.005)["far"] == 0.005
+    )
     return folder.parent / "a.model"
 
 
@@ -116,7 +118,7 @@ def test_calibrate_changes_a_gallery_in_place_and_a_model_by_copy(gallery, model
     run("calibrate", gallery, tmp_path / "new", "--far", "0.01")
     assert answer("inspect", gallery)["model"]["calibration_people"] == 12
     run("calibrate", model, "--far", "0.02", "--out", tmp_path / "b.model")
-    assert [answer("inspect", m)["far"] for m in (model, tmp_path / "b.model")] == [0.001, 0.02]
+    assert [answer("inspect", m)["far"] for m in (model, tmp_path / "b.model")] == [0.005, 0.02]
 
 
 def test_nothing_is_replaced_unasked(gallery, model, folder):

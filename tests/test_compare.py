@@ -112,6 +112,6 @@ def test_separability_puts_the_telling_component_first():
 def test_rival_lowers_only_claims_that_a_cohort_face_beats():
     faces = np.eye(4, dtype=np.float32)
     matcher = Matcher(Method(metric="angle", cohort="rival"), cohort=faces)
-    probe = np.array([[0.8, 0.6, 0, 0]], np.float32)
+    probe = np.array([[0.8, 0.6, 0, 0]], np.float32)  # leads of 0, 0.2, and 0.8 capped at 0.2
     scores = matcher.scores(probe, matcher.references(faces[:3], np.arange(3)))
-    np.testing.assert_allclose(scores[0] + 0.35, [0.8, 0.6 - 0.05, -0.2], atol=1e-6)
+    np.testing.assert_allclose(scores[0] + 0.35, [0.8, 0.6 - 0.05, -0.05], atol=1e-6)

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
-from synthetic import make_faces, write_faces
+from synthetic import QUICK_CODES, make_faces, write_faces
 
 import facespace
 from facespace import Faces, arrays, load_method
@@ -51,7 +51,7 @@ def test_ica_before_fishers_discriminant_changes_nothing(faces):
 def test_shuffled_labels_give_chance():
     images, names = make_faces(20, 10)
     shuffled = Faces.from_images(images, np.random.default_rng(0).permutation(names))
-    methods = ["havran-ica", "fisherfaces", "ica-codes"]
+    methods = ["havran-ica", "fisherfaces", QUICK_CODES]
     for result in facespace.evaluate(shuffled, methods, protocol="first:4").results:
         assert result.rank1 < 0.15 and 0.38 < result.eer < 0.62
 
@@ -98,7 +98,7 @@ def test_a_preset_shrinks_and_a_users_size_is_refused(faces):
 def test_one_image_a_person_names_methods_that_work(faces):
     with pytest.raises(RequestError, match="Use ica-codes or whitened-pca"):
         facespace.evaluate(faces, "fisherfaces", protocol="first:1")
-    found = facespace.evaluate(faces, ["ica-codes", "whitened-pca"], protocol="first:1")
+    found = facespace.evaluate(faces, [QUICK_CODES, "whitened-pca"], protocol="first:1")
     assert all(result.rank1 > 0.3 for result in found.results)
 
 
@@ -159,7 +159,7 @@ def test_outside_features_share_the_split(faces, tmp_path):
 
 def test_workers_and_spilling_change_no_score(faces, monkeypatch):
     def run():
-        found = facespace.evaluate(faces, ["havran-ica", "ica-codes"], protocol="random:3x2")
+        found = facespace.evaluate(faces, ["havran-ica", QUICK_CODES], protocol="random:3x2")
         return [outcome.test.scores for result in found.results for outcome in result.outcomes]
 
     monkeypatch.setenv("FACESPACE_WORKERS", "1")
@@ -174,5 +174,5 @@ def test_test_images_do_not_reach_the_fit(faces):
     swapped = Faces(
         [replace(f, source=others[i]) if i % 6 == 5 else f for i, f in enumerate(faces)]
     )
-    before, after = scores(faces, "ica-codes"), scores(swapped, "ica-codes")
+    before, after = scores(faces, QUICK_CODES), scores(swapped, QUICK_CODES)
     np.testing.assert_allclose(after[::2], before[::2], atol=1e-4)

@@ -2,7 +2,7 @@ import stat
 
 import numpy as np
 import pytest
-from synthetic import make_faces
+from synthetic import QUICK_CODES, make_faces
 
 import facespace
 from facespace import Faces, Gallery
@@ -75,9 +75,11 @@ def test_thresholds_follow_the_number_of_photos(gallery):
 )
 def test_scores_equal_the_evaluations(tmp_path, settings):
     faces = Faces.from_images(*make_faces(12, 3))
-    found = facespace.evaluate(faces, protocol="first:2", settings=settings).results[0]
+    found = facespace.evaluate(faces, QUICK_CODES, protocol="first:2", settings=settings).results[0]
     enrolled = faces.take(i for i in range(36) if i % 3 < 2)
-    with Gallery.create(tmp_path / "g", facespace.train(enrolled, settings=settings)) as gallery:
+    with Gallery.create(
+        tmp_path / "g", facespace.train(enrolled, QUICK_CODES, settings=settings)
+    ) as gallery:
         gallery.enroll_all(enrolled[:9])
         gallery.identify(faces[2].source)  # so that the rest is added to an index in use
         gallery.enroll_all(enrolled[9:])

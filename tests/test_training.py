@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from scipy.stats import norm
-from synthetic import make_faces
+from synthetic import QUICK_CODES, make_faces
 
 import facespace
 from facespace import Faces
@@ -40,7 +40,7 @@ def test_the_tail_bounds_a_known_distribution():
     assert actual[20] > RATES[20] / 2  # strict, but not by much, where the data can tell
 
 
-@pytest.mark.parametrize("method", ["ica-codes", "whitened-pca", "fisherfaces"])
+@pytest.mark.parametrize("method", [QUICK_CODES, "whitened-pca", "fisherfaces"])
 def test_the_far_holds_for_people_never_seen(faces, others, method):
     model = facespace.train(faces, method, far=0.01)
     matcher, embeddings = model.chain.matcher, model.embed(others)
@@ -106,7 +106,7 @@ def test_every_kind_of_image_gives_one_embedding(model, faces, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("method", "changes"), [("ica-codes", {}), ("efm-1", {"metric": "plda", "keep": 5})]
+    ("method", "changes"), [(QUICK_CODES, {}), ("efm-1", {"metric": "plda", "keep": 5})]
 )
 def test_a_saved_model_comes_back_whole(faces, tmp_path, method, changes):
     model, path = facespace.train(faces[:48], method, settings=changes), tmp_path / "a.model"

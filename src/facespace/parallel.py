@@ -4,12 +4,14 @@ Work is cut into pieces by the data alone, and BLAS runs each piece on one threa
 are never oversubscribed, and no result depends on the number of workers.
 """
 
+import copy
+import operator
 import os
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
@@ -55,6 +57,7 @@ def cluster(address: str | None) -> Iterator[None]:
         yield
         return
     try:
+        import dask.config
         from distributed import Client
     except ImportError as error:
         raise RequestError('A scheduler needs the extra "dask": pip install ".[dask]".') from error
@@ -62,7 +65,8 @@ def cluster(address: str | None) -> Iterator[None]:
         client = Client(address, timeout=10, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
         raise RequestError(f"No Dask scheduler answers at {address}: {error}") from error
-    with client:
+    # Tasks carry their own data, so that workers need no shared disk; Dask would warn of that.
+    with client, dask.config.set({"distributed.admin.large-graph-warning-threshold": "2GB"}):
         token = _client.set(client)
         try:
             yield
@@ -105,12 +109,19 @@ def _results(function: Callable[[T], R], items: Sequence[T], remote: bool) -> It
     with single_threaded_blas():
         if client is not None:
             ahead = 2 * max(1, sum(client.nthreads().values()))
-            yield from _in_order(client.get_executor(pure=False), task, items, ahead)
+            # The function may carry a model, so it is sent once. As a task's result, and not as
+            # scattered data, it outlives any worker.
+            shared = client.submit(copy.copy, task, pure=False)
+            submit = partial(client.submit, operator.call, shared, pure=False)
+            yield from _in_order(submit, items, ahead)
         elif _in_task.get() or len(items) < 2 or worker_count() == 1:
             yield from map(function, items)
         else:
-            workers = worker_count()
-            yield from _in_order(ThreadPoolExecutor(workers), task, items, 2 * workers)
+            pool = ThreadPoolExecutor(workers := worker_count())
+            try:
+                yield from _in_order(partial(pool.submit, task), items, 2 * workers)
+            finally:
+                pool.shutdown(wait=False)
 
 
 def _run_task(function: Callable[[T], R], item: T) -> R:
@@ -122,13 +133,11 @@ def _run_task(function: Callable[[T], R], item: T) -> R:
         _in_task.reset(token)
 
 
-def _in_order(
-    executor: Executor, task: Callable[[T], R], items: Iterable[T], ahead: int
-) -> Iterator[R]:
+def _in_order(submit: Callable[[T], Future[R]], items: Iterable[T], ahead: int) -> Iterator[R]:
     pending: deque[Future[R]] = deque()
     try:
         for item in items:
-            pending.append(executor.submit(task, item))
+            pending.append(submit(item))
             if len(pending) > ahead:
                 yield pending.popleft().result()
         while pending:
@@ -136,4 +145,3 @@ def _in_order(
     finally:
         for future in pending:
             future.cancel()
-        executor.shutdown(wait=False)

@@ -12,6 +12,9 @@ from facespace.subspace.discriminant import class_means
 
 _BLOCK_SCORES = 2**22
 _RIVAL_WEIGHT = 0.25
+# The best cohort face may be the probe's own person, or the probe itself, in a photo that was
+# trained on but not enrolled. So only this much of a cosine's lead counts.
+_MOST_LEAD = 0.2
 _TINY = 1e-12
 
 
@@ -130,7 +133,8 @@ class Matcher:
         among c faces holds its t-norm below √c, which a small training set's threshold exceeds.
         """
         cohort = self._similarity(*self._cohort, probes)
-        lead = np.maximum(cohort.max(axis=0) - scores, 0)
+        most = _MOST_LEAD if self.method.metric == "angle" else np.inf
+        lead = np.clip(cohort.max(axis=0) - scores, 0, most)
         normalized: Array = scores - cohort.mean(axis=0) - _RIVAL_WEIGHT * lead
         return normalized
 
