@@ -69,6 +69,11 @@ def peers():
             ),
             *map(errors, others),
         )
+    header("Split", *(f"Seed {seed}" for seed in range(1, 5)))
+    row(
+        "`yaleb-light`",
+        *(errors(run(protocol(SPLITS[2]), settings={"seed": s})[0]) for s in range(1, 5)),
+    )
 
 
 def tilted(chosen):

@@ -57,7 +57,9 @@ def learn_filters(images: Array, bank: Bank, method: Method) -> Array:
     if method.filters == "ica":
         from facespace.subspace.ica import fastica
 
-        filters = fastica(principal.coordinates / deviations, seed=method.seed).matrix @ filters
+        # So few filters are cheap to settle fully, and then depend little on rounding.
+        found = fastica(principal.coordinates / deviations, seed=method.seed, tol=1e-6)
+        filters = found.matrix @ filters
     return np.asarray(filters, np.float32).reshape(bank.bits, bank.size, bank.size)
 
 
