@@ -42,4 +42,4 @@ def test_the_gallery_answers_as_before_and_can_be_changed(folder, expected, name
             assert now == pytest.approx(then, rel=0.02, abs=1e-3)
         gallery.enroll("third", folder / "stranger.png")
         gallery.remove("zwëite")
-        assert gallery.identify(folder / "stranger.png")[0].name == "third"
+        assert gallery.identify(folder / "stranger.png")[0].candidates[0].name == "third"

@@ -5,9 +5,11 @@ from facespace.method import PRESETS, load_method
 
 
 def test_text_settings_take_their_types_and_count_as_fixed():
-    method = load_method("liu-ica", {"PCA": "12", "keep": "0.5", "unit-norm": "false"})
+    method = load_method(
+        "liu-ica", {"PCA": "12", "keep": "0.5", "unit-norm": "false", "metric": "L1"}
+    )
     assert (method.pca, method.keep, method.unit_norm) == (12, 0.5, False)
-    assert method.fixed == ("keep", "pca", "unit_norm")
+    assert method.fixed == ("keep", "metric", "pca", "unit_norm") and method.metric == "l1"
     assert load_method("liu-ica", {"keep": "1"}).keep == 1
     assert PRESETS["liu-ica"].pca == 40
 
@@ -40,11 +42,12 @@ def test_a_file_from_notepad_extends_a_preset(tmp_path):
     ("content", "error", "message"),
     [
         (b"metric = angle", RequestError, "not valid TOML"),
+        (b"", RequestError, "sets no key"),
         (b"pcaa = 3", RequestError, "Did you mean pca"),
         ("pca = 3".encode("utf-16"), RequestError, "Save it as UTF-8"),
         (b"#" * 200_000, LimitError, "at most 100,000 bytes"),
     ],
-    ids=["syntax", "key", "encoding", "size"],
+    ids=["syntax", "empty", "key", "encoding", "size"],
 )
 def test_a_bad_file_is_named_with_its_cause(tmp_path, content, error, message):
     (tmp_path / "bad.toml").write_bytes(content)

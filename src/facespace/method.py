@@ -84,7 +84,7 @@ class Method(BaseModel):
         fixed = tuple(sorted({*self.fixed, *changes}))
         try:
             # As text, so that true is no count, and NumPy's numbers are numbers.
-            texts = {key: str(value) for key, value in changes.items()}
+            texts = {key: str(value).lower() for key, value in changes.items()}
             return Method.model_validate(dict(self) | texts | {"fixed": fixed})
         except ValidationError as error:
             key = str(error.errors()[0]["loc"][0])
@@ -190,6 +190,10 @@ def _read_method(path: Path) -> Method:
             raise LimitError(f"{path}: a method file may have at most {MAX_METHOD_BYTES:,} bytes.")
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         table = {key.lower(): value for key, value in table.items()}
+        if not table:
+            raise RequestError(
+                "sets no key. `facespace methods liu-ica` prints a file to start from."
+            )
         name = str(table.pop("name", path.stem))
         base = _preset(str(table.pop("base"))) if "base" in table else Method()
         return base.variant(name=name).with_settings(table)

@@ -66,3 +66,6 @@ def main() -> None:
         if exit.code == EXIT_INTERRUPTED:  # drafts are gone by now; don't wait for busy threads
             os._exit(EXIT_INTERRUPTED)
         raise
+    except Exception as bug:  # Python's own status, 1, would read as a rejected claim
+        sys.excepthook(type(bug), bug, bug.__traceback__)
+        sys.exit(EXIT_ERROR)

@@ -50,7 +50,8 @@ def create_database(path: Path, model: bytes, *, replace: bool) -> None:
         connection.executescript(_SCHEMA)
         connection.execute("INSERT INTO model VALUES (1, ?)", (model,))
         # SQLite would play an earlier gallery's unfinished journal back into the new one.
-        path.with_name(f"{path.name}-journal").unlink(missing_ok=True)
+        if replace or not path.exists():
+            path.with_name(f"{path.name}-journal").unlink(missing_ok=True)
 
 
 class Database:
