@@ -47,7 +47,7 @@ def main(splits=8, method="ica-codes"):
         faces, measured = decoded(name), defaultdict(list)
         subjects = np.array(faces.subjects)
         for seed in range(int(splits)):
-            rng = np.random.default_rng(seed)
+            rng = np.random.default_rng([1, seed])
             people = [rng.permutation(np.flatnonzero(subjects == p)) for p in faces.people]
             people = [people[index] for index in rng.permutation(len(people))]
             seen, new = people[:trained], people[trained : trained + max(sizes)]

@@ -14,12 +14,12 @@ RATES = np.logspace(0, -16, 161)
 _NORMAL = NormalDist()
 _DEVIATES = np.array([-_NORMAL.inv_cdf(min(rate, 0.5)) for rate in RATES])
 _DRAWS = 200
-_CONFIDENCE = 0.8
+_CONFIDENCE = 0.7
 # The tail's shape is that of z + _HEAVINESS · z² for a normal z. Look-alikes make real tails
 # heavier than a normal one, by about 0.08 on this scale.
 _HEAVINESS = 0.15
 # The tail is fitted to the highest scores: about this many pairs of people's worth.
-_TAIL_PAIRS = 60
+_TAIL_PAIRS = 20
 _TAIL_SHARES = (0.002, 0.2)
 
 
