@@ -57,8 +57,8 @@ def percent(rate: float | None) -> str:
 
 
 def one_in(chance: float) -> str:
-    if chance < 1e-9:
-        return "under 1 in a billion"
+    if chance < 1e-6:
+        return "under 1 in a million"
     return f"{chance:.0%}" if chance > 0.095 else f"1 in {float(f'{1 / chance:.2g}'):,.0f}"
 
 

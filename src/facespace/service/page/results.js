@@ -105,7 +105,7 @@ function scale(score, threshold) {
 }
 
 function odds(chance) {
-  if (chance < 1e-9) return "under 1 in a billion";
+  if (chance < 1e-6) return "under 1 in a million";
   if (chance > 0.095) return `${Math.round(100 * chance)}%`;
   return `1 in ${Number((1 / chance).toPrecision(2)).toLocaleString("en")}`;
 }
