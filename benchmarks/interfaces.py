@@ -18,6 +18,7 @@ import facespace
 def commands(folder, big_photo):
     orl, muct, yale = (data() / name for name in ("orl", "muct", "yaleb"))
     lausanne = muct, "--protocol", protocol_file("muct-lausanne")
+    detector = "--detector", yunet()
     grid = "--method", "havran-ica", "--vary", "pca=10:100", "--vary", "keep=all"
     photo, gallery = next((data() / "muct-photos").glob("*.jpg")), folder / "g"
     scores = np.random.default_rng(0).standard_normal(2_000_000)
@@ -31,7 +32,7 @@ def commands(folder, big_photo):
         ("", "methods"),
         ("398 crops", "demo", "--out", folder / "demo"),
         ("ORL, 400 crops", "inspect", orl),
-        ("MUCT, 2,253 photos, detected", "inspect", muct, "--align", "detect"),
+        ("MUCT, 2,253 photos, detected", "inspect", muct, "--align", "detect", *detector),
         ("ORL", "evaluate", orl),
         ("ORL, with a report", "evaluate", orl, "--out", folder / "report"),
         ("Yale B, 2,414 crops", "evaluate", yale, "--protocol", protocol_file("yaleb-light")),
@@ -42,7 +43,7 @@ def commands(folder, big_photo):
         ("liu-wechsler, ORL", "reproduce", "liu-wechsler", orl, "--out", folder / "liu"),
         ("2 million scores", "metrics", folder / "scores.txt"),
         ("ORL", "train", orl, "--out", folder / "m", "--force"),
-        ("MUCT", "train", muct, "--out", folder / "m", "--force", "--detector", yunet()),
+        ("MUCT", "train", muct, "--out", folder / "m", "--force", *detector),
         ("MUCT, in bulk", "enroll", gallery, "--from", muct, "--model", folder / "m"),
         ("a 480x640 photo", "enroll", gallery, "one", photo),
         ("a 480x640 photo", "verify", gallery, "one", photo),
