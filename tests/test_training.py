@@ -36,7 +36,9 @@ def test_the_tail_bounds_a_known_distribution():
     people = np.arange(60).repeat(3)
     scores = np.random.default_rng(0).standard_normal((180, 180))
     actual = norm.sf(tail_thresholds([Impostors(scores, people, people)]))
-    assert (actual[RATES < 0.1] <= RATES[RATES < 0.1]).all()
+    # Where scores are counted the bound is a 70th percentile, so one sample may pass it slightly.
+    assert (actual[RATES < 0.1] <= 1.1 * RATES[RATES < 0.1]).all()
+    assert (actual[RATES <= 0.001] <= RATES[RATES <= 0.001]).all()
     assert actual[20] > RATES[20] / 2  # strict, but not by much, where the data can tell
 
 
