@@ -77,7 +77,7 @@ def timed(job, *, budget=2.0, most=30):
         while not done.wait(0.005):
             peak = max(peak, process.memory_info().rss)
 
-    watcher = threading.Thread(target=watch)
+    watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
     times = []
     while len(times) < most and (sum(times) < budget or (len(times) < 2 and times[0] < 5 * budget)):
