@@ -1,13 +1,12 @@
 """From aligned grey faces to feature vectors: pixels, Gabor magnitudes or ICA codes."""
 
-import numpy as np
-
 from facespace.arrays import Array
 from facespace.features.bands import code_features, learn_codes
 from facespace.features.copies import jittered_copies
 from facespace.features.gabor import gabor_features
 from facespace.features.light import normalize_light
 from facespace.method import Method
+from facespace.subspace.compare import unit_rows
 
 __all__ = ["extract_features", "learn_features", "training_copies"]
 
@@ -26,9 +25,7 @@ def extract_features(crops: Array, method: Method, learned: dict[str, Array]) ->
         features = gabor_features(images)
     else:
         features = images.reshape(len(images), crops.shape[1] * crops.shape[2])
-    if method.unit_norm:
-        features /= np.maximum(np.sqrt(np.vecdot(features, features)), 1e-12)[:, None]
-    return features
+    return unit_rows(features) if method.unit_norm else features
 
 
 def training_copies(crops: Array, method: Method, seed: int) -> Array:
