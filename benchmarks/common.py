@@ -13,8 +13,8 @@ import numpy as np
 import psutil
 
 import facespace
-from facespace.images import Aligner, Frame, decode
-from facespace.model.acquire import acquire, image_list
+from facespace.embedders import embedder_for
+from facespace.images import acquire, decode
 
 COMMAND = str(Path(sys.executable).with_name("facespace"))
 
@@ -44,8 +44,9 @@ def decoded(name):
 def aligned(name, count, width, height):
     """`count` aligned faces and their people's numbers. Past the set's size, jittered copies."""
     faces = decoded(name)[:count]
-    frame, (sources, eyes) = Frame(width, height, 0.5, 0.35), image_list(faces)
-    crops = acquire(Aligner("eyes" if any(eyes) else "none"), sources, eyes, [frame]).crops[frame]
+    embedder = embedder_for(facespace.Method(width=width, height=height))
+    align = "eyes" if faces[0].eyes else "none"
+    crops = acquire(faces, {"face": embedder}, align=align).crops["face"]
     people = np.unique(faces.subjects, return_inverse=True)[1]
     rng, copies = np.random.default_rng(0), np.empty((count, height, width), np.uint8)
     copies[: len(crops)] = crops

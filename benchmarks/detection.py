@@ -11,7 +11,7 @@ from common import data, protocol_file, yunet
 from common import row as print_row
 
 from facespace.errors import NoFaceError
-from facespace.images import Aligner, decode
+from facespace.images import FaceFinder, decode
 
 EYE_COLUMNS = ("eye1_x", "eye1_y", "eye2_x", "eye2_y")
 
@@ -29,12 +29,12 @@ def probe(row, condition, rng):
     return pixels, eyes @ [1, 1j]
 
 
-def measure(aligner, rows, condition):
+def measure(finder, rows, condition):
     rng, found = np.random.default_rng(0), []
     for row in rows:
         pixels, truth = probe(row, condition, rng)
         try:
-            eyes = np.reshape(aligner.subject(pixels).eyes, (2, 2)) @ [1, 1j]
+            eyes = np.reshape(finder.subject(pixels).eyes, (2, 2)) @ [1, 1j]
         except NoFaceError:
             continue
         found.append((eyes - truth.mean()) / (truth[1] - truth[0]))
@@ -58,7 +58,7 @@ def main():
     rows = [row for row in rows if row["subject"] not in tuned_on]
     for name, detector, step in (("YuNet", yunet(), 1), ("Haar", "haar", 4)):
         for condition in ("upright", "tilted", "dim"):
-            cells = measure(Aligner("detect", detector=detector), rows[::step], condition)
+            cells = measure(FaceFinder("detect", detector=detector), rows[::step], condition)
             print_row(name, condition, *cells)
 
 

@@ -15,7 +15,6 @@ from pathlib import Path
 from unittest import mock
 
 import cv2
-import faiss
 import numpy as np
 import picard
 import scipy.linalg
@@ -36,15 +35,14 @@ from sklearn.metrics import pairwise_distances, roc_curve
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import facespace
+from facespace.embedders import embedder_for
+from facespace.embedders.chain import fit_chain
 from facespace.estimators import ICA, PCA
-from facespace.evaluation.sweep import sweep_trial
-from facespace.evaluation.trial import prepare_trial
-from facespace.features import extract_features
+from facespace.evaluation.experiment import prepare_experiment
+from facespace.evaluation.sweep import sweep_experiment
 from facespace.metrics import equal_error_rate
-from facespace.model.chain import fit_chain
 from facespace.parallel import parallel_map, worker_count
 from facespace.subspace import ica, pca
-from facespace.subspace.search import Index
 
 
 @dataclass(frozen=True)
@@ -148,7 +146,9 @@ def race_training():
         ):
             method = facespace.load_method(preset, {"width": width, "height": height})
             recogniser, images, labels = make(), list(crops[fit]), people[fit].astype(np.int32)
-            ours = timed(lambda m=method, c=crops[fit], p=fit_people: fit_chain(m, c, p))
+            ours = timed(
+                lambda m=method, c=crops[fit], p=fit_people: fit_chain(embedder_for(m), c, p)
+            )
             theirs = timed(lambda r=recogniser, i=images, p=labels: r.train(i, p))
             chain = ours.result
             enrolled = chain.matcher.references(chain.embed(crops[fit]), fit_people)
@@ -230,35 +230,25 @@ def race_eer():
         yield Race("EER; roc_curve", size, ours, theirs, quality, bytes=scores.nbytes)
 
 
-def race_search():
-    rng = np.random.default_rng(0)
-    vectors, probes = (rng.standard_normal((n, 128), np.float32) for n in (10**6, 1000))
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    index, flat = Index(vectors), faiss.IndexFlatIP(128)
-    flat.add(vectors)
-    for _ in range(2):  # the second search makes the int8 copy
-        index.top(probes[:1], 10)
-    for count, work in (1, {"bytes": vectors.size}), (1000, {"flops": 2000 * vectors.size}):
-        ours = timed(lambda count=count: index.top(probes[:count], 10)[0], budget=4)
-        theirs = timed(lambda count=count: flat.search(probes[:count], 10)[1], budget=4)
-        quality = f"{np.mean(ours.result == theirs.result):.2%} the same"
-        job = f"Top 10, {count:,} probe{'s' * (count > 1)}; faiss"
-        yield Race(job, "1 million x 128", ours, theirs, quality, **work)
-
-
 def race_sweep():
     """Both start from the aligned faces."""
     method = facespace.load_method("havran-ica")
-    trial = prepare_trial(data() / "muct", [method], protocol=protocol_file("muct-lausanne"))
-    roster, vary = trial.rosters[0], {"pca": "10:100", "keep": "all", "metric": "euclidean,angle"}
+    experiment = prepare_experiment(
+        data() / "muct", [method], protocol=protocol_file("muct-lausanne")
+    )
+    roster, vary = (
+        experiment.rosters(method)[0],
+        {"pca": "10:100", "keep": "all", "metric": "euclidean,angle"},
+    )
 
     def refitting(sizes=range(10, 101)):
-        X, best = extract_features(trial.crops(method), method, {}), 1.0
-        owner, people = roster.enroll_owner, roster.people
-        genuine = (roster.dev.owner[:, None] == np.arange(people)).ravel()
+        X, best = embedder_for(method).describe(experiment.crops(method)), 1.0
+        split, people = roster.split, roster.people
+        owner = roster.owner[split.enroll]
+        genuine = (roster.owner[split.dev, None] == np.arange(people)).ravel()
         for p in sizes:
-            reduce = peer.PCA(p, random_state=0).fit(X[roster.train])
-            enrolled, probes = (reduce.transform(X[i]) for i in (roster.enroll, roster.dev.faces))
+            reduce = peer.PCA(p, random_state=0).fit(X[split.train])
+            enrolled, probes = (reduce.transform(X[i]) for i in (split.enroll, split.dev))
             unmix = peer.FastICA(random_state=0).fit(enrolled)
             enrolled, probes = unmix.transform(enrolled), unmix.transform(probes)
             means = enrolled.reshape(people, -1, p).mean(axis=1)
@@ -273,7 +263,7 @@ def race_sweep():
 
     probes = timed(lambda: refitting([55])), on_one_thread(lambda: timed(lambda: refitting([55])))
     alone = probes[1].seconds < probes[0].seconds
-    ours = timed(lambda: sweep_trial(trial, method, vary).best.eer, budget=8)
+    ours = timed(lambda: sweep_experiment(experiment, method, vary).best.eer, budget=8)
     theirs = on_one_thread(lambda: timed(refitting)) if alone else timed(refitting)
     quality = f"best validation EER {ours.result:.2%} / {theirs.result:.2%}"
     yield Race("Havran's grid; a refit for each P", "10,010 cells", ours, theirs, quality)

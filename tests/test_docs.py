@@ -1,5 +1,7 @@
 """The manual's examples run as written, and its links lead somewhere."""
 
+import doctest
+import inspect
 import os
 import re
 import shutil
@@ -7,8 +9,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
+from synthetic import make_faces
 
+import facespace
+from facespace import estimators, metrics, report, service
+from facespace.embedders.chain import fit_chain
+from facespace.evaluation.results import Result
+from facespace.images import acquire
 from facespace.method import KEYS, PRESETS
 
 ROOT = Path(__file__).parent.parent
@@ -42,6 +52,73 @@ def test_the_tutorial_and_the_readme(tmp_path):
 
 def test_the_python_reference(tmp_path):
     assert "{'pca':" in run_examples(ROOT / "docs" / "python.md", tmp_path)
+
+
+def test_the_worked_example_of_an_embedder_tells_colours_apart():
+    page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    names = {}
+    exec(re.search(r"^```python\n(.*?)^```", page, re.S | re.M)[1], names)
+    embedder = names["ColourEmbedder"](facespace.Method(pca=2))
+    tints = np.eye(3).repeat(2, axis=0) * 0.5 + 0.5
+    images = np.uint8(make_faces(1, 6)[0][..., None] * tints[:, None, None])
+    crops = acquire(images, {"face": embedder}, align="none").crops["face"]
+    embeddings = fit_chain(embedder, crops, np.arange(6) // 2).embed(crops)
+    nearest = np.linalg.norm(embeddings[::2, None] - embeddings[1::2], axis=2).argmin(axis=1)
+    assert nearest.tolist() == [0, 1, 2]
+
+
+def public_calls():
+    """Every function, class and method that the Python reference names, under its own name."""
+    calls = [getattr(facespace, name) for name in facespace.__all__]
+    calls = [call for call in calls if inspect.isfunction(call)]
+    calls += [getattr(estimators, name) for name in estimators.__all__]
+    calls += [metrics.equal_error_rate, metrics.rates_at, metrics.threshold_at_far]
+    calls += [metrics.min_hter, metrics.area_under_curve, metrics.det_curve]
+    calls += [report.write_report, service.create_app, Result.minus]
+    for owner, names in (
+        (facespace.Faces, "from_images take"),
+        (facespace.Model, "embed save"),
+        (facespace.Gallery, "create open enroll enroll_all verify identify people"),
+        (facespace.Gallery, "rename remove recalibrate"),
+    ):
+        calls += [getattr(owner, name) for name in names.split()]
+    return {call.__qualname__: call for call in calls}
+
+
+@pytest.fixture(scope="module")
+def office(tmp_path_factory):
+    """A folder with the files that the docstrings' examples speak of."""
+    folder, faces = tmp_path_factory.mktemp("office"), facespace.load_sample()
+    names = {face.name: f"photos/{face.name[:-4]}.png" for face in faces[:-40]}
+    own = ["ada1", "ada2", "ada3", "door"]
+    names |= {face.name: f"{name}.png" for name, face in zip(own, faces[-40:], strict=False)}
+    names[faces[-1].name] = "stranger.png"
+    for face in faces:
+        if face.name in names:
+            (folder / names[face.name]).parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(face.source).save(folder / names[face.name])
+    model = facespace.train(folder / "photos", settings={"copies": 2})
+    model.save(folder / "office.model")
+    with facespace.Gallery.create(folder / "office.gallery", model) as gallery:
+        gallery.enroll("Ada", [folder / "ada1.png", folder / "ada2.png"])
+    return folder
+
+
+@pytest.mark.parametrize("name", public_calls())
+def test_a_public_call_explains_its_parameters_and_its_example_runs(
+    name, office, tmp_path, monkeypatch
+):
+    call = public_calls()[name]
+    text = inspect.getdoc(call)
+    explained = " ".join(re.findall(r"^[a-z_, ]+(?: :.*)?$", text, re.M)).replace(",", " ").split()
+    assert set(inspect.signature(call).parameters) - {"self"} <= set(explained)
+
+    monkeypatch.chdir(shutil.copytree(office, tmp_path / "office"))
+    with facespace.Gallery.open("office.gallery") as gallery:
+        names = {"facespace": facespace, "gallery": gallery, call.__name__: call}
+        example = doctest.DocTestParser().get_doctest(text, names, name, None, 0)
+        assert example.examples
+        assert not doctest.DocTestRunner().run(example).failed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

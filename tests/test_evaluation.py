@@ -8,9 +8,9 @@ from synthetic import QUICK_CODES, make_faces, write_faces
 
 import facespace
 from facespace import Faces, arrays, load_method
+from facespace.embedders import projection
 from facespace.errors import DataError, ImageError, RequestError
 from facespace.method import PRESETS
-from facespace.model import projection
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +72,7 @@ def test_client_thresholds_need_a_validation_set(faces):
     assert (
         result.frr == (test.genuine < dev.client_thresholds()[test.owner[test.genuine_rows]]).mean()
     )
-    with pytest.raises(RequestError, match="--protocol lausanne"):
+    with pytest.raises(RequestError, match='protocol="lausanne"'):
         facespace.evaluate(faces, method, protocol="first:2")
 
 
@@ -155,6 +155,29 @@ def test_outside_features_share_the_split(faces, tmp_path):
     np.save(tmp_path / "objects.npy", np.array([{}], object))
     with pytest.raises(DataError, match=r"objects\.npy"):
         facespace.evaluate(faces, features={"pickled": tmp_path / "objects.npy"})
+
+
+def test_the_later_keys_apply_to_outside_features(faces):
+    rows = np.stack([face.source.ravel() for face in faces]).astype(np.float32)
+    later = {"pca": 20, "ica": "fastica", "metric": "l1", "cohort": "t-norm"}
+    as_stored = {"width": 46, "height": 56, "light": "none", "unit_norm": False}
+    found = facespace.evaluate(
+        faces, "eigenfaces", protocol="first:4", features={"rows": rows}, settings=later | as_stored
+    )
+    inside, outside = (result.outcomes[0].test.scores for result in found.results)
+    np.testing.assert_array_equal(outside, inside)
+    assert "rows without ICA" in [control.method for control in found.controls]
+
+
+def test_without_pca_the_features_are_compared_as_they_are(faces, tmp_path):
+    as_stored = {"width": 46, "height": 56, "light": "none", "unit_norm": False, "pca": "none"}
+    rows = np.stack([face.source.ravel() for face in faces]).astype(float).reshape(16, 6, -1)
+    apart = np.linalg.norm(rows[:, 4:, None, None] - rows[:, :4], axis=-1).min(axis=-1)
+    found = scores(faces, "eigenfaces", **as_stored)
+    np.testing.assert_allclose(found, -apart.reshape(32, 16), rtol=1e-5)
+    facespace.train(faces, "eigenfaces", settings=as_stored).save(tmp_path / "model")
+    embedded = facespace.load_model(tmp_path / "model").embed(faces[:6])
+    np.testing.assert_array_equal(embedded, rows[0])
 
 
 def test_workers_and_spilling_change_no_score(faces, monkeypatch):

@@ -14,6 +14,7 @@ from facespace.errors import (
     StorageError,
     UnknownPersonError,
 )
+from facespace.gallery import roll
 from facespace.gallery.answers import Person
 
 IMAGES = make_faces(60, 4, seed=1)[0].reshape(60, 4, 56, 46)
@@ -127,11 +128,24 @@ def test_enrolling_points_out_mistakes_and_ignores_repeats(gallery):
     )
 
 
-def test_a_lookalike_is_found_in_bulk_and_by_sketch(gallery):
+def test_a_lookalike_is_found_in_bulk_and_singly(gallery):
     done = gallery.enroll_all(crowd(0, 60, photos=3))
     assert (done.people, done.added) == (60, 180)
     assert sum("also matches 'Ada'" in warning for warning in done.warnings) == 3
     assert "also matches 'n40'" in gallery.enroll("Cy", IMAGES[40, 3]).warnings[0]
+
+
+def test_a_search_over_many_pages_equals_one_over_a_single_page(gallery, monkeypatch):
+    gallery.enroll_all(crowd(2, 20, photos=2))
+    gallery.enroll("Ada", IMAGES[0, 3])
+    whole = gallery.identify(IMAGES[0, 3], top=7)[0].candidates
+    monkeypatch.setattr(roll, "_PAGE_TEMPLATES", 5)
+    with Gallery.open(gallery.path) as paged:
+        found = paged.identify(IMAGES[0, 3], top=7)[0].candidates
+        assert [c.name for c in found] == [c.name for c in whole]
+        assert [c.score for c in found] == pytest.approx([c.score for c in whole], abs=1e-5)
+        paged.enroll("Cy", IMAGES[30, :3])
+        assert paged.identify(IMAGES[30, 3])[0].name == "Cy"
 
 
 def test_a_data_set_is_enrolled_without_its_faceless_photos(gallery):
@@ -165,7 +179,7 @@ def test_removal_leaves_no_trace_in_the_folder(gallery, model):
     gallery.enroll_all(crowd(3, 60, photos=2))
     traces = [b"Secret", b"Mistyped"]
     for template in model.embed(IMAGES[2]):
-        traces += [template[:4].tobytes(), template[-4:].tobytes(), np.packbits(template[:64] > 0)]
+        traces += [template[:4].tobytes(), template[-4:].tobytes()]
     assert all(bytes(trace) in gallery.path.read_bytes() for trace in traces[2:])
     assert gallery.remove("Secret Name") == 4
     assert list(gallery.path.parent.iterdir()) == [gallery.path]

@@ -5,7 +5,7 @@ from PIL import ExifTags, Image
 from synthetic import make_faces
 
 from facespace.errors import ImageError, NoFaceError, RequestError
-from facespace.images import Aligner, Frame, choose_aligner, decode
+from facespace.images import FaceFinder, Frame, choose_finder, decode
 from facespace.images.geometry import warp
 
 FRAME = Frame(48, 60, eye_gap=0.4, eye_height=0.35)
@@ -44,20 +44,20 @@ NON_FACES = non_faces()
 @pytest.mark.parametrize("mode", ["none", "eyes", "detect"])
 def test_blanks_and_noise_are_never_faces(name, mode):
     with pytest.raises(NoFaceError):
-        Aligner(mode, (92, 112), "haar").subject(NON_FACES[name], (28, 50, 64, 50))
+        FaceFinder(mode, (92, 112), "haar").subject(NON_FACES[name], (28, 50, 64, 50))
 
 
 def test_yunet_sees_no_face_in_noise(yunet):
-    aligner = Aligner("detect", detector=yunet)
+    finder = FaceFinder("detect", detector=yunet)
     for image in [*NON_FACES.values(), FACES[0][:1, :1], np.tile(FACES[0][:2], 100)]:
         with pytest.raises(NoFaceError):
-            aligner.everyone(image)
+            finder.everyone(image)
 
 
 def test_dark_and_one_sided_faces_are_faces(data):
     paths = [*data.glob("yaleb/*/*_P00A[+-]*.pgm"), *data.glob("orl/*/*.pgm")]
     assert len(paths) == 2814
-    assert all(Aligner("none").subject(path).eyes is None for path in paths)
+    assert all(FaceFinder("none").subject(path).eyes is None for path in paths)
 
 
 @pytest.mark.parametrize("gap", [12, 20, 33, 90, 250])
@@ -88,7 +88,7 @@ def test_a_large_sideways_jpeg_keeps_its_coordinates(tmp_path):
     exif[ExifTags.Base.Orientation] = 6
     photo.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "big.jpg", exif=exif, quality=95)
     eyes = (1000, 1600, 2300, 1650)
-    face = Aligner("eyes").subject(tmp_path / "big.jpg", eyes)
+    face = FaceFinder("eyes").subject(tmp_path / "big.jpg", eyes)
     assert (face.picture.size, face.picture.pixels.shape) == ((3301, 4003), (2002, 1651))
     assert face.eyes == eyes
     assert np.abs(face.crop(FRAME) - warp(np.asarray(photo), eyes, FRAME).astype(int)).max() <= 3
@@ -98,49 +98,58 @@ def test_a_large_sideways_jpeg_keeps_its_coordinates(tmp_path):
     ("eyes", "cause"),
     [
         ((14, 22, 90, 22), "outside"),
-        ((14, np.nan, 31, 22), "outside"),
-        ((0.3, 0.4, 0.7, 0.4), "coincide"),
+        ((14, np.nan, 31, 22), "finite"),
+        ((0.3, 0.4, 0.7, 0.4), "under 2 pixels apart"),
         ((31, 22, 14, 22), "swapped"),
         ((14, 22), "four numbers"),
     ],
 )
 def test_impossible_eyes(eyes, cause):
     with pytest.raises(ImageError, match=cause):
-        Aligner("eyes").subject(FACES[0], eyes)
+        FaceFinder("eyes").subject(FACES[0], eyes)
+
+
+def test_a_found_face_keeps_its_colour_and_five_landmarks(data, yunet):
+    path = data / "muct-photos" / min(p.name for p in (data / "muct-photos").glob("*.jpg"))
+    face = FaceFinder("detect", detector=yunet).subject(path)
+    assert np.array_equal(face.picture.colour, np.asarray(Image.open(path)))
+    detector = cv2.FaceDetectorYN.create(str(yunet), "", face.picture.size)
+    expected = detector.detect(cv2.imread(str(path)))[1][0, 4:14].reshape(5, 2) @ [1, 1j]
+    assert np.abs(face.landmarks - expected).mean() < 0.08 * abs(expected[1] - expected[0])
 
 
 def test_given_eyes_need_no_detector():
-    aligner = Aligner("eyes", detector="missing.onnx")
-    assert all(aligner.subject(f, (14, 22, 31, 22)).crop(FRAME).shape == (60, 48) for f in FACES)
+    finder = FaceFinder("eyes", detector="missing.onnx")
+    assert all(finder.subject(f, (14, 22, 31, 22)).crop(FRAME).shape == (60, 48) for f in FACES)
 
 
 def test_crops_of_another_shape_are_refused():
-    aligner = Aligner("none", (46, 56))
-    assert np.array_equal(aligner.subject(FACES[0]).crop(Frame(46, 56, 0.4, 0.4)), FACES[0])
-    assert aligner.everyone(cv2.resize(FACES[0], (92, 112)))[0].box == (0, 0, 92, 112)
+    finder = FaceFinder("none", (46, 56))
+    assert np.array_equal(finder.subject(FACES[0]).crop(Frame(46, 56, 0.4, 0.4)), FACES[0])
+    assert finder.everyone(cv2.resize(FACES[0], (92, 112)))[0].box == (0, 0, 92, 112)
     with pytest.raises(ImageError, match="transposed"):
-        aligner.subject(FACES[0].T)
+        finder.subject(FACES[0].T)
     wide = cv2.resize(FACES[0], (80, 45))
     with pytest.raises(ImageError, match="another shape"):
-        aligner.subject(wide)
-    assert Aligner("none").subject(wide).box == (0, 0, 80, 45)
+        finder.subject(wide)
+    assert FaceFinder("none").subject(wide).box == (0, 0, 80, 45)
 
 
 def test_photos_and_sideways_faces_of_the_crops_shape_are_refused(data):
     photo, crop = (decode(data / path).pixels for path in ("muct/i000qa-fn.jpg", "orl/s1/1.pgm"))
     with pytest.raises(ImageError, match="whole photo"):
-        Aligner("none", (92, 112)).subject(photo[14:306])
-    assert Aligner("none", (92, 112)).subject(cv2.resize(crop, (230, 280))).eyes is None
+        FaceFinder("none", (92, 112)).subject(photo[14:306])
+    assert FaceFinder("none", (92, 112)).subject(cv2.resize(crop, (230, 280))).eyes is None
     square = crop[15:107]
-    assert Aligner("none", (92, 92)).subject(square).eyes is None
+    assert FaceFinder("none", (92, 92)).subject(square).eyes is None
     with pytest.raises(ImageError, match="transposed"):
-        Aligner("none", (92, 92)).subject(square.T)
+        FaceFinder("none", (92, 92)).subject(square.T)
 
 
 def test_choosing_for_generated_images():
     def choice(sources, has_eyes=False, align="auto"):
-        aligner, _ = choose_aligner(sources, has_eyes=has_eyes, align=align)
-        return aligner.mode, aligner.crop_size
+        finder, _ = choose_finder(sources, has_eyes=has_eyes, align=align)
+        return finder.mode, finder.crop_size
 
     mixed = [face[index % 5 :] for index, face in enumerate(FACES)]
     assert choice(FACES) == choice([*FACES, FACES[0].T, "missing.png"]) == ("none", (46, 56))
@@ -159,7 +168,7 @@ def test_choosing_for_generated_images():
     [("orl/*/*.pgm", "none"), ("yaleb/*/*.pgm", "none"), ("muct/*.jpg", "detect")],
 )
 def test_choosing_for_real_images(data, pattern, mode):
-    assert choose_aligner(sorted(data.glob(pattern)), has_eyes=False)[0].mode == mode
+    assert choose_finder(sorted(data.glob(pattern)), has_eyes=False)[0].mode == mode
 
 
 def test_generated_people_can_be_told_apart():

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from facespace.errors import CrowdError, DetectorError, NoFaceError
-from facespace.images import Aligner, Detector, decode, detect, load_detector
+from facespace.images import Detector, FaceFinder, decode, detect, load_detector
 
 
 @pytest.fixture(scope="module")
@@ -26,8 +26,8 @@ def portraits(data):
 
 
 @pytest.fixture(params=["yunet", "haar"])
-def aligner(request, yunet):
-    return Aligner("detect", detector=yunet if request.param == "yunet" else "haar")
+def finder(request, yunet):
+    return FaceFinder("detect", detector=yunet if request.param == "yunet" else "haar")
 
 
 @pytest.fixture
@@ -53,60 +53,60 @@ def scene(photos, scales, size=(800, 500)):
     return canvas
 
 
-def test_eyes_are_found_whatever_the_tilt_scale_and_exposure(aligner, portraits):
+def test_eyes_are_found_whatever_the_tilt_scale_and_exposure(finder, portraits):
     rng, errors = np.random.default_rng(0), []
     for pixels, eyes in portraits:
         turn = cv2.getRotationMatrix2D((120, 160), rng.uniform(-25, 25), rng.uniform(0.7, 1.4))
         photo = cv2.warpAffine(pixels, turn, (240, 320)) * rng.uniform(0.2, 1)
         with suppress(NoFaceError):
-            errors.append(error(aligner.subject(photo), eyes @ turn[:, :2].T + turn[:, 2]))
-    assert len(errors) >= {"yunet": 20, "haar": 19}[aligner.detector().kind]
+            errors.append(error(finder.subject(photo), eyes @ turn[:, :2].T + turn[:, 2]))
+    assert len(errors) >= {"yunet": 20, "haar": 19}[finder.detector().kind]
     assert np.mean(errors) < 0.04
     assert max(errors) < 0.12
 
 
 @pytest.mark.parametrize("scale", [1.5, 9])
-def test_faces_in_a_large_photo(aligner, portraits, scale, tmp_path):
+def test_faces_in_a_large_photo(finder, portraits, scale, tmp_path):
     scene(portraits, [scale], (4000, 3000)).save(tmp_path / "large.jpg")
-    face, eyes = aligner.subject(tmp_path / "large.jpg"), (portraits[0][1] + 0.5) * scale - 0.5
+    face, eyes = finder.subject(tmp_path / "large.jpg"), (portraits[0][1] + 0.5) * scale - 0.5
     assert error(face, eyes) < 0.07
     corner, size = np.reshape(face.box, (2, 2))
     assert ((corner < eyes) & (eyes < corner + size)).all()
 
 
-def test_faces_that_fill_the_frame(aligner, data):
+def test_faces_that_fill_the_frame(finder, data):
     for person in range(1, 6):
-        assert aligner.subject(data / f"orl/s{person}/1.pgm").box[2] > 55
+        assert finder.subject(data / f"orl/s{person}/1.pgm").box[2] > 55
 
 
 def test_an_inverted_face_is_not_aligned_by_its_mouth(yunet, portraits):
     with pytest.raises(NoFaceError, match="upright"):
-        Aligner("detect", detector=yunet).subject(portraits[0][0][::-1, ::-1])
+        FaceFinder("detect", detector=yunet).subject(portraits[0][0][::-1, ::-1])
 
 
-def test_crowds(aligner, portraits):
+def test_crowds(finder, portraits):
     with pytest.raises(CrowdError, match="2 faces"):
-        aligner.subject(scene(portraits, [1.1, 1]))
+        finder.subject(scene(portraits, [1.1, 1]))
     photo = scene(portraits, [0.6, 1.5])
-    subject, background = aligner.everyone(photo)
+    subject, background = finder.everyone(photo)
     assert background.box[0] < 144 < subject.box[0]
-    assert aligner.subject(photo).eyes == subject.eyes
+    assert finder.subject(photo).eyes == subject.eyes
 
 
 def test_given_eyes_count_only_in_their_mode(yunet, portraits):
     (pixels, eyes), wrong = portraits[0], (100, 150, 140, 150)
-    assert Aligner("eyes", detector=yunet).subject(pixels, wrong).eyes == wrong
-    assert error(Aligner("eyes", detector=yunet).subject(pixels), eyes) < 0.07
-    assert error(Aligner("detect", detector=yunet).subject(pixels, wrong), eyes) < 0.07
+    assert FaceFinder("eyes", detector=yunet).subject(pixels, wrong).eyes == wrong
+    assert error(FaceFinder("eyes", detector=yunet).subject(pixels), eyes) < 0.07
+    assert error(FaceFinder("detect", detector=yunet).subject(pixels, wrong), eyes) < 0.07
 
 
-def test_a_rebuilt_detector_agrees_from_several_threads_in_silence(aligner, portraits, capfd):
+def test_a_rebuilt_detector_agrees_from_several_threads_in_silence(finder, portraits, capfd):
     photos = [pixels for pixels, _ in portraits[:8]]
-    original = aligner.detector()
-    rebuilt = Aligner("detect", detector=Detector(original.kind, original.weights))
+    original = finder.detector()
+    rebuilt = FaceFinder("detect", detector=Detector(original.kind, original.weights))
     with ThreadPoolExecutor(4) as pool:
         together = [face.eyes for face in pool.map(rebuilt.subject, photos)]
-    assert together == [aligner.subject(photo).eyes for photo in photos]
+    assert together == [finder.subject(photo).eyes for photo in photos]
     assert capfd.readouterr() == ("", "")
 
 

@@ -83,7 +83,7 @@ def test_each_interval_sits_on_its_curve(liu):
 
 
 def test_havran_chooses_as_a_sweep_does(havran):
-    protocol = havran.evaluation.trial.protocol
+    protocol = havran.evaluation.experiment.protocol
     vary = {"pca": range(10, len(protocol.splits[0].train)), "keep": "all"}
     sweep = facespace.sweep(protocol.faces, "havran-ica", vary=vary, protocol=protocol)
     row = next(row for row in havran.rows if row["method"] == "ICA, angle")
@@ -94,7 +94,7 @@ def test_havran_chooses_as_a_sweep_does(havran):
 
 
 def test_the_test_set_has_no_say_in_havrans_choices(havran):
-    protocol = havran.evaluation.trial.protocol
+    protocol = havran.evaluation.experiment.protocol
     items, strangers = list(protocol.faces), make_faces(len(protocol.faces), 1, seed=2)[0]
     for index in protocol.splits[0].test:
         items[index] = replace(items[index], source=strangers[index])

@@ -15,12 +15,12 @@ from synthetic import make_faces
 
 import facespace
 from facespace.errors import StorageError
-from facespace.evaluation.scorefiles import measure_scores
-from facespace.report import scorefiles, write_report
+from facespace.evaluation.score_summary import measure_scores
+from facespace.report import score_export, write_report
+from facespace.report.evaluation_figures import det_points, deviates
 from facespace.report.folder import holding, replace_files
-from facespace.report.pictures import basis_images, basis_pictures, worst_errors
-from facespace.report.plots import det_points, deviates
-from facespace.report.sweeps import size_map
+from facespace.report.illustrations import basis_images, basis_pictures, worst_errors
+from facespace.report.sweep_report import size_map
 
 NAME = "_$\\bad{$ <script>/..\x07顔"
 SMALL = {"width": 24, "height": 32}
@@ -125,9 +125,9 @@ def test_faces_appear_only_on_request(evaluation, out, tmp_path):
 
 
 def test_the_worst_error_shows_the_lowest_genuine_score(evaluation):
-    outcome, trial = evaluation.results[0].outcomes[0], evaluation.trial
+    outcome, experiment = evaluation.results[0].outcomes[0], evaluation.experiment
     row = outcome.test.genuine_rows[outcome.test.genuine.argmin()]
-    crop = Image.fromarray(trial.crops(outcome.method)[trial.rosters[0].test.faces[row]])
+    crop = Image.fromarray(experiment.crops(outcome.method)[outcome.roster.split.test[row]])
     sheet = Image.open(io.BytesIO(next(worst_errors(evaluation)).png))
     expected = crop.resize((128, sheet.height), Image.Resampling.NEAREST)
     assert np.array_equal(np.asarray(sheet)[:, :128], expected)
@@ -138,7 +138,7 @@ def test_basis_images_are_the_axes_and_patterns_are_their_duals(evaluation):
     products = basis_images(outcome) @ basis_images(outcome, patterns=True).T
     assert np.allclose(products / products[0, 0], np.eye(len(products)), atol=1e-3)
     plain = evaluation["eigenfaces"].outcomes[0]
-    assert np.allclose(basis_images(plain), plain.chain.encoder.axes[:7], atol=1e-6)
+    assert np.allclose(basis_images(plain), plain.chain.subspace.axes[:7], atol=1e-6)
 
 
 def test_the_axes_of_a_few_people_count_as_photos(faces):
@@ -151,7 +151,7 @@ def test_learned_filters_are_shown(evaluation):
     result = evaluation.results[0]
     chain = result.outcomes[0].chain
     learned = {"filters_a": np.ones((8, 7, 7)), "filters_b": np.zeros((8, 11, 11)), "x": np.ones(3)}
-    chain = replace(chain, encoder=replace(chain.encoder, learned=learned))
+    chain = replace(chain, embedder=replace(chain.embedder, learned=learned))
     result = replace(result, outcomes=(replace(result.outcomes[0], chain=chain),))
     (picture,) = basis_pictures(replace(evaluation, results=(result,), controls=()), photos=False)
     sheet = np.asarray(Image.open(io.BytesIO(picture.png)))
@@ -198,8 +198,8 @@ def test_other_files_are_neither_replaced_nor_removed(tmp_path):
 
 
 def test_huge_score_files_are_sampled_and_say_so(evaluation, tmp_path, monkeypatch):
-    monkeypatch.setattr(scorefiles, "_MOST_A_FILE", 60)
-    files, notes = scorefiles.score_files(evaluation)
+    monkeypatch.setattr(score_export, "_MOST_A_FILE", 60)
+    files, notes = score_export.score_files(evaluation)
     files["scores/2-eigenfaces-test-sample.txt"](tmp_path / "sample.txt")
     labels = np.loadtxt(tmp_path / "sample.txt")[:, 0]
     assert (labels == 1).sum() == evaluation["eigenfaces"].outcomes[0].test.genuine_count

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from facespace.datasets import scores as module
 from facespace.datasets.scores import read_scores, write_scores
 from facespace.errors import DataError, FacespaceError, LimitError, RequestError
-from facespace.evaluation.scorefiles import measure_scores
+from facespace.evaluation.score_summary import measure_scores
 from facespace.metrics import Claims
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)

@@ -5,10 +5,6 @@ from synthetic import make_faces
 import facespace
 from facespace.errors import LimitError, RequestError
 from facespace.evaluation import cells
-from facespace.evaluation.running import running_rates
-from facespace.method import Method
-from facespace.metrics import Claims
-from facespace.subspace.compare import Matcher
 
 
 @pytest.fixture(scope="module")
@@ -29,8 +25,7 @@ def faces():
         ("efm-1", "lausanne", {"metric": "plda,l1", "cohort": "none,s-norm", "keep": "4,0.5"}),
     ],
 )
-def test_any_cell_equals_a_fresh_fit(faces, method, protocol, vary, monkeypatch):
-    monkeypatch.setattr(cells, "_RUNNING_PAIRS", range(10**9))
+def test_any_cell_equals_a_fresh_fit(faces, method, protocol, vary):
     found = facespace.sweep(faces, method, vary=vary, protocol=protocol)
     assert len(found.cells) >= 4
     for cell in found.cells[:: 1 + len(found.cells) // 12]:
@@ -38,26 +33,6 @@ def test_any_cell_equals_a_fresh_fit(faces, method, protocol, vary, monkeypatch)
         claims = [outcome.dev or outcome.test for outcome in fresh.results[0].outcomes]
         assert cell.eer == pytest.approx(np.mean([c.equal_error().rate for c in claims]))
         assert cell.rank1 == pytest.approx(np.mean([c.rank1() for c in claims]))
-
-
-@pytest.mark.parametrize("cross", [True, False])
-@pytest.mark.parametrize("metric", ["euclidean", "angle"])
-def test_the_compiled_loop_equals_the_matcher_with_ties_and_failures(metric, cross):
-    rng, matcher = np.random.default_rng(0), Matcher(Method(metric=metric))
-    person, owner = np.array([0, 0, 1, 2, 2, 2]), np.arange(5).repeat(3)
-    for _ in range(100):
-        centres = rng.normal(0, rng.uniform(0, 4), (5, 6))
-        enrolled, probes = (np.float32(rng.normal(centres[who])) for who in (person, owner))
-        if metric == "euclidean":
-            enrolled, probes = enrolled.round(), probes.round()
-        probes[rng.random(15) < rng.choice([0, 0.2, 0.9])] = np.nan
-        found = list(
-            running_rates(enrolled, person, probes, owner, angle=metric == "angle", cross=cross)
-        )
-        for q in range(3, 7):
-            scores = matcher.scores(probes[:, :q], matcher.references(enrolled[:, :q], person))
-            claims = Claims(scores, owner, cross)
-            assert found[q - 1] == pytest.approx([claims.equal_error().rate, claims.rank1()])
 
 
 def test_the_best_cell_is_chosen_on_validation_if_there_is_any(faces):

@@ -69,7 +69,7 @@ def test_the_equal_error_point_balances_the_two_rates(model):
     ("people", "request_", "message"),
     [
         (9, {}, "at least 10 people, and there are 9"),
-        (24, {"far": 1e-5}, "at least 90 people.*Ask for --far 0.00015"),
+        (24, {"far": 1e-5}, "at least 90 people.*Ask for `far=0.00015`"),
         (24, {"far": 5}, "fraction"),
         (24, {"fpir": 0}, "fraction"),
         (24, {"settings": {"threshold": "client"}}, "for evaluations"),

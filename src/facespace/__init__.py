@@ -11,7 +11,7 @@ _HOMES = {
     "Faces": "datasets",
     "load_faces": "datasets",
     "load_sample": "datasets",
-    "evaluate": "evaluation.run",
+    "evaluate": "evaluation.evaluate",
     "sweep": "evaluation.sweep",
     "reproduce": "papers",
     "Gallery": "gallery.gallery",
@@ -45,7 +45,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from facespace.datasets import Faces, load_faces, load_sample
-    from facespace.evaluation.run import evaluate
+    from facespace.evaluation.evaluate import evaluate
     from facespace.evaluation.sweep import sweep
     from facespace.gallery.gallery import Gallery
     from facespace.method import Method, load_method

@@ -1,16 +1,18 @@
-"""Array types, and arrays that may be larger than memory."""
+"""Arrays that may be larger than memory, and ways to cut them up and group them."""
 
 import math
 import tempfile
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
+T = TypeVar("T")
 
 SPILL_BYTES = 512 * 2**20
+_TINY = 1e-12
 
 
 def spillable(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
@@ -27,6 +29,27 @@ def spans(count: int, size: int) -> Iterator[slice]:
 
 
 def take_rows(array: Array, rows: Array) -> Array:
-    """`array[rows]`, spillable."""
+    """`array[rows]`, on disk if it is large."""
     taken = spillable((len(rows), *array.shape[1:]), array.dtype)
-    return np.take(array, rows, axis=0, out=taken, mode="clip")  # other modes buffer a whole copy
+    # In its other modes, `take` first builds a whole copy in memory.
+    return np.take(array, rows, axis=0, out=taken, mode="clip")
+
+
+def unit_rows(rows: Array) -> Array:
+    """Each row scaled to length 1. A row of zeros stays as it is."""
+    lengths = np.sqrt(np.vecdot(rows, rows))
+    return rows / np.maximum(lengths, _TINY)[..., None]
+
+
+def place_in_group(sorted_labels: Array) -> Array:
+    """For each of these sorted labels, how many equal ones come before it."""
+    first_of_group = np.searchsorted(sorted_labels, sorted_labels)
+    return np.arange(len(sorted_labels)) - first_of_group
+
+
+def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    """The items in groups of equal `key`, in the order of their first appearance."""
+    groups: dict[Hashable, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())

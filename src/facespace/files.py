@@ -38,8 +38,7 @@ def refuse_existing(path: Path) -> None:
     """Stop before work whose result could not be kept."""
     if path.exists():
         raise StorageError(
-            f"{path}: exists already. Choose another name, or ask to replace it "
-            "(--force, or replace=True)."
+            f"{path}: exists already. Choose another name, or replace it with `replace=True`."
         )
 
 

@@ -2,9 +2,9 @@
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -16,75 +16,122 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 Metric = Literal["euclidean", "angle", "l1", "plda"]
 
 
-def _key(default: Any, description: str, **bounds: Any) -> Any:
-    return Field(default, description=description, **bounds)
+# The stages of the chain, in the order in which they run. Each key belongs to one of them.
+Stage = Literal["crop", "features", "projection", "comparison"]
+
+
+def _key(stage: Stage, default: Any, description: str, **bounds: Any) -> Any:
+    return Field(default, description=description, json_schema_extra={"stage": stage}, **bounds)
 
 
 class Method(BaseModel):
-    """Align, normalise light, extract features, project, compare, decide: one key a choice."""
+    """A frozen description of the chain: cut the face out, describe it, project, compare.
+
+    Each choice is one key, and each key is an attribute. `facespace.load_method` makes a method
+    from a preset or a file, and `facespace methods` explains every key.
+
+    Examples
+    --------
+    >>> method = facespace.load_method("havran-ica").with_settings({"pca": 60})
+    >>> method.pca, method.metric
+    (60, 'angle')
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     name: str = "custom"
     # The keys that the user set. Sizes among them are refused, not shrunk, if the data fall short.
     fixed: tuple[str, ...] = ()
+    # With features = "given", the name under which the user handed the embeddings over.
+    given: str = Field(default="", exclude=True)
 
-    width: int = _key(64, "width of the aligned face, 16 to 512 pixels", ge=16, le=512)
-    height: int = _key(96, "height of the aligned face, 16 to 512 pixels", ge=16, le=512)
-    eye_gap: Share = _key(0.5, "distance between the eyes, as a share of the width")
-    eye_height: Share = _key(0.35, "row of the eyes, as a share of the height")
+    features: Literal["pixels", "gabor", "codes", "given"] = _key(
+        "crop", "pixels", "the embedder: pixels, gabor or codes"
+    )
+    width: int = _key("crop", 64, "width of the aligned face, 16 to 512 pixels", ge=16, le=512)
+    height: int = _key("crop", 96, "height of the aligned face, 16 to 512 pixels", ge=16, le=512)
+    eye_gap: Share = _key("crop", 0.5, "distance between the eyes, as a share of the width")
+    eye_height: Share = _key("crop", 0.35, "row of the eyes, as a share of the height")
 
     light: Literal["none", "equalize", "log", "high-pass", "tan-triggs"] = _key(
-        "equalize", "light normalisation: none, equalize, log, high-pass or tan-triggs"
+        "features", "equalize", "light normalisation: none, equalize, log, high-pass or tan-triggs"
     )
-    features: Literal["pixels", "gabor", "codes"] = _key("pixels", "pixels, gabor or codes")
-    filters: Literal["ica", "pca"] = _key("ica", "how the codes' filters are learned: ica or pca")
-    banks: int = _key(2, "the codes' filter banks: 1 (fine) or 2 (fine and coarse)", ge=1, le=2)
-    sharpness: float = _key(3.0, "how hard the codes' bits are, 0.5 to 1000", ge=0.5, le=1000)
-    unit_norm: bool = _key(True, "scale each feature vector to length 1: true or false")
-    copies: int = _key(0, "jittered training copies of each image, 0 to 64", ge=0, le=64)
-    jitter: float = _key(0.05, "how far copies stray, 0 to 0.3 eye distances", ge=0, le=0.3)
-    mirror: bool = _key(False, "mirror some copies, and fold the codes: true or false")
+    filters: Literal["ica", "pca"] = _key(
+        "features", "ica", "how the codes' filters are learned: ica or pca"
+    )
+    banks: int = _key(
+        "features", 2, "the codes' filter banks: 1 (fine) or 2 (fine and coarse)", ge=1, le=2
+    )
+    sharpness: float = _key(
+        "features", 3.0, "how hard the codes' bits are, 0.5 to 1000", ge=0.5, le=1000
+    )
+    unit_norm: bool = _key("features", True, "scale each feature vector to length 1: true or false")
+    copies: int = _key(
+        "features", 0, "jittered training copies of each image, 0 to 64", ge=0, le=64
+    )
+    jitter: float = _key(
+        "features", 0.05, "how far copies stray, 0 to 0.3 eye distances", ge=0, le=0.3
+    )
+    mirror: bool = _key("features", False, "mirror some copies, and fold the codes: true or false")
 
-    pca: Count | Literal["auto"] = _key(40, "principal axes kept (m, P): a count, or auto")
-    whiten: bool = _key(False, "give each axis unit variance: true or false")
-    ica: Literal["none", "fastica", "comon", "infomax"] = _key(
-        "none", "ICA solver: none, fastica, comon or infomax"
+    pca: Count | Literal["auto", "none"] = _key(
+        "projection", 40, "principal axes kept (m, P): a count, or auto; none skips PCA"
     )
-    architecture: int = _key(2, "1 unmixes the basis images, 2 the coefficients", ge=1, le=2)
+    whiten: bool = _key("projection", False, "give each axis unit variance: true or false")
+    ica: Literal["none", "fastica", "comon", "infomax"] = _key(
+        "projection", "none", "ICA solver: none, fastica, comon or infomax"
+    )
+    architecture: int = _key(
+        "projection", 2, "1 unmixes the basis images, 2 the coefficients", ge=1, le=2
+    )
     scale: Literal["unit", "comon"] = _key(
-        "unit", "scale of the ICA components: unit, or comon for Comon's normalisation"
+        "projection",
+        "unit",
+        "scale of the ICA components: unit, or comon for Comon's normalisation",
     )
     rank: Literal["variance", "separability"] = _key(
-        "variance", "order of the components: variance or separability"
+        "projection", "variance", "order of the components: variance or separability"
     )
     discriminant: Literal["none", "fld", "efm-2", "prm-1", "prm-2", "wccn"] = _key(
-        "none", "use of the within-class scatter: none, fld, efm-2, prm-1, prm-2 or wccn"
+        "projection",
+        "none",
+        "use of the within-class scatter: none, fld, efm-2, prm-1, prm-2 or wccn",
     )
-    shrink: float = _key(0.5, "wccn adds this share of the mean within-class variance", gt=0)
-    keep: Count | Share | Literal["all"] = _key(
-        "all", "components kept (Q): a count, a share below 1, or all"
+    shrink: float = _key(
+        "projection", 0.5, "wccn adds this share of the mean within-class variance", gt=0
     )
 
-    metric: Metric = _key("euclidean", "comparison: euclidean, angle, l1 or plda")
+    keep: Count | Share | Literal["all"] = _key(
+        "comparison", "all", "components kept (Q): a count, a share below 1, or all"
+    )
+    metric: Metric = _key("comparison", "euclidean", "comparison: euclidean, angle, l1 or plda")
     match: Literal["nearest", "mean"] = _key(
-        "nearest", "compare with a person's nearest image, or their mean"
+        "comparison", "nearest", "compare with a person's nearest image, or their mean"
     )
     cohort: Literal["none", "t-norm", "s-norm", "rival"] = _key(
-        "none", "score normalisation against training faces: none, t-norm, s-norm or rival"
+        "comparison",
+        "none",
+        "score normalisation against training faces: none, t-norm, s-norm or rival",
     )
     threshold: Literal["global", "client"] = _key(
-        "global", "in evaluations, one global threshold or one for each client"
+        "comparison", "global", "in evaluations, one global threshold or one for each client"
     )
-    seed: int = _key(0, "seed of every random choice, 0 or more", ge=0)
+    seed: int = _key("projection", 0, "seed of every random choice, 0 or more", ge=0)
 
     def with_settings(self, settings: Mapping[str, Any]) -> "Method":
-        """This method with keys set by the user. Values may be text, as on the command line."""
+        """This method with some keys changed.
+
+        Parameters
+        ----------
+        settings
+            Keys and their new values. A value may be text, as on the command line. A size that
+            is set here is refused, and never shrunk, if the training set is too small for it.
+        """
         changes = {canonical_key(key): value for key, value in settings.items()}
         fixed = tuple(sorted({*self.fixed, *changes}))
+        # Values are validated as text, so that True is no count, and NumPy's numbers are numbers.
+        texts = {key: str(value).lower() for key, value in changes.items()}
         try:
-            # As text, so that true is no count, and NumPy's numbers are numbers.
-            texts = {key: str(value).lower() for key, value in changes.items()}
             return Method.model_validate(dict(self) | texts | {"fixed": fixed})
         except ValidationError as error:
             key = str(error.errors()[0]["loc"][0])
@@ -98,8 +145,33 @@ class Method(BaseModel):
         """Every key and its value."""
         return {key: getattr(self, key) for key in KEYS}
 
+    @property
+    def is_supervised(self) -> bool:
+        """Whether the projection learns from who is who in the training set."""
+        return self.discriminant != "none" or self.rank == "separability" or self.metric == "plda"
 
-KEYS = {key: field.description for key, field in Method.model_fields.items() if field.description}
+    @property
+    def uses_pca(self) -> bool:
+        """Whether PCA runs. Whitening, ICA and the discriminants need it, whatever `pca` says."""
+        return self.pca != "none" or self.whiten or self.ica != "none" or self.is_supervised
+
+    def up_to(self, stage: Stage) -> Hashable:
+        """A value that is equal for methods that can share all their work up to `stage`."""
+        stages = get_args(Stage)
+        done = stages[: stages.index(stage) + 1]
+        values = [getattr(self, key) for key in KEYS if STAGE_OF[key] in done]
+        values.append(self.given)
+        if "features" in done and (self.features == "codes" or self.copies > 0):
+            values.append(self.seed)
+        if "projection" in done:
+            # The projection also prepares what PLDA and a cohort will need.
+            values += ["pca" in self.fixed, self.metric == "plda", self.cohort == "none"]
+        return tuple(values)
+
+
+_SCHEMAS: dict[str, Any] = {key: f.json_schema_extra for key, f in Method.model_fields.items()}
+STAGE_OF: dict[str, Stage] = {key: schema["stage"] for key, schema in _SCHEMAS.items() if schema}
+KEYS = {key: Method.model_fields[key].description or "" for key in STAGE_OF}
 
 _LIU: dict[str, Any] = {"ica": "comon", "scale": "comon"}
 _ROWS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -168,7 +240,20 @@ def canonical_key(key: str) -> str:
 
 
 def load_method(source: MethodSource, settings: Mapping[str, Any] | None = None) -> Method:
-    """A preset by name, a TOML file or a `Method`, with the user's `settings` applied."""
+    """Read a method.
+
+    Parameters
+    ----------
+    source
+        A preset's name, the path of a TOML file, or a `Method`.
+    settings
+        Keys to change, and their values. `facespace methods` lists the keys.
+
+    Examples
+    --------
+    >>> facespace.load_method("liu-ica", {"pca": 60}).pca
+    60
+    """
     if isinstance(source, Method):
         method = source
     elif source not in PRESETS and (Path(source).suffix or Path(source).is_file()):

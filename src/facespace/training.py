@@ -10,11 +10,11 @@ import numpy as np
 
 from facespace.arrays import Array, take_rows
 from facespace.datasets import Faces, duplicate_groups, load_faces
+from facespace.embedders import embedder_for
 from facespace.errors import DataError, RequestError
-from facespace.images import DetectorSource, choose_aligner
-from facespace.method import DEFAULT_METHOD, Method, MethodSource, load_method
-from facespace.model.acquire import Acquired, acquire, frame_of, image_list
-from facespace.model.holdout import Far, calibrate, check_request, fit_calibrated, with_rates
+from facespace.images import Acquired, DetectorSource, acquire
+from facespace.method import DEFAULT_METHOD, MethodSource, load_method
+from facespace.model.cross_fit import Far, calibrate, check_request, fit_calibrated, with_rates
 from facespace.model.model import Model
 from facespace.model.storage import Training
 
@@ -39,10 +39,31 @@ def train(
     align: str = "auto",
     detector: DetectorSource = None,
 ) -> Model:
-    """Fit `method`, and set thresholds on people held out of the fit.
+    """Fit a method, and set its thresholds on people who were held out of the fit.
 
-    `far` is the chance that `verify` accepts an impostor, or "eer" for the point where FAR = FRR.
-    `fpir` is the chance that `identify` gives a stranger a name.
+    Parameters
+    ----------
+    faces
+        Labelled faces of at least 10 people, or the path of a folder or a manifest.
+    method
+        A preset's name, a TOML file or a `Method`.
+    far
+        The chance that `verify` accepts an impostor, or "eer" for the point where FAR = FRR.
+    fpir
+        The chance that `identify` gives a stranger a name.
+    settings
+        Keys of the method to change, such as {"pca": 60}.
+    align
+        "none" for ready crops, "eyes" for given eyes, "detect", or "auto" to choose among them.
+    detector
+        A YuNet file, or "haar". By default FACESPACE_DETECTOR, or else YuNet from the hub. The
+        model carries a copy, so it needs no download later.
+
+    Examples
+    --------
+    >>> model = facespace.train("photos", "eigenfaces", far=0.01)
+    >>> model.summary()["far"]
+    0.01
     """
     chosen = load_method(method, settings)
     if chosen.threshold == "client":
@@ -51,22 +72,21 @@ def train(
         )
     data = faces if isinstance(faces, Faces) else load_faces(faces)
     check_request(len(data.people), far=far, fpir=fpir)
-    sources, eyes = image_list(data)
-    aligner, alignment = choose_aligner(sources, has_eyes=any(eyes), align=align, detector=detector)
+    acquired = acquire(data, {"face": embedder_for(chosen)}, align=align, detector=detector)
+    finder = acquired.finder
     # A model aligned by given eyes will meet photos without them, so it takes a detector at hand.
-    at_hand = aligner.mode == "eyes" and (detector or os.environ.get("FACESPACE_DETECTOR"))
-    carried = aligner.detector() if aligner.mode == "detect" or at_hand else None
-    acquired = acquire(aligner, sources, eyes, [frame_of(chosen)])
-    usable = _usable(data, acquired, chosen)
+    at_hand = finder.mode == "eyes" and (detector or os.environ.get("FACESPACE_DETECTOR"))
+    carried = finder.detector() if finder.mode == "detect" or at_hand else None
+    usable = _usable(data, acquired)
     chain, calibration = fit_calibrated(chosen, usable.crops, usable.subjects, far=far, fpir=fpir)
     training = Training(
         people=len(np.unique(usable.subjects)),
         images=len(usable.subjects),
         failed=len(acquired.failures),
         digests=np.sort(usable.digests),
-        notes=(alignment, *usable.notes),
+        notes=(acquired.alignment, *usable.notes),
     )
-    return Model(chain, calibration, training, aligner, carried)
+    return Model(chain, calibration, training, finder, carried)
 
 
 def recalibrate(
@@ -78,8 +98,21 @@ def recalibrate(
 ) -> Model:
     """The same model with new thresholds, so that every enrolment stays valid.
 
-    They are measured on `faces`, which should be of people that the model was not trained on.
-    Without `faces`, they are read from the stored measurements. A rate left out stays as it is.
+    Parameters
+    ----------
+    model
+        The model, which is not changed.
+    faces
+        People whom the model was not trained on, to measure the thresholds on. Without them, the
+        thresholds are read from the measurements that the model stores.
+    far, fpir
+        The rates to promise, as in `train`. One that is left out stays as it is.
+
+    Examples
+    --------
+    >>> stricter = facespace.recalibrate(facespace.load_model("office.model"), far=0.0005)
+    >>> stricter.summary()["far"]
+    0.0005
     """
     far = model.calibration.far if far is None else far
     fpir = model.calibration.fpir if fpir is None else fpir
@@ -87,7 +120,7 @@ def recalibrate(
         return replace(model, calibration=with_rates(model.calibration, far=far, fpir=fpir))
     data = faces if isinstance(faces, Faces) else load_faces(faces)
     check_request(len(data.people), far=far, fpir=fpir)
-    usable = _usable(data, model.acquire(data), model.method)
+    usable = _usable(data, acquire(data, {"face": model.chain.embedder}, align=model.finder))
     if seen := int(np.isin(usable.digests, model.training.digests).sum()):
         raise DataError(
             f"{data.root or 'The faces'}: {seen} of the images trained this model, so thresholds "
@@ -98,7 +131,7 @@ def recalibrate(
     return replace(model, calibration=calibration, training=training)
 
 
-def _usable(data: Faces, acquired: Acquired, method: Method) -> _Usable:
+def _usable(data: Faces, acquired: Acquired) -> _Usable:
     groups = duplicate_groups(acquired.face_digests())
     data.refuse_two_people(groups)
     copies = [index for group in groups for index in group[1:]]
@@ -110,7 +143,7 @@ def _usable(data: Faces, acquired: Acquired, method: Method) -> _Usable:
         )
     if not len(kept):
         raise DataError(acquired.notes[0])
-    crops = acquired.crops[frame_of(method)]
+    crops = acquired.crops["face"]
     return _Usable(
         crops if len(kept) == len(data) else take_rows(crops, kept),
         np.unique(np.array(data.subjects)[kept], return_inverse=True)[1],

@@ -13,7 +13,7 @@ import facespace
 from facespace.cli import options
 from facespace.cli.output import print_json, say
 from facespace.cli.research import report
-from facespace.cli.results import identity, show_evaluation, show_trial, verdict
+from facespace.cli.results import identity, show_evaluation, show_experiment, verdict
 from facespace.cli.serve import port_option, require_service, serve_samples
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def demo(out: Path, serve: bool, port: int, as_json: bool) -> None:
     evaluation = facespace.evaluate(faces, _METHODS, protocol="lausanne")
     if not as_json:
         say("The ORL faces, from AT&T Laboratories Cambridge (Samaria and Harter, 1994).")
-        show_trial(evaluation.trial)
+        show_experiment(evaluation.experiment)
         show_evaluation(evaluation)
     with tempfile.TemporaryDirectory() as folder:
         gallery, clients, strangers = _sample_gallery(faces, Path(folder) / "demo.gallery")

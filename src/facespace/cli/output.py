@@ -16,6 +16,11 @@ from facespace.progress import listening
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _QUIET_SECONDS = 0.4
 
+# The library's arguments that messages name, and the options that stand for them.
+_SAME_NAME = "align detector distances far features fpir model out pattern protocol top vary"
+_FLAGS = {name: f"--{name}" for name in _SAME_NAME.split()} | {"replace": "--force"}
+_ARGUMENT = re.compile(rf"`(?P<name>{'|'.join(_FLAGS)})(=(?P<value>[^`]*))?`")
+
 
 def say(text: str = "", *, err: bool = False) -> None:
     click.echo(_printable(text), err=err)
@@ -23,11 +28,24 @@ def say(text: str = "", *, err: bool = False) -> None:
 
 def note(notes: Iterable[str]) -> None:
     for text in notes:
-        say(f"Note: {text}", err=True)
+        say(f"Note: {with_flags(text)}", err=True)
 
 
 def complain(text: str) -> None:
-    say(f"Error: {text}", err=True)
+    say(f"Error: {with_flags(text)}", err=True)
+
+
+def with_flags(message: str) -> str:
+    """The library's message, with each argument that it names in backticks as an option."""
+
+    def option(found: re.Match[str]) -> str:
+        flag = _FLAGS[found["name"]]
+        value = found["value"]
+        if value is None or value == "True":
+            return flag
+        return flag + " " + value.strip('"')
+
+    return _ARGUMENT.sub(option, message)
 
 
 def print_json(document: Any) -> None:

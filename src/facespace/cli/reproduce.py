@@ -11,7 +11,7 @@ import facespace
 from facespace.cli import options
 from facespace.cli.output import command_line, note, print_json, print_table, say
 from facespace.cli.research import faces_at
-from facespace.cli.results import show_trial
+from facespace.cli.results import show_experiment
 
 if TYPE_CHECKING:
     from facespace.papers import Reproduction
@@ -55,7 +55,7 @@ def reproduce(
 
 
 def _show(found: Reproduction) -> None:
-    show_trial(found.evaluation.trial)
+    show_experiment(found.evaluation.experiment)
     for table in found.tables():
         say(f"\n{table.title}\n")
         rows = [

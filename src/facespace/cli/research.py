@@ -10,7 +10,7 @@ import click
 import facespace
 from facespace.cli import options
 from facespace.cli.output import command_line, percent, print_json, print_table, say
-from facespace.cli.results import show_evaluation, show_scores, show_trial
+from facespace.cli.results import show_evaluation, show_experiment, show_scores
 
 if TYPE_CHECKING:
     from facespace.datasets import Faces
@@ -67,7 +67,7 @@ def evaluate(
     if as_json:
         print_json(evaluation.to_dict())
     else:
-        show_trial(evaluation.trial)
+        show_experiment(evaluation.experiment)
         show_evaluation(evaluation)
     report(evaluation, out, photos=photos)
 
@@ -117,7 +117,7 @@ def sweep(
     if as_json:
         print_json(found.to_dict())
     else:
-        show_trial(found.evaluation.trial)
+        show_experiment(found.evaluation.experiment)
         leaders = found.leaders(5)
         say()
         say(f"The best {len(leaders)} of {len(found.cells):,} cells. {found.caution}")
@@ -150,7 +150,7 @@ def metrics(scores: Path, as_json: bool, **request: Any) -> None:
     Example:
       facespace metrics dev.txt --test test.txt
     """
-    from facespace.evaluation.scorefiles import measure_scores
+    from facespace.evaluation.score_summary import measure_scores
 
     summary = measure_scores(scores, **request)
     if as_json:

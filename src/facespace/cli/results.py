@@ -7,18 +7,19 @@ from typing import TYPE_CHECKING, Any
 from facespace.cli.output import note, one_in, percent, print_table, say
 
 if TYPE_CHECKING:
+    from facespace.evaluation.experiment import Experiment
     from facespace.evaluation.results import Evaluation, Result
-    from facespace.evaluation.scorefiles import ScoreSummary
-    from facespace.evaluation.trial import Trial
+    from facespace.evaluation.score_summary import ScoreSummary
     from facespace.gallery.answers import Identification, Verification
     from facespace.metrics import Difference
 
 
-def show_trial(trial: Trial) -> None:
-    protocol = trial.protocol
-    say(f"{len(protocol.faces):,} images of {len(trial.people):,} people. {trial.alignment}")
+def show_experiment(experiment: Experiment) -> None:
+    protocol = experiment.protocol
+    size = f"{len(protocol.faces):,} images of {len(experiment.people):,} people"
+    say(f"{size}. {experiment.acquired.alignment}")
     say(f"Protocol {protocol.name}: {protocol.description}")
-    note(trial.notes)
+    note(experiment.notes)
 
 
 def show_evaluation(evaluation: Evaluation) -> None:

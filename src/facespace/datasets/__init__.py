@@ -1,6 +1,6 @@
 """Labelled faces from folders and manifests, and the protocols that split them."""
 
-from facespace.datasets.faces import Eyes, Face, Faces
+from facespace.datasets.faces import Face, Faces
 from facespace.datasets.loading import load_faces
 from facespace.datasets.protocols import PROTOCOLS, load_protocol, make_protocol
 from facespace.datasets.sample import load_sample
@@ -8,7 +8,6 @@ from facespace.datasets.splits import Protocol, Split, duplicate_groups
 
 __all__ = [
     "PROTOCOLS",
-    "Eyes",
     "Face",
     "Faces",
     "Protocol",

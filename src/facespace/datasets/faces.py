@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,14 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from facespace.errors import DataError, RequestError
+from facespace.images.geometry import Eyes, checked_eyes
 from facespace.names import natural_key, person_name
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
     from facespace.arrays import Array
-
-Eyes = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +31,11 @@ class Face:
 
 @dataclass(frozen=True, repr=False)
 class Faces(Sequence[Face]):
-    """Labelled images, not yet decoded. `notes` say what was assumed or left out in loading."""
+    """Labelled images, not yet decoded: a sequence of `Face` records.
+
+    `facespace.load_faces` reads one from a folder or a manifest, and `Faces.from_images` makes one
+    from memory. `notes` say what was assumed or left out in loading.
+    """
 
     items: Sequence[Face]
     root: Path | None = None
@@ -51,7 +53,24 @@ class Faces(Sequence[Face]):
         sessions: Iterable[object] | None = None,
         eyes: Iterable[Any] | None = None,
     ) -> Faces:
-        """Label paths, Pillow images or arrays. Labels that are not text become text."""
+        """Label images that you already have.
+
+        Parameters
+        ----------
+        images
+            Paths, Pillow images, or grey or RGB arrays.
+        subjects
+            The person in each image. Labels that are not text become text.
+        sessions
+            The occasion on which each image was taken. Protocols cut between sessions.
+        eyes
+            For each image, (x1, y1, x2, y2) in pixels with eye 1 on the image's left, or None.
+
+        Examples
+        --------
+        >>> facespace.Faces.from_images(["ada1.png", "ada2.png", "bo.png"], ["Ada", "Ada", "Bo"])
+        <Faces: 3 images of 2 people>
+        """
         if isinstance(images, str | Path) or isinstance(subjects, str):
             raise RequestError("Give a list of images and a list of subjects, one for each image.")
         sources = [Path(image) if isinstance(image, str) else image for image in images]
@@ -85,7 +104,19 @@ class Faces(Sequence[Face]):
         return tuple(sorted(set(self.subjects), key=natural_key))
 
     def take(self, indices: Iterable[int]) -> Faces:
-        """The faces at these places, in this order."""
+        """Some of the faces.
+
+        Parameters
+        ----------
+        indices
+            Their places in this set, in the order that is wanted.
+
+        Examples
+        --------
+        >>> faces = facespace.load_sample()
+        >>> faces.take([0, 1, 10]).people
+        ('s1', 's2')
+        """
         return replace(self, items=[self.items[index] for index in indices])
 
     def refuse_two_people(self, groups: list[list[int]]) -> None:
@@ -115,22 +146,6 @@ class Faces(Sequence[Face]):
 
     def __repr__(self) -> str:
         return f"<Faces: {len(self):,} images of {len(self.people):,} people>"
-
-
-def checked_eyes(points: Any) -> Eyes:
-    """Four numbers, or two pairs, as eye centres that give an upright face."""
-    try:
-        flat = [*points[0], *points[1]] if len(points) == 2 else points
-        x1, y1, x2, y2 = map(float, flat)
-    except (TypeError, ValueError) as error:
-        raise RequestError("The eyes must be four numbers: x1, y1, x2, y2.") from error
-    if not all(map(math.isfinite, (x1, y1, x2, y2))):
-        raise RequestError("The eye coordinates must be finite.")
-    if math.hypot(x2 - x1, y2 - y1) < 2:
-        raise RequestError("The eyes are under 2 pixels apart. Give them in pixels, or not at all.")
-    if x1 - x2 > abs(y1 - y2):
-        raise RequestError("Eye 1 must be the one on the image's left. Swap the eyes.")
-    return x1, y1, x2, y2
 
 
 def counted(count: int, noun: str) -> str:

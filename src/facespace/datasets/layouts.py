@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from facespace.datasets.faces import Eyes, Face, checked_eyes
+from facespace.datasets.faces import Face
 from facespace.datasets.labels import Label, Labels, left_out, stem
 from facespace.errors import DataError
+from facespace.images.geometry import Eyes, checked_eyes
 from facespace.tables import open_text, text_lines
 
 XM2VTS = re.compile(r"(?P<subject>\d{3})_(?P<session>[1-4])_(?P<shot>[12])")

@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from unicodedata import normalize
 
-from facespace.datasets.faces import Eyes, Face, checked_eyes
+from facespace.datasets.faces import Face
 from facespace.errors import DataError, LimitError, RequestError
+from facespace.images.geometry import Eyes, checked_eyes
 from facespace.limits import MAX_MANIFEST_ROWS
 from facespace.names import person_name
 from facespace.tables import Row, Table, read_table

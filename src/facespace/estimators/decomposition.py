@@ -63,8 +63,20 @@ class _Linear(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 class PCA(_Linear):
     """Deterministic PCA that refuses to go past the data's rank.
 
-    `n_components` is a count, a share of the variance, "auto" for Liu and Wechsler's reading of
-    the spectrum, or None for the rank. The fitted attributes are named as in scikit-learn.
+    The fitted attributes are named as in scikit-learn.
+
+    Parameters
+    ----------
+    n_components
+        A count, a share of the variance, "auto" for Liu and Wechsler's reading of the spectrum,
+        or None for the rank.
+    whiten
+        Whether each component is scaled to unit variance.
+
+    Examples
+    --------
+    >>> PCA(2).fit_transform([[1, 2, 3], [2, 1, 0], [4, 4, 1], [0, 3, 3]]).shape
+    (4, 2)
     """
 
     def __init__(self, n_components: Size = None, *, whiten: bool = False) -> None:
@@ -93,10 +105,30 @@ class PCA(_Linear):
 class ICA(_Linear):
     """PCA to `n_components`, then FastICA, Comon's algorithm or Infomax.
 
-    Architecture 2 makes the transformed columns independent, each with unit variance;
-    architecture 1 makes the columns of `mixing_`, the basis images, independent. `tol` bounds the
-    largest entry of the gradient. `random_state=None` is seed 0, so every fit can be repeated.
-    `converged_` and `n_iter_` say how the solver ended.
+    After fitting, `converged_` and `n_iter_` say how the solver ended.
+
+    Parameters
+    ----------
+    n_components
+        As in `PCA`.
+    solver
+        "fastica", "comon" or "infomax".
+    architecture
+        2 makes the transformed columns independent, each with unit variance. 1 makes the columns
+        of `mixing_`, the basis images, independent.
+    tol
+        The solver ends when no entry of the gradient is larger.
+    max_iter
+        The solver gives up, with a warning, after so many steps.
+    random_state
+        Seeds the start. None is seed 0, so every fit can be repeated.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> mixed = np.random.default_rng(0).laplace(size=(500, 2)) @ [[1, 2], [3, 1]]
+    >>> ICA(2).fit(mixed).converged_
+    True
     """
 
     def __init__(
@@ -124,13 +156,13 @@ class ICA(_Linear):
             )
         principal, dtype = self._fit_axes(X)
         seed = self.random_state or 0
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31)
         found = independent_components(
             principal,
             solver=self.solver,
             architecture=self.architecture,
-            seed=int(seed)
-            if isinstance(seed, Integral)
-            else check_random_state(seed).randint(2**31),
+            seed=int(seed),
             tol=self.tol,
             max_iter=self.max_iter,
         )

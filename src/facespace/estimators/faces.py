@@ -1,7 +1,7 @@
 """Any facespace method as a transformer or a classifier."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -16,24 +16,17 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from facespace.arrays import Array
+from facespace.embedders import embedder_for
+from facespace.embedders.chain import fit_chain
 from facespace.errors import RequestError
-from facespace.images import DetectorSource, choose_aligner
+from facespace.images import DetectorSource, FaceFinder, acquire
 from facespace.method import DEFAULT_METHOD, MethodSource, load_method
-from facespace.model.acquire import acquire, frame_of, image_list
-from facespace.model.chain import fit_chain
-from facespace.model.projection import fit_projection
-from facespace.model.space import sample_of
 
 _SMALLEST_FACE = 16 * 16
 
 
 class _FaceEstimator(BaseEstimator):  # type: ignore[misc]
-    """X is paths, Pillow images, `Faces`, an (n, height, width) array, or a matrix.
-
-    A matrix holds flattened images of `image_shape` or, without that, ready feature vectors, which
-    skip the method's image stages. `pca`, `keep` and `metric` override the method's own, as do any
-    other keys in `settings`.
-    """
+    """What the embedder and the classifier share: their parameters, and the way to crops."""
 
     def __init__(
         self,
@@ -57,36 +50,42 @@ class _FaceEstimator(BaseEstimator):  # type: ignore[misc]
         self.detector = detector
 
     def _fit(self, X: Any, labels: Array | None) -> Array:
-        """Fit the chain, and return X in the form that `_project` takes."""
+        """Fit the chain, and return X as the crops that the chain takes."""
         given = {"pca": self.pca, "keep": self.keep, "metric": self.metric}
         changes = {key: value for key, value in given.items() if value is not None}
-        self.method_ = method = load_method(self.method, {**(self.settings or {}), **changes})
+        self.method_ = load_method(self.method, {**(self.settings or {}), **changes})
+        # One pass over a generator would lose the image that is looked at here.
+        X = list(X) if isinstance(X, Iterator) else X
         self._takes_vectors = self.image_shape is None and not _holds_images(X)
-        prepared = self._prepare(X, reset=True)
-        labels = np.arange(len(prepared)) if labels is None else labels
-        check_consistent_length(prepared, labels)
-        if not self._takes_vectors:
-            chain = fit_chain(method, prepared, labels)
-            self._encoder, self._projection = chain.encoder, chain.projection
-            return prepared
-        if method.features != "pixels" and prepared.shape[1] >= _SMALLEST_FACE:
+        method = self.method_
+        if self._takes_vectors:
+            method = method.variant(features="given", copies=0)
+        self._embedder = embedder_for(method)
+
+        crops = self._crops(X, reset=True)
+        labels = np.arange(len(crops)) if labels is None else labels
+        check_consistent_length(crops, labels)
+        may_be_images = self._takes_vectors and crops.shape[1] >= _SMALLEST_FACE
+        if may_be_images and self.method_.features != "pixels":
             warnings.warn(
                 f"The rows of X skip the image stages of {method.name}. If they are flattened "
                 "images, give image_shape=(height, width).",
                 stacklevel=3,
             )
-        sample = sample_of(prepared, labels, method)
-        projection = fit_projection(sample, method)
-        self._projection = projection.keeping(projection.kept_count(method))
-        self._mean, self._axes = sample.principal.mean, sample.principal.axes
-        return prepared
+        self._chain = fit_chain(self._embedder, crops, labels)
+        return crops
 
-    def _prepare(self, X: Any, *, reset: bool) -> Array:
+    def _embed(self, X: Any) -> Array:
+        crops = self._crops(X, reset=False)
+        return self._chain.embed(crops)
+
+    def _crops(self, X: Any, *, reset: bool) -> Array:
         """Aligned faces, or checked feature vectors."""
         if not reset:
             check_is_fitted(self)
+        X = list(X) if isinstance(X, Iterator) else X
         if self._takes_vectors or not _holds_images(X):
-            X = validate_data(self, X, reset=reset, ensure_min_samples=1 + reset)
+            X = validate_data(self, X, reset=reset, ensure_min_samples=2 if reset else 1)
             if self._takes_vectors:
                 return X
             if self.image_shape is None or X.shape[1] != np.prod(self.image_shape):
@@ -94,36 +93,75 @@ class _FaceEstimator(BaseEstimator):  # type: ignore[misc]
                     f"Rows of {X.shape[1]} values are no images of {self.image_shape}."
                 )
             X = X.reshape(len(X), *self.image_shape)
-        sources, eyes = image_list(list(X))
-        if reset:
-            self._aligner = choose_aligner(
-                sources, has_eyes=any(eyes), align=self.align, detector=self.detector
-            )[0]
-        frame = frame_of(self.method_)
-        acquired = acquire(self._aligner, sources, eyes, [frame])
+        align = self.align if reset else self._finder
+        acquired = acquire(list(X), {"face": self._embedder}, align=align, detector=self.detector)
         acquired.require_all()
-        return acquired.crops[frame]
-
-    def _project(self, prepared: Array) -> Array:
-        if self._takes_vectors:
-            return self._projection.apply((prepared - self._mean) @ self._axes.T)
-        return self._projection.apply(self._encoder.coordinates(prepared))
+        if reset:
+            self._finder: FaceFinder = acquired.finder
+        return acquired.crops["face"]
 
 
 class FaceEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _FaceEstimator):  # type: ignore[misc]
-    """Faces to embeddings (n, k). Without `y`, each image counts as a person of its own."""
+    """Faces to embeddings (n, k). Without `y`, each image counts as a person of its own.
+
+    X is paths, Pillow images, `Faces`, an (n, height, width) array, or a matrix.
+
+    Parameters
+    ----------
+    method
+        A preset's name, a TOML file or a `Method`.
+    pca, keep, metric
+        These keys of the method, as parameters that a grid search can vary. None leaves one as is.
+    settings
+        Any other keys to change.
+    image_shape
+        (height, width), if X is a matrix of flattened images. Without it, the rows of a matrix are
+        feature vectors, which skip the method's image stages.
+    align, detector
+        How faces are found, as in `facespace.evaluate`.
+
+    Examples
+    --------
+    >>> faces = facespace.load_sample()
+    >>> FaceEmbedder("liu-ica").fit_transform(faces).shape[1]
+    40
+    """
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self._fit(X, None if y is None else np.unique(column_or_1d(y), return_inverse=True)[1])
-        self._n_features_out = self._projection.transform.shape[1]
+        self._n_features_out = self._chain.projection.dimensions
         return self
 
     def transform(self, X: Any) -> Array:
-        return self._project(self._prepare(X, reset=False))
+        return self._embed(X)
 
 
 class FaceClassifier(ClassifierMixin, _FaceEstimator):  # type: ignore[misc]
-    """Closed-set identification: it always names somebody. A `Gallery` can answer "unknown"."""
+    """Closed-set identification: it always names somebody. A `Gallery` can answer "unknown".
+
+    X is paths, Pillow images, `Faces`, an (n, height, width) array, or a matrix.
+
+    Parameters
+    ----------
+    method
+        A preset's name, a TOML file or a `Method`.
+    pca, keep, metric
+        These keys of the method, as parameters that a grid search can vary. None leaves one as is.
+    settings
+        Any other keys to change.
+    image_shape
+        (height, width), if X is a matrix of flattened images. Without it, the rows of a matrix are
+        feature vectors, which skip the method's image stages.
+    align, detector
+        How faces are found, as in `facespace.evaluate`.
+
+    Examples
+    --------
+    >>> faces = facespace.load_sample()
+    >>> classifier = FaceClassifier("fisherfaces").fit(faces[1:], faces.subjects[1:])
+    >>> classifier.predict(faces[:1]).tolist()
+    ['s1']
+    """
 
     def fit(self, X: Any, y: Any) -> Self:
         y = column_or_1d(y, warn=True)
@@ -131,9 +169,8 @@ class FaceClassifier(ClassifierMixin, _FaceEstimator):  # type: ignore[misc]
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise RequestError("It takes 2 people to tell apart, and y has at most 1 class.")
-        prepared = self._fit(X, labels)
-        self._matcher = self._projection.matcher(self.method_)
-        self._references = self._matcher.references(self._project(prepared), labels)
+        crops = self._fit(X, labels)
+        self._references = self._chain.matcher.references(self._chain.embed(crops), labels)
         return self
 
     def decision_function(self, X: Any) -> Array:
@@ -146,8 +183,8 @@ class FaceClassifier(ClassifierMixin, _FaceEstimator):  # type: ignore[misc]
         return self.classes_[best]
 
     def _scores(self, X: Any) -> Array:
-        probes = self._project(self._prepare(X, reset=False))
-        return self._matcher.scores(probes, self._references)
+        probes = self._embed(X)
+        return self._chain.matcher.scores(probes, self._references)
 
 
 def _holds_images(X: Any) -> bool:

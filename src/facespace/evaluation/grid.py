@@ -12,35 +12,45 @@ from facespace.method import Method, canonical_key
 
 Values = str | int | float | Sequence[Any]
 
+# Values of Q above a cell's P are left out, so this range stands for every Q that there is.
+EVERY_Q = range(1, MAX_SWEEP_CELLS)
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Series:
-    """The cells that differ only in Q."""
+    """The cells that differ only in Q, the number of components kept."""
 
     method: Method
-    varied: dict[str, Any]
-    keeps: Sequence[int | float | str] | None  # None for every Q; empty for the method's own
+    varied: dict[str, Any]  # the values of the other varied keys
+    # The values of Q to try. It is None if Q is not varied, and the method's own is used.
+    keeps: Sequence[int | float | str] | None
 
 
 def make_grid(method: Method, vary: Mapping[str, Values]) -> list[Series]:
     """One series for each combination of the keys other than `keep`."""
     if not vary:
-        raise RequestError("A sweep needs something to vary, such as --vary pca=10:100.")
+        raise RequestError("A sweep needs something in `vary`, such as pca=10:100.")
     axes = {canonical_key(key): _values(key, values) for key, values in vary.items()}
-    keeps = axes.pop("keep", ())
-    every = len(keeps) == 1 and keeps[0] == "all"
-    _refuse_size(math.prod(len(values) for values in axes.values()) * max(len(keeps), 1))
-    if every and isinstance(sizes := axes.get("pca"), range):
+    keeps = axes.pop("keep", None)
+    every_q = keeps is not None and len(keeps) == 1 and keeps[0] == "all"
+
+    # A grid that is too large is refused before it is built.
+    _refuse_size(math.prod(map(len, axes.values())) * len(keeps or [None]))
+    if every_q and isinstance(axes.get("pca"), range):
         others = math.prod(len(values) for key, values in axes.items() if key != "pca")
-        _refuse_size(sum(sizes) * others)
-    checked = None if every else [method.with_settings({"keep": keep}).keep for keep in keeps]
-    grid = []
+        _refuse_size(sum(axes["pca"]) * others)
+
+    if every_q:
+        keeps = EVERY_Q
+    elif keeps is not None:
+        keeps = [method.with_settings({"keep": keep}).keep for keep in keeps]
+    grid = {}
     for values in itertools.product(*axes.values()):
         cell = method.with_settings(dict(zip(axes, values, strict=True)))
-        grid.append(Series(cell, {key: getattr(cell, key) for key in axes}, checked))
-    if every:
-        _refuse_size(sum(s.method.pca for s in grid if isinstance(s.method.pca, int)))
-    return list({series.method: series for series in grid}.values())
+        grid[cell] = Series(cell, {key: getattr(cell, key) for key in axes}, keeps)
+    if every_q:
+        _refuse_size(sum(cell.pca for cell in grid if isinstance(cell.pca, int)))
+    return list(grid.values())
 
 
 def _values(key: str, values: Values) -> Sequence[Any]:

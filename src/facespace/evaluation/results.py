@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from facespace.arrays import Array
+from facespace.embedders.chain import Chain
 from facespace.errors import RequestError, suggest
-from facespace.evaluation.trial import Trial
+from facespace.evaluation.experiment import Experiment, Roster
 from facespace.method import Method
 from facespace.metrics import Claims, Difference, Interval, interval, paired_difference, resample
-from facespace.model.chain import Chain
 from facespace.version import __version__
 
 
@@ -20,6 +20,7 @@ class Outcome:
     """One method on one split."""
 
     method: Method  # with the sizes that were really used
+    roster: Roster
     test: Claims
     dev: Claims | None
     converged: bool | None = None
@@ -57,12 +58,29 @@ class Result:
     draws: dict[str, Array] = field(repr=False)
 
     def minus(self, other: "Result", measure: str) -> Difference:
-        """The paired difference in `measure`, with its 95% interval."""
+        """The paired difference between two methods, with its 95% interval.
+
+        Parameters
+        ----------
+        other
+            A result of the same evaluation.
+        measure
+            "rank1", "eer" or, with a validation set, "hter".
+
+        Examples
+        --------
+        >>> methods = ["liu-ica", "eigenfaces"]
+        >>> found = facespace.evaluate(facespace.load_sample(), methods, protocol="first:5")
+        >>> gap = found["liu-ica"].minus(found["eigenfaces"], "eer")
+        >>> gap.low <= gap.high
+        True
+        """
         paired = paired_difference(self.draws[measure], other.draws[measure])
         observed = getattr(self, measure) - getattr(other, measure)
         return Difference(observed, paired.low, paired.high)
 
     def to_dict(self) -> dict[str, Any]:
+        """The rates and settings as plain values, for JSON."""
         plain = {k: v for k, v in vars(self).items() if k not in ("outcomes", "draws")}
         test = self.outcomes[0].test
         return plain | {
@@ -88,7 +106,7 @@ class Evaluation:
     results: tuple[Result, ...]
     controls: tuple[Result, ...]
     comparisons: tuple[Comparison, ...]
-    trial: Trial = field(repr=False)
+    experiment: Experiment = field(repr=False)
 
     def __getitem__(self, method: str) -> Result:
         named = {result.method: result for result in self.results + self.controls}
@@ -97,40 +115,41 @@ class Evaluation:
         return named[method]
 
     def to_dict(self) -> dict[str, Any]:
+        """What `facespace evaluate --json` prints."""
         return {
             "results": [result.to_dict() for result in self.results],
             "controls": [result.to_dict() for result in self.controls],
             "comparisons": [asdict(comparison) for comparison in self.comparisons],
-            **describe_trial(self.trial),
+            **describe_experiment(self.experiment),
         }
 
 
-def describe_trial(trial: Trial) -> dict[str, Any]:
+def describe_experiment(experiment: Experiment) -> dict[str, Any]:
     """The data, protocol and alignment of a run, as JSON."""
-    protocol, split = trial.protocol, trial.protocol.splits[0]
+    protocol, split = experiment.protocol, experiment.protocol.splits[0]
     return {
         "data": {
             "root": protocol.faces.root and str(protocol.faces.root),
             "images": len(protocol.faces),
-            "people": len(trial.people),
+            "people": len(experiment.people),
         },
         "protocol": {
             "name": protocol.name,
             "description": protocol.description,
             "splits": len(protocol.splits),
-            "seed": trial.seed,
-            "enrolled_people": trial.rosters[0].people,
+            "seed": experiment.seed,
+            "enrolled_people": len(set(protocol.faces.take(split.enroll).subjects)),
             **{role: len(getattr(split, role)) for role in ("train", "enroll", "dev", "test")},
         },
-        "align": trial.align,
-        "alignment": trial.alignment,
-        "failures": [str(error) for error in trial.acquired.failures.values()],
-        "notes": list(trial.notes),
+        "align": experiment.acquired.finder.mode,
+        "alignment": experiment.acquired.alignment,
+        "failures": [str(error) for error in experiment.acquired.failures.values()],
+        "notes": list(experiment.notes),
         "version": __version__,
     }
 
 
-def summarise(outcomes: Sequence[Outcome], trial: Trial) -> Result:
+def summarise(outcomes: Sequence[Outcome], seed: int) -> Result:
     """Read one method's test sets."""
     method, tests = outcomes[0].method, [outcome.test for outcome in outcomes]
     points = [test.equal_error() for test in tests]
@@ -140,10 +159,10 @@ def summarise(outcomes: Sequence[Outcome], trial: Trial) -> Result:
     if method.threshold == "client":
         thresholds = [dev.client_thresholds() for dev in devs]
     applied = [test.rates_at(t) for test, t in zip(tests, thresholds, strict=False)]
-    draws = resample(tests, thresholds=thresholds or None, seed=trial.seed)
+    draws = resample(tests, thresholds=thresholds or None, seed=seed)
     ranks = min(test.people for test in tests)
-    failed = set(trial.acquired.failures)
-    probes = {int(face) for roster in trial.rosters for face in roster.test.faces}
+    found = outcomes[0].roster.found
+    probes = np.unique(np.concatenate([outcome.roster.split.test for outcome in outcomes]))
     cmc = np.mean([test.cmc()[:ranks] for test in tests], axis=0)
     one_threshold = len(dev_points) == 1 and method.threshold == "global"
 
@@ -157,8 +176,8 @@ def summarise(outcomes: Sequence[Outcome], trial: Trial) -> Result:
         far=mean(applied, "far"),
         frr=mean(applied, "frr"),
         hter=mean(applied, "rate"),
-        failed=len(failed),
-        failed_probes=len(failed & probes),
+        failed=int(np.count_nonzero(~found)),
+        failed_probes=int(np.count_nonzero(~found[probes])),
         eer_far=mean(points, "far"),
         eer_frr=mean(points, "frr"),
         dev_eer=mean(dev_points, "rate"),
@@ -174,5 +193,6 @@ def summarise(outcomes: Sequence[Outcome], trial: Trial) -> Result:
 
 
 def compare(first: Result, second: Result) -> Comparison:
+    """`first` minus `second`, in each measure that they have."""
     measures = [measure for measure in ("rank1", "eer", "hter") if measure in first.draws]
     return Comparison(first.method, second.method, {m: first.minus(second, m) for m in measures})

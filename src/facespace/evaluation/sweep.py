@@ -2,18 +2,18 @@
 
 import heapq
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from facespace.datasets import Faces
 from facespace.errors import RequestError
-from facespace.evaluation.cells import Cell, Role, sweep_cells
+from facespace.evaluation.cells import Cell, sweep_cells
+from facespace.evaluation.evaluate import evaluate_experiment
+from facespace.evaluation.experiment import Experiment, ProtocolSource, Role, prepare_experiment
 from facespace.evaluation.grid import Values, make_grid
 from facespace.evaluation.results import Evaluation
-from facespace.evaluation.run import evaluate_trial
-from facespace.evaluation.trial import ProtocolSource, Trial, prepare_trial
 from facespace.images import DetectorSource
 from facespace.method import DEFAULT_METHOD, Method, MethodSource, load_method
 
@@ -38,10 +38,11 @@ class Sweep:
 
     @property
     def caution(self) -> str:
+        """A sentence on how the best cell was chosen."""
         if self.optimistic:
             return (
                 "This protocol has no validation set, so the best cell was chosen on the test set "
-                "and its rates are optimistic. --protocol lausanne has one."
+                "and its rates are optimistic. The protocol lausanne has one."
             )
         return "The best cell was chosen on the validation set; the test set was read once."
 
@@ -50,6 +51,8 @@ class Sweep:
         return leaders(self.cells, self.by, count)
 
     def to_dict(self) -> dict[str, Any]:
+        """What `facespace sweep --json` prints."""
+
         def row(cell: Cell) -> dict[str, Any]:
             return cell.settings | {"eer": cell.eer, "rank1": cell.rank1}
 
@@ -77,22 +80,48 @@ def sweep(
     detector: DetectorSource = None,
     seed: int = 0,
 ) -> Sweep:
-    """Evaluate `method` at every combination of `vary`, such as {"pca": "10:100", "keep": "all"}.
+    """Evaluate a method at every combination of some keys' values, and test the best.
 
-    With a `checkpoint` file, an interrupted sweep resumes where it stopped.
+    Parameters
+    ----------
+    faces
+        Labelled faces, or the path of a folder or a manifest.
+    method
+        A preset's name, a TOML file or a `Method`.
+    vary
+        For each key, a list of values, or text: "10:100", "10:100:5" or "a,b". For `keep`, "all"
+        tries every number of components. Cells whose Q exceeds their P are left out.
+    protocol
+        How to split the faces, as in `evaluate`. The best cell is chosen on the validation set.
+    settings
+        Keys to change in every cell.
+    by
+        What makes a cell the best: the least "eer" or the highest "rank1".
+    checkpoint
+        A file for finished cells, from which an interrupted sweep resumes.
+    align, detector
+        How faces are found, as in `evaluate`.
+    seed
+        Draws the splits and the intervals.
+
+    Examples
+    --------
+    >>> grid = facespace.sweep(facespace.load_sample(), "eigenfaces", vary={"pca": "20:40:10"})
+    >>> [cell.settings["pca"] for cell in grid.cells]
+    [20, 30, 40]
     """
     base = load_method(method, settings)
     methods = [series.method for series in make_grid(base, vary)]
-    trial = prepare_trial(
+    experiment = prepare_experiment(
         faces, methods, protocol=protocol, align=align, detector=detector, seed=seed
     )
-    return sweep_trial(
-        trial, base, vary, by=by, checkpoint=Path(checkpoint) if checkpoint else None
+    return sweep_experiment(
+        experiment, base, vary, by=by, checkpoint=Path(checkpoint) if checkpoint else None
     )
 
 
-def sweep_trial(
-    trial: Trial,
+def sweep_experiment(
+    experiment: Experiment,
     method: Method,
     vary: Mapping[str, Values],
     *,
@@ -102,16 +131,29 @@ def sweep_trial(
     """The same on data that are already prepared. Of equal cells, the first is the best."""
     if by not in ("eer", "rank1"):
         raise RequestError(f"The best cell is chosen by eer or rank1, not {by!r}.")
-    role: Role = "test" if trial.rosters[0].dev is None else "dev"
-    cells = sweep_cells(trial, make_grid(method, vary), role=role, checkpoint=checkpoint)
+    role: Role = "dev" if experiment.has_validation_set else "test"
+    by_series = sweep_cells(experiment, make_grid(method, vary), role=role, checkpoint=checkpoint)
+    cells = [cell for of_series in by_series for cell in of_series]
     if not cells:
         raise RequestError("Every value of keep is more than the components there are.")
     best = leaders(cells, by, 1)[0]
-    evaluation = evaluate_trial(trial, [method.with_settings(best.settings)])
+    evaluation = evaluate_experiment(experiment, [method.with_settings(best.settings)])
     return Sweep(method, tuple(cells), best, role, by, evaluation)
 
 
+def sweep_together(
+    experiment: Experiment, sweeps: Sequence[tuple[Method, Mapping[str, Values]]], role: Role
+) -> dict[str, list[Cell]]:
+    """The cells of several methods, under their names. They share their features and PCA."""
+    grid = [series for method, vary in sweeps for series in make_grid(method, vary)]
+    cells: dict[str, list[Cell]] = {method.name: [] for method, _ in sweeps}
+    for series, of_series in zip(grid, sweep_cells(experiment, grid, role=role), strict=True):
+        cells[series.method.name] += of_series
+    return cells
+
+
 def leaders(cells: Iterable[Cell], by: Criterion, count: int) -> list[Cell]:
-    return heapq.nsmallest(
-        count, cells, key=lambda c: (c.eer, -c.rank1) if by == "eer" else (-c.rank1, c.eer)
-    )
+    """The `count` best cells. The other measure settles ties."""
+    if by == "eer":
+        return heapq.nsmallest(count, cells, key=lambda cell: (cell.eer, -cell.rank1))
+    return heapq.nsmallest(count, cells, key=lambda cell: (-cell.rank1, cell.eer))

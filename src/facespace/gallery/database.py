@@ -65,7 +65,7 @@ class Database:
         if not path.is_file():
             cause = "is a folder" if path.is_dir() else "does not exist"
             raise StorageError(
-                f"{path}: {cause}. A gallery starts with its first enrolment, given a --model."
+                f"{path}: {cause}. A gallery starts with its first enrolment, given a `model`."
             )
         self.path = path
         self._lock = threading.Lock()

@@ -1,8 +1,7 @@
 """Enroll, verify and identify."""
 
-import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -10,15 +9,25 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from facespace.arrays import Array, take_rows
+from facespace.arrays import take_rows
 from facespace.errors import RequestError, StorageError
-from facespace.gallery.answers import Candidate, Enrolment, Identification, Person, Verification
+from facespace.gallery.answers import Enrolment, Identification, Person, Verification
 from facespace.gallery.database import FORMAT, Database, create_database
-from facespace.gallery.matching import Roll, score_people
+from facespace.gallery.decisions import decide_claim, decide_names
 from facespace.gallery.records import Records
 from facespace.gallery.review import review
-from facespace.images import DetectorSource, Eyes, ImageSource, Located, Picture, describe
-from facespace.model.acquire import Acquired, frame_of, image_list
+from facespace.gallery.roll import Roll
+from facespace.images import (
+    Acquired,
+    DetectorSource,
+    Eyes,
+    Images,
+    ImageSource,
+    Picture,
+    acquire,
+    describe,
+    image_list,
+)
 from facespace.model.model import Model
 from facespace.model.storage import chain_arrays
 from facespace.names import natural_key, person_name
@@ -31,7 +40,14 @@ class Gallery:
     """Enrolled people and their model, in one file.
 
     Threads may share a gallery and processes may share its file: each call sees every change that
-    was acknowledged before it.
+    was acknowledged before it. `Gallery.create` and `Gallery.open` give one, as a context manager.
+
+    Examples
+    --------
+    >>> gallery = facespace.Gallery.open("office.gallery")
+    >>> gallery.verify("Ada", "door.png").accepted
+    True
+    >>> gallery.close()
     """
 
     def __init__(self, path: str | os.PathLike[str], *, detector: DetectorSource = None) -> None:
@@ -49,7 +65,24 @@ class Gallery:
 
     @classmethod
     def create(cls, path: str | os.PathLike[str], model: Model, *, replace: bool = False) -> Self:
-        """A new, empty gallery, readable by its owner only."""
+        """Make a new, empty gallery, readable by its owner only.
+
+        Parameters
+        ----------
+        path
+            The gallery's file.
+        model
+            From `facespace.train` or `facespace.load_model`. The gallery keeps a copy.
+        replace
+            Whether a file that is already there may be replaced.
+
+        Examples
+        --------
+        >>> model = facespace.load_model("office.model")
+        >>> with facespace.Gallery.create("new.gallery", model) as gallery:
+        ...     gallery.people()
+        []
+        """
         create_database(Path(path), model.to_bytes(), replace=replace)
         gallery = cls(path)
         gallery.model = model
@@ -57,88 +90,164 @@ class Gallery:
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], *, detector: DetectorSource = None) -> Self:
-        """An existing gallery. `detector` overrides the one that its model carries."""
+        """Open an existing gallery.
+
+        Parameters
+        ----------
+        path
+            The gallery's file.
+        detector
+            A YuNet file, or "haar", to use in place of the detector that the model carries.
+
+        Examples
+        --------
+        >>> with facespace.Gallery.open("office.gallery") as gallery:
+        ...     gallery.people()[0].name
+        'Ada'
+        """
         return cls(path, detector=detector)
 
     def enroll(
-        self,
-        name: str,
-        images: Iterable[ImageSource] | ImageSource,
-        *,
-        eyes: Sequence[Eyes | None] | None = None,
+        self, name: str, images: Images, *, eyes: Sequence[Eyes | None] | None = None
     ) -> Enrolment:
-        """Add a person, or more photos of one. If any photo is refused, none is added."""
+        """Add a person, or more photos of one. If any photo is refused, none is added.
+
+        Parameters
+        ----------
+        name
+            The person's name.
+        images
+            One photo or several: paths, Pillow images or arrays. Each must show one face.
+        eyes
+            For each photo, (x1, y1, x2, y2) or None. They count only if the model was aligned by
+            given eyes.
+
+        Examples
+        --------
+        >>> gallery.enroll("Ada", ["ada3.png"]).photos
+        3
+        """
         name = person_name(name)
-        sources, own_eyes = image_list(images)
+        sources, eyes = image_list(images, eyes)
         if not sources:
             raise RequestError(f"Give at least one photo of {name!r}.")
-        acquired = self.model.acquire(sources, eyes=own_eyes if eyes is None else eyes)
+        acquired = self._acquire(sources, eyes)
         acquired.require_all()
-        return self._add([name] * len(sources), [describe(s) for s in sources], acquired)
+        return self._add([name] * len(sources), [describe(source) for source in sources], acquired)
 
     def enroll_all(self, faces: "Faces") -> Enrolment:
-        """Enroll a whole data set in one step. Photos without a face are skipped and listed."""
-        acquired = self.model.acquire(faces)
-        if len(acquired.failures) == len(faces):
+        """Enroll a whole data set in one step. Photos without a face are skipped and listed.
+
+        Parameters
+        ----------
+        faces
+            Labelled faces, as from `facespace.load_faces`.
+
+        Examples
+        --------
+        >>> gallery.enroll_all(facespace.load_faces("photos")).skipped
+        ()
+        """
+        acquired = self._acquire(faces)
+        if not acquired.found.any():
             acquired.require_all()
         return self._add(faces.subjects, [face.name for face in faces], acquired)
 
     def verify(self, name: str, image: ImageSource, *, eyes: Eyes | None = None) -> Verification:
-        """Is this a photo of `name`? Raises, and so never accepts, unless it shows one face."""
+        """Check that a photo shows the person whom it claims to.
+
+        Parameters
+        ----------
+        name
+            An enrolled person. Any other name raises `UnknownPersonError`.
+        image
+            A path, a Pillow image or an array. Unless it shows one face, `NoFaceError` is raised,
+            and so the claim is never accepted.
+        eyes
+            (x1, y1, x2, y2), which count only if the model was aligned by given eyes.
+
+        Examples
+        --------
+        >>> gallery.verify("Ada", "stranger.png").accepted
+        False
+        """
         name = person_name(name)
-        crops, probe = self._embed([self.model.aligner.subject(image, eyes)])
+        face = self.model.finder.subject(image, eyes)
+        crops, probe = self.model.embed_found([face])
         with self._records() as records:
-            claimed = [records.person(name)]
-            score = float(
-                score_people(records, self.model.chain.matcher, probe, claimed).scores[0, 0]
-            )
-            photos = records.photo_count(claimed)
-        calibration = self.model.calibration
-        threshold = calibration.threshold(calibration.far, photos)
-        chance = calibration.chance(score, photos)
-        return Verification(name, score >= threshold, score, threshold, chance, crops[0])
+            return decide_claim(records, self.model, name, probe, crops[0])
 
     def identify(
         self, image: ImageSource | Picture, *, top: int = 5, eyes: Eyes | None = None
     ) -> list[Identification]:
-        """One result for each face in the photo, largest first, each with `top` candidates."""
+        """Name each face in a photo, largest first, or say that it is unknown.
+
+        Parameters
+        ----------
+        image
+            A path, a Pillow image or an array. If it shows no face, `NoFaceError` is raised.
+        top
+            How many of the nearest people each result lists as `candidates`.
+        eyes
+            (x1, y1, x2, y2) of the one face to name, if the model was aligned by given eyes.
+
+        Examples
+        --------
+        >>> [face.name for face in gallery.identify("door.png")]
+        ['Ada']
+        """
         if top < 1:
-            raise RequestError(f"top must be 1 or more, not {top}.")
-        aligner = self.model.aligner
-        faces = aligner.everyone(image) if eyes is None else [aligner.subject(image, eyes)]
-        crops, probes = self._embed(faces)
+            raise RequestError(f"`top` must be 1 or more, not {top}.")
+        finder = self.model.finder
+        faces = finder.everyone(image) if eyes is None else [finder.subject(image, eyes)]
+        crops, probes = self.model.embed_found(faces)
+        shown = [(face.box, crop) for face, crop in zip(faces, crops, strict=True)]
         with self._records() as records:
-            photos = records.state().photos
-            ranked = self._candidates(records, probes, max(top, 2))
-        calibration = self.model.calibration
-        threshold = calibration.threshold(calibration.fpir, photos)
-        results = []
-        for face, crop, candidates in zip(faces, crops, ranked, strict=True):
-            name, score, chance = None, None, 1.0
-            if candidates:
-                score = candidates[0].score
-                chance = calibration.chance(score, photos)
-                tied = len(candidates) > 1 and math.isclose(
-                    candidates[1].score, score, rel_tol=1e-5
-                )
-                name = candidates[0].name if score >= threshold and not tied else None
-            shown = tuple(candidates[:top])
-            results.append(Identification(name, score, threshold, chance, shown, face.box, crop))
-        return results
+            return decide_names(records, self.model, self._roll, probes, shown, top)
 
     def people(self) -> list[Person]:
-        """Everyone who is enrolled, in natural order."""
+        """Everyone who is enrolled, in natural order, each with `name` and `photos`.
+
+        Examples
+        --------
+        >>> [person.name for person in gallery.people()]
+        ['Ada']
+        """
         with self._records() as records:
             rows = records.people()
         return sorted((Person(*row) for row in rows), key=lambda person: natural_key(person.name))
 
     def rename(self, old: str, new: str) -> None:
+        """Change a person's name.
+
+        Parameters
+        ----------
+        old
+            An enrolled person.
+        new
+            A name that nobody else has.
+
+        Examples
+        --------
+        >>> gallery.rename("Ada", "Ada L.")
+        """
         old, new = person_name(old), person_name(new)
         with self._records(write=True) as records:
             records.rename(old, new)
 
     def remove(self, name: str) -> int:
-        """Erase the name and its templates from the file. Returns how many templates there were."""
+        """Erase a person's name and templates, and return how many templates there were.
+
+        Parameters
+        ----------
+        name
+            An enrolled person.
+
+        Examples
+        --------
+        >>> gallery.remove("Ada")
+        2
+        """
         name = person_name(name)
         with self._records(write=True) as records:
             removed = records.remove(name)
@@ -153,7 +262,17 @@ class Gallery:
         return removed
 
     def recalibrate(self, model: Model) -> None:
-        """Take the thresholds of `model`, which `facespace.recalibrate` made from this one's."""
+        """Take new thresholds. Every enrolment stays valid.
+
+        Parameters
+        ----------
+        model
+            What `facespace.recalibrate` made from this gallery's own model.
+
+        Examples
+        --------
+        >>> gallery.recalibrate(facespace.recalibrate(gallery.model, far=0.0005))
+        """
         self.require_same_fit(model)
         with self._records(write=True) as records:
             records.replace_model(model.to_bytes())
@@ -182,6 +301,7 @@ class Gallery:
         }
 
     def close(self) -> None:
+        """Close the file. A `with` block does this by itself."""
         self._database.close()
 
     def __enter__(self) -> Self:
@@ -192,29 +312,40 @@ class Gallery:
 
     @contextmanager
     def _records(self, *, write: bool = False) -> Iterator[Records]:
-        with self._database.transaction(write=write) as connection:
-            records = Records(connection, self.path)
-            if (calibrations := records.state().calibrations) != self._calibrations:
-                stored = Model.from_bytes(records.model(), str(self.path))
-                self.model = replace(self.model, calibration=stored.calibration)
-                self._calibrations = calibrations
-            yield records
+        """One transaction, in which the thresholds are those that the file holds."""
+        try:
+            with self._database.transaction(write=write) as connection:
+                records = Records(connection, self.path)
+                calibrations = records.state().calibrations
+                if calibrations != self._calibrations:
+                    stored = Model.from_bytes(records.model(), str(self.path))
+                    self.model = replace(self.model, calibration=stored.calibration)
+                    self._calibrations = calibrations
+                yield records
+        except BaseException:
+            if write:
+                # The roll may have read templates that the failed transaction has taken back.
+                self._roll = Roll(self.model.chain.matcher)
+            raise
 
-    def _embed(self, faces: Sequence[Located]) -> tuple[Array, Array]:
-        crops = np.stack([self.model.crop(face) for face in faces])
-        return crops, self.model.chain.embed(crops)
+    def _acquire(self, images: Images, eyes: Sequence[Eyes | None] | None = None) -> Acquired:
+        cutters = {"face": self.model.chain.embedder}
+        return acquire(images, cutters, align=self.model.finder, eyes=eyes)
 
     def _add(self, names: Sequence[str], labels: Sequence[str], acquired: Acquired) -> Enrolment:
-        crops = acquired.crops[frame_of(self.model.method)]
-        kept = [index for index in range(len(names)) if index not in acquired.failures]
-        crops = take_rows(crops, np.array(kept)) if acquired.failures else crops
+        """Store the photos that gave a face. `labels` are what messages call them."""
+        kept = np.flatnonzero(acquired.found).tolist()
+        crops = acquired.crops["face"]
+        if acquired.failures:
+            crops = take_rows(crops, np.array(kept))
         vectors = self.model.chain.embed(crops)
+        names = [names[index] for index in kept]
+        labels = [labels[index] for index in kept]
+        digests = [acquired.digests[index] for index in kept]
         with self._records(write=True) as records:
-            added = records.add(
-                [names[i] for i in kept], [acquired.digests[i] for i in kept], vectors
-            )
+            added = records.add(names, digests, vectors)
             photos = records.photo_count(added.people)
-            warnings = review(records, self.model, added, [labels[i] for i in kept])
+            warnings = review(records, self.model, self._roll, added, labels)
         return Enrolment(
             people=len(np.unique(added.people)),
             added=int(np.count_nonzero(added.ids)),
@@ -223,13 +354,3 @@ class Gallery:
             skipped=tuple(str(error) for error in acquired.failures.values()),
             faces=crops,
         )
-
-    def _candidates(self, records: Records, probes: Array, count: int) -> list[list[Candidate]]:
-        nearest = self._roll.nearest(records, probes, count)
-        return [
-            [
-                Candidate(records.name(int(nearest.people[place])), float(scores[place]))
-                for place in np.argsort(-scores, kind="stable")[:count]
-            ]
-            for scores in nearest.scores
-        ]

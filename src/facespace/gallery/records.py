@@ -1,4 +1,4 @@
-"""People, templates and sketches, read and written inside one transaction."""
+"""People and templates, read and written inside one transaction."""
 
 import json
 import sqlite3
@@ -14,10 +14,6 @@ from facespace.arrays import Array
 from facespace.errors import NameTakenError, UnknownPersonError
 from facespace.gallery.database import damaged
 
-# A sketch is the signs of a template's first 256 values. Those of 4,096 templates share a row,
-# so that all of a large gallery's can be read and compared in a few milliseconds.
-_SKETCH_BYTES = 32
-_SKETCHES_A_ROW = 4096
 _AMONG = "IN (SELECT value FROM json_each(?))"
 
 
@@ -91,8 +87,9 @@ class Records:
             raise damaged(self.path, "a person has lost templates")
         return found
 
-    def templates_after(self, last: int) -> Templates:
-        return self._templates("id > ?", last)
+    def templates_after(self, last: int, most: int) -> Templates:
+        """The next `most` templates, in the order of their enrolment, after the id `last`."""
+        return self._templates("id > ?", last, most)
 
     def add(self, names: Sequence[str], digests: Sequence[str], vectors: Array) -> Templates:
         """Store the templates. The id is 0 for a photo that its person has already."""
@@ -108,10 +105,10 @@ class Records:
                 (person, digest, zlib.crc32(vector, person), vector),
             )
             execute("UPDATE people SET photos = photos + ? WHERE id = ?", (added.rowcount, person))
-            ids[index], people[index] = (added.rowcount and added.lastrowid) or 0, person
-        new = ids > 0
-        execute("UPDATE state SET photos = photos + ?", (int(new.sum()),))
-        self._write_sketches(ids[new], _sketches(vectors[new]))
+            people[index] = person
+            if added.rowcount and added.lastrowid:
+                ids[index] = added.lastrowid
+        execute("UPDATE state SET photos = photos + ?", (int(np.count_nonzero(ids)),))
         return Templates(ids, people, vectors)
 
     def rename(self, old: str, new: str) -> None:
@@ -123,51 +120,19 @@ class Records:
     def remove(self, name: str) -> int:
         """Returns the number of templates that went."""
         person, execute = self.person(name), self.connection.execute
-        rows = execute("SELECT id FROM templates WHERE person = ?", (person,))
-        ids = np.array([row[0] for row in rows], np.int64)
-        self._write_sketches(ids, np.zeros((len(ids), _SKETCH_BYTES), np.uint8))
-        execute("DELETE FROM templates WHERE person = ?", (person,))
+        removed = execute("DELETE FROM templates WHERE person = ?", (person,)).rowcount
         execute("DELETE FROM people WHERE id = ?", (person,))
-        execute("UPDATE state SET photos = photos - ?, removals = removals + 1", (len(ids),))
-        return len(ids)
+        execute("UPDATE state SET photos = photos - ?, removals = removals + 1", (removed,))
+        # A gallery of format 1 may hold the signs of every template in this table.
+        execute("DELETE FROM sketches")
+        return removed
 
-    def alike_by_sketch(self, vectors: Array, count: int) -> list[int]:
-        """The people of the `count` templates whose signs agree most with each of `vectors`."""
-        wanted = _sketches(vectors).view(np.uint64)
-        ids, distances = [], []
-        for block, bits in self.connection.execute("SELECT block, bits FROM sketches"):
-            if not isinstance(bits, bytes) or len(bits) != _SKETCHES_A_ROW * _SKETCH_BYTES:
-                raise damaged(self.path, "a row of sketches has the wrong size")
-            a, b, c, d = np.frombuffer(bits, np.uint64).reshape(-1, 4).T
-            used = np.flatnonzero(a | b | c | d)
-            words = (np.bitwise_count(w ^ wanted[:, i, None]) for i, w in enumerate((a, b, c, d)))
-            distances.append(sum(words, np.zeros((), np.uint16))[:, used])
-            ids.append(used + block * _SKETCHES_A_ROW)
-        every = np.concatenate([np.zeros(0, int), *ids])
-        if len(every) > count:
-            every = every[np.argpartition(np.hstack(distances), count, axis=1)[:, :count]]
-        query = f"SELECT DISTINCT person FROM templates WHERE id {_AMONG}"
-        return [row[0] for row in self.connection.execute(query, (_listed(every.flat),))]
-
-    def _write_sketches(self, ids: Array, sketches: Array) -> None:
-        for template, sketch in zip(ids.tolist(), sketches, strict=True):
-            block, slot = divmod(template, _SKETCHES_A_ROW)
-            if not self.connection.execute(
-                "SELECT 1 FROM sketches WHERE block = ?", (block,)
-            ).fetchone():
-                self.connection.execute(
-                    "INSERT INTO sketches VALUES (?, zeroblob(?))",
-                    (block, _SKETCHES_A_ROW * _SKETCH_BYTES),
-                )
-            with self.connection.blobopen("sketches", "bits", block) as blob:
-                if len(blob) != _SKETCHES_A_ROW * _SKETCH_BYTES:
-                    raise damaged(self.path, "a row of sketches has the wrong size")
-                blob[slot * _SKETCH_BYTES : (slot + 1) * _SKETCH_BYTES] = sketch.tobytes()
-
-    def _templates(self, condition: str, value: object) -> Templates:
-        query = f"SELECT id, person, crc32, vector FROM templates WHERE {condition} ORDER BY id"
+    def _templates(self, condition: str, value: object, most: int = -1) -> Templates:
+        query = (
+            f"SELECT id, person, crc32, vector FROM templates WHERE {condition} ORDER BY id LIMIT ?"
+        )
         ids, people, values = [], [], bytearray()
-        for template, person, crc32, vector in self.connection.execute(query, (value,)):
+        for template, person, crc32, vector in self.connection.execute(query, (value, most)):
             intact = isinstance(vector, bytes) and isinstance(person, int)
             if not intact or zlib.crc32(vector, person) != crc32:
                 raise damaged(self.path, "a template fails its checksum")
@@ -180,11 +145,3 @@ class Records:
 
 def _listed(ids: Iterable[int]) -> str:
     return json.dumps([int(value) for value in ids])
-
-
-def _sketches(vectors: Array) -> Array:
-    """(n, 32) uint8. The last bit is always set, since all zeros mark an empty slot."""
-    signs = np.zeros((len(vectors), 8 * _SKETCH_BYTES), bool)
-    signs[:, : vectors.shape[1]] = vectors[:, : 8 * _SKETCH_BYTES] > 0
-    signs[:, -1] = True
-    return np.packbits(signs, axis=1)

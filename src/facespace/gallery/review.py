@@ -5,43 +5,41 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from facespace.arrays import spans
-from facespace.gallery.matching import Roll, score_people
 from facespace.gallery.records import Records, Templates
+from facespace.gallery.roll import Roll
 from facespace.model.model import Model
 
-# A few photos are compared with the templates that their sketches pick, which takes about the same
-# time in any gallery. More than this are worth reading every template for.
-_FEW = 32
-_SHORTLIST = 64
-_BLOCK = 128
+_BLOCK = 256
 
 
-def review(records: Records, model: Model, added: Templates, labels: Sequence[str]) -> list[str]:
+def review(
+    records: Records, model: Model, roll: Roll, added: Templates, labels: Sequence[str]
+) -> list[str]:
     """Warnings about the photos just `added`, which messages call `labels`."""
-    found = [*_lookalikes(records, model, added), *_outliers(records, model, added)]
+    found = [*_lookalikes(records, model, roll, added), *_outliers(records, model, added)]
     return [f"{labels[index]} {text}" for index, text in sorted(found)]
 
 
-def _lookalikes(records: Records, model: Model, added: Templates) -> Iterator[tuple[int, str]]:
+def _lookalikes(
+    records: Records, model: Model, roll: Roll, added: Templates
+) -> Iterator[tuple[int, str]]:
     """Photos that `identify` would give to someone else, if their own person were not there."""
     calibration = model.calibration
     threshold = max(
         calibration.threshold(calibration.far),
         calibration.threshold(calibration.fpir, records.state().photos),
     )
-    matcher = model.chain.matcher
-    roll = Roll(matcher)
     for rows in spans(len(added.ids), _BLOCK):
-        probes = added.vectors[rows]
-        if len(added.ids) > _FEW:
-            scored = roll.nearest(records, probes, 2)
-        else:
-            alike = records.alike_by_sketch(probes, _SHORTLIST)
-            scored = score_people(records, matcher, probes, alike)
-        others = np.where(scored.people == added.people[rows, None], -np.inf, scored.scores)
-        for row in np.flatnonzero(others.max(axis=1) >= threshold):
-            other = records.name(int(scored.people[others[row].argmax()]))
-            yield rows.start + row, f"also matches {other!r}, who is enrolled as someone else."
+        # One of the two nearest people is the photo's own.
+        nearest = roll.nearest(records, added.vectors[rows], 2)
+        for index, scores in enumerate(nearest, rows.start):
+            scores.pop(int(added.people[index]), None)
+            other, score = next(iter(scores.items()), (0, -np.inf))
+            if score >= threshold:
+                yield (
+                    index,
+                    f"also matches {records.name(other)!r}, who is enrolled as someone else.",
+                )
 
 
 def _outliers(records: Records, model: Model, added: Templates) -> Iterator[tuple[int, str]]:

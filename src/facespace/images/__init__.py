@@ -1,25 +1,31 @@
-"""From a file, an upload or an array to an aligned grey face."""
+"""From a file, an upload or an array to a found face, and from that to a crop."""
 
-from facespace.images.align import Aligner, Located, choose_aligner
+from facespace.images.acquire import Acquired, Images, acquire, image_list
 from facespace.images.decode import Picture, decode, image_size
 from facespace.images.detect import Detector, DetectorSource, load_detector
+from facespace.images.face import FoundFace
+from facespace.images.finder import FaceFinder, choose_finder
 from facespace.images.geometry import Box, Eyes, Frame
 from facespace.images.sources import ImageSource, Upload, describe
 
 __all__ = [
-    "Aligner",
+    "Acquired",
     "Box",
     "Detector",
     "DetectorSource",
     "Eyes",
+    "FaceFinder",
+    "FoundFace",
     "Frame",
     "ImageSource",
-    "Located",
+    "Images",
     "Picture",
     "Upload",
-    "choose_aligner",
+    "acquire",
+    "choose_finder",
     "decode",
     "describe",
+    "image_list",
     "image_size",
     "load_detector",
 ]

@@ -1,7 +1,8 @@
-"""Any image as upright 8-bit grey pixels."""
+"""Any image as upright 8-bit pixels."""
 
 import hashlib
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -36,16 +37,21 @@ _SIDEWAYS = (5, 6, 7, 8)
 
 @dataclass(frozen=True, eq=False)
 class Picture:
-    """A decoded image.
+    """A decoded, upright image, in grey and in colour.
 
-    `pixels` is (h, w) uint8, grey and upright, so colour never changes a result. `size` is the
-    (width, height) of the upright original, to which all coordinates refer; a large photo's
-    `pixels` are smaller than that.
+    `size` is the (width, height) of the upright original, to which all coordinates refer. A large
+    photo is reduced as it is read, so its `pixels` and `colour` are smaller than that.
     """
 
-    pixels: Array = field(repr=False)
+    pixels: Array = field(repr=False)  # (h, w) uint8, grey
     size: tuple[int, int]
     name: str
+    _make_colour: Callable[[], Array] = field(repr=False)
+
+    @cached_property
+    def colour(self) -> Array:
+        """(h, w, 3) uint8, in RGB order. It is made at first use, since most methods need none."""
+        return self._make_colour()
 
     @cached_property
     def digest(self) -> str:
@@ -67,11 +73,13 @@ def decode(source: ImageSource | Picture) -> Picture:
     name = describe(source)
     if isinstance(source, str | os.PathLike | Upload):
         with opened(source) as image:
-            size = image.size
-            if image.format == "JPEG" and (factor := _reduction(size)) > 1:
-                image.draft("L", (max(1, size[0] // factor), max(1, size[1] // factor)))
-                return _picture(image, name, drafted_from=size)
-            return _picture(image, name)
+            width, height = image.size
+            factor = _reduction(image.size)
+            if factor == 1 or image.format not in ("JPEG", "MPO"):
+                return _picture(image, name)
+            # A JPEG can be decoded at a smaller size, and YCbCr has the grey image ready.
+            image.draft("YCbCr", (max(1, width // factor), max(1, height // factor)))
+            return _picture(image, name, stored_size=(width, height))
     if isinstance(source, Image.Image):
         check_pixel_count(name, *source.size)
         with reading(name):
@@ -91,21 +99,29 @@ def image_size(source: ImageSource) -> tuple[int, int]:
         return (image.height, image.width) if sideways else image.size
 
 
-def _picture(image: Image.Image, name: str, drafted_from: tuple[int, int] | None = None) -> Picture:
+def _picture(image: Image.Image, name: str, stored_size: tuple[int, int] | None = None) -> Picture:
     image.load()
-    width, height = drafted_from or image.size
     orientation = _orientation(image)
-    grey = _grey(image, name)
-    if (factor := _reduction(grey.size)) > 1:
-        grey = grey.reduce(factor)
-    if orientation in _TO_UPRIGHT:
-        grey = grey.transpose(_TO_UPRIGHT[orientation])
+    width, height = stored_size or image.size
     size = (height, width) if orientation in _SIDEWAYS else (width, height)
-    return Picture(np.asarray(grey), size, name)
+
+    def upright_pixels(mode: str) -> Array:
+        converted = _converted(image, mode, name)
+        factor = _reduction(converted.size)
+        if factor > 1:
+            converted = converted.reduce(factor)
+        if orientation in _TO_UPRIGHT:
+            converted = converted.transpose(_TO_UPRIGHT[orientation])
+        return np.asarray(converted)
+
+    return Picture(upright_pixels("L"), size, name, lambda: upright_pixels("RGB"))
 
 
 def _reduction(size: tuple[int, int]) -> int:
-    return next((factor for factor in (8, 4, 2) if max(size) >= factor * _WORKING_SIDE), 1)
+    for factor in (8, 4, 2):
+        if max(size) >= factor * _WORKING_SIDE:
+            return factor
+    return 1
 
 
 def _orientation(image: Image.Image) -> int:
@@ -116,18 +132,18 @@ def _orientation(image: Image.Image) -> int:
         return 1
 
 
-def _grey(image: Image.Image, name: str) -> Image.Image:
+def _converted(image: Image.Image, mode: str, name: str) -> Image.Image:
+    """The image as a viewer shows it, in 8-bit grey ("L") or colour ("RGB")."""
     if image.mode.startswith(("I", "F")):
-        return Image.fromarray(_eight_bits(np.asarray(image), name))
-    if image.mode == "LAB":
-        return image.getchannel("L")
-    if image.has_transparency_data:
+        image = Image.fromarray(_eight_bits(np.asarray(image), name))
+    elif image.mode == "LAB":
+        image = image.getchannel("L")
+    elif image.has_transparency_data:
         # What a viewer hides must not be recognised.
         shown = image.convert("RGBA")
-        grey = Image.new("L", image.size, 255)
-        grey.paste(shown.convert("L"), mask=shown.getchannel("A"))
-        return grey
-    return image if image.mode == "L" else image.convert("L")
+        image = Image.new(mode, image.size, "white")
+        image.paste(shown.convert(mode), mask=shown.getchannel("A"))
+    return image if image.mode == mode else image.convert(mode)
 
 
 def _array_image(array: Array, name: str) -> Image.Image:

@@ -28,8 +28,8 @@ RIVAL_SIZE = 0.6
 _FINE_ENOUGH = 0.7
 _MAX_WEIGHT_BYTES = 20_000_000
 _ADVICE = (
-    f"Name a copy of {HUB_FILE} with --detector FILE or FACESPACE_DETECTOR, or use "
-    "--detector haar, which needs no download but is less accurate."
+    f"Name a copy of {HUB_FILE} with `detector` or FACESPACE_DETECTOR, or use "
+    '`detector="haar"`, which needs no download but is less accurate.'
 )
 
 
@@ -53,13 +53,14 @@ class Detector:
         longest = max(picture.pixels.shape)
         faces: list[Detection] = []
         for side in engine.search_sides:
-            for rough in engine.propose(
-                picture.pixels, min(side, max(longest, engine.search_sides[0]))
-            ):
-                if not any(map(rough.overlaps, faces)):
-                    face = engine.confirm(picture.pixels, rough)
-                    if face and not any(map(face.overlaps, faces)):
-                        faces.append(face)
+            # A small picture is enlarged for the first search only.
+            searched_side = min(side, max(longest, engine.search_sides[0]))
+            for rough in engine.propose(picture.pixels, searched_side):
+                if any(map(rough.overlaps, faces)):
+                    continue
+                face = engine.confirm(picture.pixels, rough)
+                if face and not any(map(face.overlaps, faces)):
+                    faces.append(face)
             faces.sort(key=lambda face: -face.side)
             seen_down_to = engine.smallest_face * longest / side
             rivals_seen = bool(faces) and RIVAL_SIZE * faces[0].side >= seen_down_to

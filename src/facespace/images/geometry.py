@@ -1,18 +1,25 @@
 """Eyes, boxes and the warp that puts a face in a frame. Pixel centres are whole numbers."""
 
 import math
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import cv2
 import numpy as np
 
 from facespace.arrays import Array
+from facespace.errors import RequestError
 
 # (x1, y1, x2, y2), with eye 1 on the image's left.
 Eyes: TypeAlias = tuple[float, float, float, float]
 # (x, y, width, height), from the image's top left corner.
 Box: TypeAlias = tuple[float, float, float, float]
+
+# The eyes, the tip of the nose and the corners of the mouth, each pair from the image's left.
+# They are points x + iy, in units of the eye distance and from the middle of the eyes.
+TYPICAL_LANDMARKS = np.array([-0.5, 0.5, 0.572j, -0.414 + 1.155j, 0.414 + 1.155j])
+
+_LEAST_EYE_DISTANCE = 2.0
 
 
 @dataclass(frozen=True)
@@ -38,10 +45,11 @@ class Frame:
 
 @dataclass(frozen=True)
 class Detection:
-    """A face that a detector found."""
+    """A face that a detector found. Only YuNet sees `landmarks`, as five points x + iy."""
 
     eyes: Eyes
     box: Box
+    landmarks: tuple[complex, ...] = ()
 
     @property
     def side(self) -> float:
@@ -50,19 +58,64 @@ class Detection:
 
     def overlaps(self, other: "Detection") -> bool:
         """Whether the two are one face: either's centre lies well inside the other."""
-        x, y, width, height = np.subtract(self.box, other.box)
-        return math.hypot(x + width / 2, y + height / 2) < 0.4 * max(self.side, other.side)
+        distance = abs(box_centre(self.box) - box_centre(other.box))
+        return distance < 0.4 * max(self.side, other.side)
 
     def scaled(self, factors: Array) -> "Detection":
         """The same face in a copy of the image resized by `factors`, along x and y."""
         x, y, width, height = (np.tile(factors, 2) * self.box).tolist()
-        return Detection(scale_eyes(self.eyes, factors), (x, y, width, height))
+        landmarks = tuple(scale_points(np.array(self.landmarks), factors).tolist())
+        eyes = scale_eyes(self.eyes, factors)
+        return replace(self, eyes=eyes, box=(x, y, width, height), landmarks=landmarks)
+
+
+def checked_eyes(points: Any, image_size: tuple[int, int] | None = None) -> Eyes:
+    """Four numbers, or two pairs, as the eyes of a face in an image of this (width, height)."""
+    try:
+        numbers = [*points[0], *points[1]] if len(points) == 2 else points
+        x1, y1, x2, y2 = map(float, numbers)
+    except (TypeError, ValueError) as error:
+        raise RequestError("The eyes must be four numbers: x1, y1, x2, y2.") from error
+    shown = f"The eyes ({x1:g}, {y1:g}) and ({x2:g}, {y2:g})"
+    if not np.isfinite([x1, y1, x2, y2]).all():
+        raise RequestError(f"{shown} must be finite.")
+    if image_size is not None:
+        width, height = image_size
+        if min(x1, y1, x2, y2) < -0.5 or max(x1, x2) > width or max(y1, y2) > height:
+            raise RequestError(
+                f"{shown} lie outside the image of {width}x{height}. "
+                "Were they marked on another copy?"
+            )
+    if math.hypot(x2 - x1, y2 - y1) < _LEAST_EYE_DISTANCE:
+        raise RequestError(f"{shown} are under 2 pixels apart. Give them in pixels, or not at all.")
+    # A face may lie on its side, but one that would be upside down has its eyes in the wrong order.
+    if x1 - x2 > abs(y1 - y2):
+        raise RequestError(f"{shown} are swapped: eye 1 is the one on the image's left.")
+    return x1, y1, x2, y2
+
+
+def box_centre(box: Box) -> complex:
+    """The middle of a box, as x + iy."""
+    x, y, width, height = box
+    return complex(x + width / 2, y + height / 2)
+
+
+def scale_points(points: Array, factors: Array) -> Array:
+    """The same points x + iy in a copy of the image resized by `factors`, along x and y."""
+    x = (points.real + 0.5) * factors[0] - 0.5
+    y = (points.imag + 0.5) * factors[1] - 0.5
+    return x + 1j * y
 
 
 def scale_eyes(eyes: Eyes, factors: Array) -> Eyes:
     """The same eyes in a copy of the image resized by `factors`, along x and y."""
-    x1, y1, x2, y2 = (np.add(eyes, 0.5) * np.tile(factors, 2) - 0.5).tolist()
-    return x1, y1, x2, y2
+    return eyes_at(*scale_points(np.array(eye_points(eyes)), factors))
+
+
+def typical_landmarks(eyes: Eyes) -> Array:
+    """The five landmarks, as x + iy, of a typical face with these eyes."""
+    left, right = eye_points(eyes)
+    return (left + right) / 2 + TYPICAL_LANDMARKS * (right - left)
 
 
 def eye_points(eyes: Eyes) -> tuple[complex, complex]:
@@ -98,15 +151,19 @@ def box_around(eyes: Eyes) -> Box:
 
 
 def warp(pixels: Array, eyes: Eyes, frame: Frame) -> Array:
-    """The face with these eyes as (height, width) uint8. The image's border is continued outwards.
+    """The face with these eyes, in grey or in colour as `pixels` are, at the frame's size.
 
-    When shrinking, each output pixel is the mean of the area that it covers.
+    The image's border is continued outwards. When shrinking, each output pixel is the mean of
+    the area that it covers.
     """
     a, b = similarity(frame, eyes)
-    if (factor := min(int(abs(a) / 2), *pixels.shape)) > 1:
+    # A much larger face is first shrunk by a whole factor, which is quick.
+    factor = min(int(abs(a) / 2), *pixels.shape[:2])
+    if factor > 1:
         corners = a * np.array([0, 1, 1j, 1 + 1j]) * max(frame.width, frame.height) + b
         pixels, origin = _reduced_part(pixels, corners, factor)
         a, b = a / factor, (b - origin + (0.5 + 0.5j)) / factor - (0.5 + 0.5j)
+    # What is left to shrink is done by taking several samples for each output pixel.
     samples = min(4, max(1, math.ceil(abs(a) - 0.2)))
     a, b = a / samples, b + a * (0.5 + 0.5j) * (1 / samples - 1)
     fine = cv2.warpAffine(

@@ -1,4 +1,4 @@
-"""Faces and eyes by the YuNet network.
+"""Faces and their five landmarks by the YuNet network.
 
 A search of the shrunken photo proposes faces. Each is then cut out upright at one size and shown
 to the network again, with its mirror image, until the eyes stop moving. So the eyes depend little
@@ -8,6 +8,7 @@ on the photo's scale, tilt or exposure, and false proposals fall away.
 import cmath
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -64,7 +65,9 @@ class YuNet:
         """Rough faces, most likely first, in a copy whose longer side is `side`."""
         small, factors = fit_within(pixels, side)
         height, width = small.shape
-        canvas = np.zeros((1, -(-height // 32) * 32, -(-width // 32) * 32), np.float32)
+        # The network takes sides that are multiples of its largest stride.
+        padded = [math.ceil(length / _STRIDES[-1]) * _STRIDES[-1] for length in (height, width)]
+        canvas = np.zeros((1, *padded), np.float32)
         canvas[0, :height, :width] = _exposed(small, small)
         scores, centres, sizes, marks = (part[0] for part in self._run(canvas))
         corners = centres - sizes / 2 + (0.5 + 0.5j)
@@ -90,6 +93,7 @@ class YuNet:
             face = Detection(
                 placed(window, *(stretch * _TRUE_EYES)),
                 (corner.real, corner.imag, size.real, size.imag),
+                tuple(marks.tolist()),
             )
             if np.abs(np.subtract(window, previous)).max() < _SETTLED * abs(second - first):
                 break
@@ -97,7 +101,7 @@ class YuNet:
             return None
         pupils = on_pupils(pixels, face.eyes)
         x1, y1, x2, y2 = np.average([pupils, face.eyes], axis=0, weights=_BLEND).tolist()
-        return Detection((x1, y1, x2, y2), face.box)
+        return replace(face, eyes=(x1, y1, x2, y2))
 
     def _is_upside_down(self, pixels: Array, window: Eyes, score: float) -> bool:
         """The network half accepts an inverted face, and then puts the eyes by its mouth."""

@@ -1,63 +1,70 @@
 """A trained model: the whole chain from alignment to threshold."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from facespace.arrays import Array
-from facespace.errors import RequestError, StorageError
+from facespace.errors import StorageError
 from facespace.files import whole_file
-from facespace.images import Aligner, DetectorSource, Eyes, ImageSource, Located
+from facespace.images import DetectorSource, Eyes, FaceFinder, FoundFace, Images, acquire
 from facespace.method import Method
 from facespace.model import storage
-from facespace.model.acquire import Acquired, acquire, frame_of, image_list
 
 
 @dataclass(frozen=True, repr=False)
 class Model(storage.Stored):
-    """Made by `facespace.train` or `facespace.load_model`. Threads may share one."""
+    """A fitted method with its thresholds. Threads may share one.
+
+    `facespace.train` and `facespace.load_model` make one, and a `Gallery` decides with it.
+    """
 
     @property
     def method(self) -> Method:
+        """The method, with the sizes that were really used."""
         return self.chain.method
 
     @property
     def dimensions(self) -> int:
         """k, the length of an embedding."""
-        return self.chain.projection.transform.shape[1]
+        return self.chain.projection.dimensions
 
-    def embed(
-        self, images: Iterable[Any] | ImageSource, *, eyes: Sequence[Eyes | None] | None = None
-    ) -> Array:
-        """Paths, Pillow images, arrays or `Faces` -> (n, k) float32.
+    def embed(self, images: Images, *, eyes: Sequence[Eyes | None] | None = None) -> Array:
+        """The embeddings of some faces, as an (n, k) float32 array.
 
-        Each image must show one face. `eyes` count only in a model aligned by given eyes.
+        Parameters
+        ----------
+        images
+            One image or several: paths, Pillow images, arrays or `Faces`. Each must show one
+            face, or `NoFaceError` is raised.
+        eyes
+            For each image, (x1, y1, x2, y2) or None. They count only in a model that was aligned
+            by given eyes.
+
+        Examples
+        --------
+        >>> model = facespace.load_model("office.model")
+        >>> model.embed(["ada1.png", "ada2.png"]).shape == (2, model.dimensions)
+        True
         """
-        acquired = self.acquire(images, eyes=eyes)
+        acquired = acquire(images, {"face": self.chain.embedder}, align=self.finder, eyes=eyes)
         acquired.require_all()
-        return self.chain.embed(acquired.crops[frame_of(self.method)])
+        return self.chain.embed(acquired.crops["face"])
 
-    def acquire(
-        self, images: Iterable[Any] | ImageSource, *, eyes: Sequence[Eyes | None] | None = None
-    ) -> Acquired:
-        """The aligned faces, with the images that gave none counted as failures."""
-        sources, own_eyes = image_list(images)
-        if eyes is not None and len(eyes) != len(sources):
-            raise RequestError(f"There are {len(sources)} images but {len(eyes)} pairs of eyes.")
-        given = own_eyes if eyes is None else eyes
-        return acquire(self.aligner, sources, given, [frame_of(self.method)])
-
-    def crop(self, face: Located) -> Array:
-        """The face as this model sees it: (height, width) uint8."""
-        return face.crop(frame_of(self.method))
+    def embed_found(self, faces: Sequence[FoundFace]) -> tuple[Array, Array]:
+        """The crops and the embeddings of faces that `finder` has found."""
+        crops = np.stack([self.chain.embedder.cut(face) for face in faces])
+        return crops, self.chain.embed(crops)
 
     def using(self, detector: DetectorSource) -> "Model":
         """The same model, finding faces with another detector. None changes nothing."""
         if detector is None:
             return self
-        return replace(self, aligner=Aligner(self.aligner.mode, self.aligner.crop_size, detector))
+        return replace(self, finder=FaceFinder(self.finder.mode, self.finder.crop_size, detector))
 
     def summary(self) -> dict[str, Any]:
         """What the model is and promises, as JSON."""
@@ -65,7 +72,7 @@ class Model(storage.Stored):
         return {
             "method": self.method.name,
             "dimensions": self.dimensions,
-            "align": self.aligner.mode,
+            "align": self.finder.mode,
             "detector": self.detector and self.detector.kind,
             "people": self.training.people,
             "images": self.training.images,
@@ -82,16 +89,29 @@ class Model(storage.Stored):
         }
 
     def save(self, path: str | os.PathLike[str], *, replace: bool = False) -> None:
-        """Write the model whole or not at all, readable by its owner only."""
+        """Write the model whole or not at all, readable by its owner only.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        replace
+            Whether a file that is already there may be replaced.
+
+        Examples
+        --------
+        >>> facespace.load_model("office.model").save("copy.model", replace=True)
+        """
         with whole_file(Path(path), replace=replace, private=True) as draft:
             draft.write_bytes(self.to_bytes())
 
     def to_bytes(self) -> bytes:
+        """The content of the model's file."""
         return storage.encode(self)
 
     @classmethod
     def from_bytes(cls, content: bytes, name: str) -> "Model":
-        """`name` stands for the file in messages."""
+        """The model in a file's `content`. `name` stands for the file in messages."""
         return cls(**vars(storage.decode(content, name)))
 
     def __repr__(self) -> str:
@@ -101,7 +121,20 @@ class Model(storage.Stored):
 
 
 def load_model(path: str | os.PathLike[str], *, detector: DetectorSource = None) -> Model:
-    """Read and check a model file. `detector` overrides the one that the model carries."""
+    """Read a model file, and check that it is whole.
+
+    Parameters
+    ----------
+    path
+        A file that `Model.save` or `facespace train` wrote.
+    detector
+        A YuNet file, or "haar", to use in place of the detector that the model carries.
+
+    Examples
+    --------
+    >>> facespace.load_model("office.model").method.name
+    'ica-codes'
+    """
     try:
         with Path(path).open("rb") as file:
             storage.check_start(file.read(16), os.fspath(path))

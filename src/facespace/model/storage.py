@@ -12,13 +12,14 @@ import safetensors.numpy
 from pydantic import BaseModel, ConfigDict
 
 from facespace.arrays import Array
+from facespace.embedders import embedder_for
+from facespace.embedders.chain import Chain
+from facespace.embedders.projection import Projection
+from facespace.embedders.space import Subspace
 from facespace.errors import StorageError
-from facespace.images import Aligner, Detector
+from facespace.images import Detector, FaceFinder
 from facespace.method import Method
 from facespace.model.calibration import Calibration
-from facespace.model.chain import Chain
-from facespace.model.projection import Projection
-from facespace.model.space import Encoder
 from facespace.subspace.descent import Convergence
 from facespace.version import __version__
 
@@ -45,7 +46,7 @@ class Stored:
     chain: Chain
     calibration: Calibration
     training: Training
-    aligner: Aligner
+    finder: FaceFinder
     detector: Detector | None  # carried in the file, if training had one
 
 
@@ -71,8 +72,8 @@ def encode(model: Stored) -> bytes:
         format=FORMAT,
         written_by=f"facespace {__version__}",
         method=model.chain.method,
-        align=model.aligner.mode,
-        crop_size=model.aligner.crop_size,
+        align=model.finder.mode,
+        crop_size=model.finder.crop_size,
         detector=model.detector.kind if model.detector else None,
         convergence=model.chain.projection.convergence,
         notes=model.chain.projection.notes,
@@ -145,15 +146,16 @@ def refuse_newer(found: int, known: int, name: str) -> None:
 
 def chain_arrays(chain: Chain) -> dict[str, Array]:
     """Every array that embeddings and scores depend on."""
-    encoder, projection = chain.encoder, chain.projection
-    optional = {"between": projection.between, "cohort": projection.cohort}
-    return {
-        **{_LEARNED + name: array for name, array in encoder.learned.items()},
-        "mean": encoder.mean,
-        "axes": encoder.axes,
+    subspace, projection = chain.subspace, chain.projection
+    arrays = {
+        **{_LEARNED + name: array for name, array in chain.embedder.learned.items()},
+        "mean": None if subspace is None else subspace.mean,
+        "axes": None if subspace is None else subspace.axes,
         "transform": projection.transform,
-        **{name: array for name, array in optional.items() if array is not None},
+        "between": projection.between,
+        "cohort": projection.cohort,
     }
+    return {name: array for name, array in arrays.items() if array is not None}
 
 
 def _kind(start: bytes) -> str | None:
@@ -165,10 +167,13 @@ def _kind(start: bytes) -> str | None:
 def _assemble(header: _Header, arrays: dict[str, Array]) -> Stored:
     method = header.method
     learned = {k.removeprefix(_LEARNED): v for k, v in arrays.items() if k.startswith(_LEARNED)}
-    mean, axes, transform = arrays["mean"], arrays["axes"], arrays["transform"]
-    if axes.shape != (len(transform), len(mean)):
-        raise ValueError("its arrays do not fit together")
+    subspace, transform = None, None
+    if method.uses_pca:
+        subspace, transform = Subspace(arrays["mean"], arrays["axes"]), arrays["transform"]
+        if subspace.axes.shape != (len(transform), len(subspace.mean)):
+            raise ValueError("its arrays do not fit together")
     projection = Projection(
+        int(method.keep),
         transform,
         arrays["between"] if method.metric == "plda" else None,
         None if method.cohort == "none" else arrays["cohort"],
@@ -178,10 +183,10 @@ def _assemble(header: _Header, arrays: dict[str, Array]) -> Stored:
     weights = arrays["detector"].tobytes() if header.detector == "yunet" else b""
     detector = Detector(header.detector, weights) if header.detector else None
     return Stored(
-        Chain(method, Encoder(method, learned, mean, axes), projection),
+        Chain(method, embedder_for(method, learned), subspace, projection),
         header.calibration,
         Training(header.people, header.images, header.failed, arrays["digests"]),
-        Aligner(header.align, header.crop_size, detector),
+        FaceFinder(header.align, header.crop_size, detector),
         detector,
     )
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from facespace.datasets import Faces
 from facespace.errors import RequestError, suggest
-from facespace.evaluation.trial import ProtocolSource
+from facespace.evaluation.experiment import ProtocolSource
 from facespace.images import DetectorSource
 from facespace.papers.findings import Finding
 from facespace.papers.havran import reproduce_havran
@@ -25,10 +25,26 @@ def reproduce(
     detector: DetectorSource = None,
     seed: int = 0,
 ) -> Reproduction:
-    """Run the experiment of `paper`, "liu-wechsler" or "havran", and judge its claims.
+    """Run a paper's experiment on some faces, and judge its claims.
 
-    Without a `protocol`, the nearest to the paper's is taken. `seed` draws the splits, the
-    intervals and FastICA's starting points.
+    Parameters
+    ----------
+    paper
+        "liu-wechsler" or "havran".
+    faces
+        Labelled faces, or the path of a folder or a manifest.
+    protocol
+        How to split the faces, as in `evaluate`. By default, the nearest to the paper's own.
+    align, detector
+        How faces are found, as in `evaluate`.
+    seed
+        Draws the splits, the intervals and FastICA's starting points.
+
+    Examples
+    --------
+    >>> found = facespace.reproduce("liu-wechsler", facespace.load_sample())
+    >>> found.claims[-1].claim
+    'ICA beats whitened PCA'
     """
     if paper not in PAPERS:
         raise RequestError(f"There is no paper {paper!r}. {suggest(str(paper), PAPERS)}")

@@ -8,20 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from facespace.arrays import Array
+from facespace.arrays import Array, grouped
 from facespace.datasets import Faces, load_protocol
 from facespace.errors import RequestError
 from facespace.evaluation.cells import Cell
+from facespace.evaluation.evaluate import run_methods
+from facespace.evaluation.experiment import Experiment, ProtocolSource, prepare_experiment
 from facespace.evaluation.grid import Values
 from facespace.evaluation.results import Evaluation, Result, compare
-from facespace.evaluation.run import grouped, run_methods
-from facespace.evaluation.sweep import leaders
-from facespace.evaluation.trial import ProtocolSource, Trial, prepare_trial
+from facespace.evaluation.sweep import leaders, sweep_together
 from facespace.method import PRESETS, Method
 from facespace.metrics import interval, resample
 from facespace.papers.findings import CONTROL, Finding, between, lower_across
 from facespace.papers.reproduction import Reproduction
-from facespace.papers.sweeps import sweep_together, training_rank
 from facespace.report.content import MEASURES, Bar, Chart, Curve, Entry, Table, percent, rate_entry
 
 _SMALLEST, _LARGEST, _MARKS, _RESTARTS = 10, 100, 10, 8
@@ -48,7 +47,7 @@ _PUBLISHED = {
 _ICA, _PCA, _WORST = "ICA, Euclidean", "PCA, Euclidean", "The worst restart"
 _OPTIMISTIC = (
     "This protocol has no validation set, so P and Q were chosen on the test set. The rates are "
-    "optimistic, the more so for methods that choose Q as well. --protocol lausanne has one."
+    "optimistic, the more so for methods that choose Q as well. The protocol lausanne has one."
 )
 
 
@@ -57,9 +56,9 @@ def reproduce_havran(
 ) -> Reproduction:
     """Every choice is made on the validation set, and then the test set is read in one pass."""
     protocol = protocol or _nearest_protocol(faces, seed)
-    trial = prepare_trial(faces, [_HAVRAN], protocol=protocol, seed=seed, **loading)
-    validated = trial.rosters[0].dev is not None
-    rank = training_rank(trial, _HAVRAN, _LARGEST)
+    experiment = prepare_experiment(faces, [_HAVRAN], protocol=protocol, seed=seed, **loading)
+    validated = experiment.has_validation_set
+    rank = experiment.training_rank(_HAVRAN, _LARGEST)
     sizes = range(_SMALLEST if rank >= 2 * _SMALLEST else min(2, rank), rank + 1)
     marks = sorted({round(size) for size in np.linspace(sizes[0], sizes[-1], _MARKS).tolist()})
     methods = {
@@ -71,7 +70,7 @@ def reproduce_havran(
     ]
     sweeps = [(method, _grid(method, sizes)) for method in methods.values()]
     sweeps += [(method, _grid(method, marks)) for method in restarts]
-    cells = sweep_together(trial, sweeps, "dev" if validated else "test")
+    cells = sweep_together(experiment, sweeps, "dev" if validated else "test")
     # For each method and each P, the cell with the best Q.
     best = {name: _best_by_size(found) for name, found in cells.items()}
     starts = [methods[_ICA], *restarts]
@@ -85,7 +84,7 @@ def reproduce_havran(
         for name, method in along.items()
         for size in marks
     ]
-    results = {result.method: result for result in run_methods(trial, tested)}
+    results = {result.method: result for result in run_methods(experiment, tested)}
     families = {name: [results[f"{name}, P = {size}"] for size in marks] for name in along}
 
     measure = "hter" if validated else "eer"
@@ -103,8 +102,8 @@ def reproduce_havran(
         f"{MEASURES[measure]}, from resampling people. Claims about figures 1 and 2 take the "
         f"Euclidean distance. At no cost means within {100 * _MARGIN:.0f} point. The intervals are "
         "not widened for the number of claims.",
-        tuple(_figures(trial, best, families, errors)),
-        _evaluation(trial, results),
+        tuple(_figures(experiment, best, families, errors)),
+        _evaluation(experiment, results),
         tuple(notes),
         caution="" if validated else _OPTIMISTIC,
         table=_table(rows, results, measure),
@@ -129,7 +128,7 @@ def _best_by_size(cells: Sequence[Cell]) -> dict[int, Cell]:
     return {group[0].settings["pca"]: leaders(group, "eer", 1)[0] for group in groups}
 
 
-def _evaluation(trial: Trial, results: Mapping[str, Result]) -> Evaluation:
+def _evaluation(experiment: Experiment, results: Mapping[str, Result]) -> Evaluation:
     def named(*families: str) -> tuple[Result, ...]:
         return tuple(results[f"{f}, {d}"] for d in _DISTANCES.values() for f in families)
 
@@ -138,7 +137,7 @@ def _evaluation(trial: Trial, results: Mapping[str, Result]) -> Evaluation:
         for distance in _DISTANCES.values()
         for other in ("PCA", *_CONTROLS)
     )
-    return Evaluation(named("ICA", "PCA"), named(*_CONTROLS), comparisons, trial)
+    return Evaluation(named("ICA", "PCA"), named(*_CONTROLS), comparisons, experiment)
 
 
 def _claims(
@@ -187,7 +186,7 @@ def _smaller(ica: Result, pca: Result, distance: str, measure: str) -> Finding:
 
 
 def _figures(
-    trial: Trial,
+    experiment: Experiment,
     best: Mapping[str, Mapping[int, Cell]],
     families: Mapping[str, Sequence[Result]],
     restarts: Array,
@@ -197,7 +196,9 @@ def _figures(
     def bar(name: str, result: Result) -> Bar:
         claims = [outcome.dev or outcome.test for outcome in result.outcomes]
         size = result.settings["pca"]
-        return Bar(size, best[name][size].eer, *interval(resample(claims, seed=trial.seed)["eer"]))
+        return Bar(
+            size, best[name][size].eer, *interval(resample(claims, seed=experiment.seed)["eer"])
+        )
 
     curves = []
     for family, style in zip(_FAMILIES, (0, 2, 1, 3), strict=True):
@@ -205,7 +206,10 @@ def _figures(
         bars = [bar(name, result) for result in families.get(name, ())[::3]]
         errors = [cell.eer for cell in best[name].values()]
         curves.append(Curve(family, list(best[name]), errors, bars, style=style))
-    axes = "P, principal axes", f"{'Validation' if trial.rosters[0].dev else 'Test'} EER, %"
+    axes = (
+        "P, principal axes",
+        f"{'Validation' if experiment.has_validation_set else 'Test'} EER, %",
+    )
     yield Chart(
         "figure-1",
         "Figure 1. The error against P",

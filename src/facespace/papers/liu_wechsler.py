@@ -7,13 +7,13 @@ from typing import Any
 
 from facespace.datasets import Faces
 from facespace.evaluation.cells import Cell
+from facespace.evaluation.evaluate import run_methods
+from facespace.evaluation.experiment import ProtocolSource, prepare_experiment
 from facespace.evaluation.results import Evaluation, Result, compare
-from facespace.evaluation.run import run_methods
-from facespace.evaluation.trial import ProtocolSource, prepare_trial
+from facespace.evaluation.sweep import sweep_together
 from facespace.method import PRESETS, Method
 from facespace.papers.findings import CONTROL, Finding, between
 from facespace.papers.reproduction import Reproduction
-from facespace.papers.sweeps import sweep_together, training_rank
 from facespace.report.content import Chart, Curve, bar_of
 
 _SIZES = (30, 40, 50, 70, 100, 200, 369)
@@ -41,18 +41,20 @@ def reproduce_liu_wechsler(
     faces: Faces | str | Path, *, protocol: ProtocolSource, **loading: Any
 ) -> Reproduction:
     """By default two images of each person train, as in the paper, and the others test."""
-    trial = prepare_trial(faces, [PRESETS[_ICA]], protocol=protocol or "first:2", **loading)
-    rank = training_rank(trial, PRESETS[_ICA], max(_SIZES))
+    experiment = prepare_experiment(
+        faces, [PRESETS[_ICA]], protocol=protocol or "first:2", **loading
+    )
+    rank = experiment.training_rank(PRESETS[_ICA], max(_SIZES))
     chosen = _CHOSEN if rank >= _CHOSEN else max(1, rank // 2)
     sizes = sorted({chosen, *(size for size in _SIZES if size <= rank)})
     methods = _methods(chosen, sizes)
-    results = {result.method: result for result in run_methods(trial, methods)}
+    results = {result.method: result for result in run_methods(experiment, methods)}
     by_size = {size: results[_name(size, chosen)] for size in sizes}
     # The first Q whitened axes are the same at any m, so one curve is the control for every size.
     swept = [m.with_settings({"pca": sizes[-1]}) if m.name == _WHITENED else m for m in methods]
     counts = {m.name: _counts(results[m.name].settings["keep"]) for m in methods}
     counts[_WHITENED] = sorted({count for size in sizes for count in _counts(size)})
-    cells = sweep_together(trial, [(m, {"keep": counts[m.name]}) for m in swept], "test")
+    cells = sweep_together(experiment, [(m, {"keep": counts[m.name]}) for m in swept], "test")
 
     notes = []
     if left_out := [str(size) for size in _SIZES if size > rank]:
@@ -71,7 +73,7 @@ def reproduce_liu_wechsler(
         tuple(_claims(results, by_size, chosen)),
         _READING,
         (_spectrum(by_size[sizes[-1]], chosen), *_figures(results, by_size, cells)),
-        Evaluation((ica, *rivals), (control,), comparisons, trial),
+        Evaluation((ica, *rivals), (control,), comparisons, experiment),
         tuple(notes),
     )
 

@@ -16,12 +16,27 @@ def write_report(
     command: str = "",
     photos: bool = False,
 ) -> Path:
-    """Write report.html and its files into the folder `out`, and return the page's path.
+    """Write report.html and its files, and return the page's path.
 
-    `command` is shown as the way to rerun it. Only with `photos` does the page show people's faces.
+    Parameters
+    ----------
+    subject
+        What `facespace.evaluate` or `facespace.sweep` returned.
+    out
+        The folder to write to. Of what is there, only an earlier report is replaced.
+    command
+        Shown on the page as the way to run the experiment again.
+    photos
+        Whether the page may show people's faces, such as those of the worst errors.
+
+    Examples
+    --------
+    >>> found = facespace.evaluate(facespace.load_sample(), "eigenfaces", protocol="first:5")
+    >>> write_report(found, "report").name
+    'report.html'
     """
     from facespace.report.page import publish
-    from facespace.report.sweeps import size_map, sweep_report
+    from facespace.report.sweep_report import size_map, sweep_report
     from facespace.report.tables import evaluation_report
 
     if isinstance(subject, Evaluation):

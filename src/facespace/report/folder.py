@@ -35,7 +35,7 @@ def replace_files(out: Path, files: Mapping[str, Writer]) -> None:
             if name not in earlier and (out / name).exists():
                 raise StorageError(
                     f"{out / name}: exists, and is no part of an earlier report. "
-                    "Move it, or choose another folder (--out)."
+                    "Move it, or choose another folder for `out`."
                 )
         for name in reversed(earlier):  # the page first, since it vouches for the rest
             (out / name).unlink(missing_ok=True)
@@ -53,7 +53,7 @@ def _listed(path: Path) -> list[str]:
         return [name for name in json.loads(path.read_bytes()) if _OURS.fullmatch(name)]
     except (ValueError, TypeError):
         raise StorageError(
-            f"{path}: is not a list of a report's files. Choose another folder (--out)."
+            f"{path}: is not a list of a report's files. Choose another folder for `out`."
         ) from None
 
 

@@ -10,15 +10,15 @@ from typing import Any
 import cv2
 import jinja2
 
-from facespace.evaluation.results import Evaluation, describe_trial
+from facespace.evaluation.results import Evaluation, describe_experiment
 from facespace.report.canvas import house_style
-from facespace.report.charts import draw_chart, draw_map
 from facespace.report.content import Report, Sheet
+from facespace.report.drawing import draw_chart, draw_map
+from facespace.report.evaluation_figures import evaluation_plots
 from facespace.report.folder import Writer, file_stem, holding, replace_files
-from facespace.report.pictures import basis_pictures, worst_errors
-from facespace.report.plots import evaluation_plots
-from facespace.report.scorefiles import score_files
-from facespace.report.sweeps import SizeMap
+from facespace.report.illustrations import basis_pictures, worst_errors
+from facespace.report.score_export import score_files
+from facespace.report.sweep_report import SizeMap
 from facespace.report.tables import differences_table, rates_table, results_sheet, settings_table
 from facespace.tables import write_table
 from facespace.version import __version__
@@ -45,18 +45,18 @@ def publish(
     files |= {f"figures/{plot.name}.pdf": holding(plot.pdf) for plot in own + plots}
     for place, picture in enumerate(bases, 1):
         files[f"figures/basis-{file_stem(place, picture.title)}.png"] = holding(picture.png)
-    trial = describe_trial(evaluation.trial)
+    experiment = describe_experiment(evaluation.experiment)
     page = _render(
         report=report,
-        trial=trial,
+        experiment=experiment,
         rates=rates_table(evaluation),
         differences=differences_table(evaluation) if evaluation.comparisons else None,
         own=own,
         plots=plots,
         bases=bases,
         errors=list(worst_errors(evaluation)) if photos else [],
-        notes=[*report.notes, *trial["notes"], *_method_notes(evaluation), *score_notes],
-        failures=trial["failures"][:_FAILURES_SHOWN],
+        notes=[*report.notes, *experiment["notes"], *_method_notes(evaluation), *score_notes],
+        failures=experiment["failures"][:_FAILURES_SHOWN],
         settings=settings_table(evaluation),
         sheets=list(sheets),
         command=command,
@@ -78,7 +78,7 @@ def _method_notes(evaluation: Evaluation) -> list[str]:
 
 def _versions() -> dict[str, str]:
     found = {"facespace": __version__, "Python": platform.python_version()}
-    found |= {name: version(name) for name in ("NumPy", "SciPy", "Pillow", "Matplotlib")}
+    found |= {name: version(name) for name in ("NumPy", "Pillow", "Matplotlib")}
     return found | {"OpenCV": cv2.__version__, "System": platform.platform(terse=True)}
 
 

@@ -107,9 +107,9 @@ class Api:
 
     async def session(self, request: Request) -> Response:
         """What this token may do, and what kind of image the model takes."""
-        aligner = self._gallery.model.aligner
-        crops = aligner.mode == "none"
-        return _json(schemas.Session(role=request.auth, crops=crops, crop_size=aligner.crop_size))
+        finder = self._gallery.model.finder
+        crops = finder.mode == "none"
+        return _json(schemas.Session(role=request.auth, crops=crops, crop_size=finder.crop_size))
 
     async def samples(self) -> Response:
         """Photos to try. Only the demo has any."""

@@ -39,8 +39,8 @@ def create_app(
     loopback's. The page offers `samples` as photos to try.
     """
     tokens, named = Tokens.choose(token, verify_token), Hosts(hosts)
-    if gallery.model.aligner.mode != "none":
-        gallery.model.aligner.detector()  # if it is missing, say so now and not at the door
+    if gallery.model.finder.mode != "none":
+        gallery.model.finder.detector()  # if it is missing, say so now and not at the door
     app = FastAPI(
         title="facespace",
         summary="Enroll, verify and identify faces.",

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from facespace.arrays import Array, spans, spillable
+from facespace.arrays import Array, spans, spillable, unit_rows
 from facespace.method import Method
 from facespace.parallel import parallel_map
 from facespace.subspace.discriminant import class_means
@@ -26,20 +26,6 @@ class References:
     images: Array  # (r,), how many images each row stands for
     starts: Array  # (people,), each person's first row
     standing: Array | None = None  # (2, r), each row's mean and deviation against the cohort
-
-    def take(self, rows: Array, starts: Array) -> "References":
-        """These rows, as people who begin at `starts` among them."""
-        standing = None if self.standing is None else self.standing[:, rows]
-        return References(self.vectors[rows], self.images[rows], starts, standing)
-
-    def followed_by(self, more: "References") -> "References":
-        standings = [part.standing for part in (self, more) if part.standing is not None]
-        return References(
-            np.vstack([self.vectors, more.vectors]),
-            np.append(self.images, more.images),
-            np.append(self.starts, more.starts + len(self.vectors)),
-            np.hstack(standings) if standings else None,
-        )
 
 
 @dataclass(frozen=True)
@@ -80,42 +66,22 @@ class Matcher:
             scores[rows] = block
         return scores
 
-    def keys(self, enrolled: References) -> Array | None:
-        """Rows whose inner products with a probe's query are in the order of its scores.
-
-        None if the rule has no such form.
-        """
-        vectors = enrolled.vectors
-        if self.method.metric == "euclidean" and enrolled.standing is None:
-            return np.column_stack([vectors, -np.vecdot(vectors, vectors) / 2])
-        if self.method.metric != "angle":
-            return None
-        if enrolled.standing is None:
-            return vectors
-        mean, deviation = enrolled.standing
-        return np.column_stack([vectors, np.ones_like(mean), mean]) / np.sqrt(deviation)[:, None]
-
-    def queries(self, probes: Array) -> Array:
-        """The probes' side of `keys`."""
-        probes, ones = self._prepared(probes), np.ones(len(probes), np.float32)
-        if self.method.metric == "euclidean":
-            return np.column_stack([probes, ones])
-        if self.method.cohort == "s-norm":
-            return np.column_stack([probes, -self._standing(probes)[0] / 2, -ones / 2])
-        return probes
-
     def _block_scores(self, probes: Array, enrolled: References) -> Array:
         probes = self._prepared(probes)
-        scores = self._similarity(enrolled.vectors, enrolled.images, probes)
+        if enrolled.standing is not None:
+            # Under s-norm each row has a scale of its own, so the best is known only afterwards.
+            scores = self._similarity(enrolled.vectors, enrolled.images, probes)
+            mean, deviation = self._standing(probes)
+            their_mean, their_deviation = enrolled.standing[:, :, None]
+            scores = (scores - (mean + their_mean) / 2) / np.sqrt(deviation * their_deviation)
+            return best_of_each(scores, enrolled.starts).T
+        scores = self._similarity(enrolled.vectors, enrolled.images, probes, enrolled.starts)
         if self.method.cohort == "rival":
             scores = self._against_rival(scores, probes)
-        elif self.method.cohort != "none":
+        elif self.method.cohort == "t-norm":
             mean, deviation = self._standing(probes)
-            if enrolled.standing is not None:
-                their_mean, their_deviation = enrolled.standing[:, :, None]
-                mean, deviation = (mean + their_mean) / 2, np.sqrt(deviation * their_deviation)
             scores = (scores - mean) / deviation
-        return best_of_each(scores, enrolled.starts).T
+        return scores.T
 
     @cached_property
     def _cohort(self) -> tuple[Array, Array]:
@@ -146,33 +112,32 @@ class Matcher:
             standing[:, rows] = scores.mean(axis=0), np.maximum(scores.std(axis=0), _TINY)
         return standing
 
-    def _similarity(self, vectors: Array, images: Array, probes: Array) -> Array:
-        """Raw scores (vectors, probes)."""
+    def _similarity(
+        self, vectors: Array, images: Array, probes: Array, starts: Array | None = None
+    ) -> Array:
+        """Raw scores (vectors, probes) or, given each person's first row, (people, probes)."""
         match self.method.metric:
-            case "angle":
-                return vectors @ probes.T
             case "euclidean":
-                return _negative_distance(vectors, probes)
+                return -_least_distances(vectors, probes, starts)
+            case "angle":
+                scores = vectors @ probes.T
             case "l1":
-                from scipy.spatial.distance import cdist
-
-                return -cdist(vectors, probes, "cityblock").astype(np.float32)
+                scores = np.empty((len(vectors), len(probes)), np.float32)
+                for column, probe in enumerate(probes):
+                    scores[:, column] = -np.abs(vectors - probe).sum(axis=1)
             case "plda":
                 assert self.between is not None
-                return plda_ratio(vectors, images, probes, self.between)
+                scores = plda_ratio(vectors, images, probes, self.between)
+        return best_of_each(scores, starts)
 
 
-def unit_rows(rows: Array) -> Array:
-    """Each row scaled to length 1; a row of zeros stays as it is."""
-    return rows / np.maximum(np.sqrt(np.vecdot(rows, rows)), _TINY)[:, None]
-
-
-def best_of_each(scores: Array, starts: Array) -> Array:
+def best_of_each(scores: Array, starts: Array | None) -> Array:
     """The highest of each person's rows of `scores` (rows, probes)."""
-    if len(starts) == len(scores):
+    if starts is None or len(starts) == len(scores):
         return scores
     each, rest = divmod(len(scores), len(starts))
-    if not rest and (np.diff(starts) == each).all():  # several times quicker than reduceat
+    if not rest and (np.diff(starts) == each).all():
+        # Where everybody has as many rows, this is several times quicker than reduceat.
         return scores.reshape(len(starts), each, -1).max(axis=1)
     return np.maximum.reduceat(scores, starts, axis=0)
 
@@ -190,10 +155,15 @@ def plda_ratio(means: Array, images: Array, probes: Array, between: Array) -> Ar
     return ((centre / variance) @ v.T + (quadratic + constant[:, None]) / 2).astype(np.float32)
 
 
-def _negative_distance(vectors: Array, probes: Array) -> Array:
-    # In float32 the expansion of the square would leave equal vectors 3e-4 of their length apart.
-    left, right = vectors.astype(np.float64), probes.astype(np.float64)
-    squares = left @ (-2 * right.T)
-    squares += np.vecdot(left, left)[:, None]
-    squares += np.vecdot(right, right)
-    return -np.sqrt(np.maximum(squares.astype(np.float32), 0))
+def _least_distances(vectors: Array, probes: Array, starts: Array | None) -> Array:
+    """The Euclidean distance (people, probes) of each probe from each person's nearest row.
+
+    It expands |v - p|² into |p|² - (2 v·p - |v|²), where the bracket is one matrix product. In
+    float32 that would leave equal vectors 3e-4 of their length apart, so it runs in float64.
+    """
+    vectors, probes = vectors.astype(np.float64), probes.astype(np.float64)
+    left = np.column_stack([2 * vectors, np.vecdot(vectors, vectors)])
+    right = np.column_stack([probes, -np.ones(len(probes))])
+    closeness = best_of_each(left @ right.T, starts)
+    squares = np.subtract(np.vecdot(probes, probes), closeness, out=closeness).astype(np.float32)
+    return np.sqrt(np.maximum(squares, 0, out=squares), out=squares)

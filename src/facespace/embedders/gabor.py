@@ -6,11 +6,19 @@ from functools import cache
 import numpy as np
 
 from facespace.arrays import Array
+from facespace.embedders.grey import GreyEmbedder
 
 SCALES = 5
 DIRECTIONS = 8
 SIGMA = 2 * math.pi
 GRID_POINTS = 200
+
+
+class GaborEmbedder(GreyEmbedder):
+    """The magnitudes of 40 Gabor wavelets on a grid."""
+
+    def features(self, images: Array) -> Array:
+        return gabor_features(images)
 
 
 def gabor_features(images: Array) -> Array:

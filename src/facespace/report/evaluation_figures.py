@@ -7,11 +7,9 @@ import numpy as np
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
-from facespace.arrays import Array
+from facespace.arrays import Array, grouped
 from facespace.evaluation.results import Comparison, Evaluation, Result
-from facespace.evaluation.run import grouped
 from facespace.metrics import det_curve
-from facespace.model.space import space_key
 from facespace.report.canvas import (
     FAINT,
     INK,
@@ -22,8 +20,8 @@ from facespace.report.canvas import (
     new_axes,
     shortened,
 )
-from facespace.report.charts import draw_chart
 from facespace.report.content import MEASURES, Chart, Curve, bar_of
+from facespace.report.drawing import draw_chart
 
 _IMPOSTORS = 2**20  # more are sampled
 _DET_POINTS, _RANKS, _BINS = 120, 60, 60
@@ -178,7 +176,7 @@ def _spectra(results: Sequence[Result]) -> Chart | None:
         (method, shares) for method, shares in fitted if shares is not None and shares.size > 1
     ]
     curves = []
-    for group in grouped(known, lambda pair: space_key(pair[0])):
+    for group in grouped(known, lambda pair: pair[0].up_to("features")):
         method, shares = max(group, key=lambda pair: len(pair[1]))
         label = f"{method.features}: {group[0][0].name}{' and others' * (len(group) > 1)}"
         curves.append(Curve(label, range(1, len(shares) + 1), shares.tolist()))

@@ -3,13 +3,26 @@ import numpy as np
 import pytest
 from scipy import ndimage, signal
 
+from facespace.embedders import code_histograms as codes
+from facespace.embedders import embedder_for, gabor
+from facespace.embedders.codes import _sample
+from facespace.embedders.light import normalize_light
 from facespace.errors import RequestError
-from facespace.features import bands, codes, extract_features, gabor, learn_features
-from facespace.features import training_copies as copies_of
-from facespace.features.light import normalize_light
 from facespace.method import PRESETS, Method
 
 CODES = PRESETS["ica-codes"].variant(copies=4)
+
+
+def learn_features(crops, people, method):
+    return embedder_for(method).fit(crops, people).learned
+
+
+def extract_features(crops, method, learned):
+    return embedder_for(method, learned).describe(crops)
+
+
+def copies_of(crops, method, seed):
+    return embedder_for(method).with_copies(crops, method.copies, seed)
 
 
 def textures(count, shape=(96, 80), seed=0):
@@ -137,6 +150,6 @@ def test_blank_training_images_are_refused():
 
 def test_a_large_training_set_is_sampled_by_whole_people():
     labels = np.arange(50_000) % 2000
-    counts = np.bincount(labels[bands._sample(labels, 0)])
+    counts = np.bincount(labels[_sample(labels, 0)])
     assert counts.sum() == 750
     assert np.median(counts[counts > 0]) == 4

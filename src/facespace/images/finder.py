@@ -3,7 +3,6 @@
 import math
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,33 +11,18 @@ from facespace.errors import CrowdError, ImageError, NoFaceError, RequestError, 
 from facespace.images.crops import are_crops, check_crop, usual_size
 from facespace.images.decode import Picture, decode
 from facespace.images.detect import RIVAL_SIZE, Detector, DetectorSource, load_detector
-from facespace.images.geometry import Box, Eyes, Frame, box_around, resize, scale_eyes, warp
+from facespace.images.face import FoundFace
+from facespace.images.geometry import Box, checked_eyes
 from facespace.images.quality import defect
 from facespace.images.sources import ImageSource
 
 MODES = ("none", "eyes", "detect")
 
-_MIN_EYE_DISTANCE = 2.0
 _loading = threading.Lock()
 
 
-@dataclass(frozen=True)
-class Located:
-    """One face in a picture, in the upright original's pixels. A ready crop has no `eyes`."""
-
-    picture: Picture
-    eyes: Eyes | None
-    box: Box
-
-    def crop(self, frame: Frame) -> Array:
-        """The aligned face, (height, width) uint8. A ready crop is only resized."""
-        if self.eyes is None:
-            return resize(self.picture.pixels, frame.width, frame.height)
-        return warp(self.picture.pixels, scale_eyes(self.eyes, 1 / self.picture.reduction), frame)
-
-
-class Aligner:
-    """Locates faces in one way. Threads may share one.
+class FaceFinder:
+    """Finds faces in one way. Threads may share one.
 
     Mode "none" takes images as ready crops shaped like `crop_size`, or of any shape without it.
     Mode "eyes" uses given eyes, and detects where there are none. Mode "detect" always detects.
@@ -65,75 +49,81 @@ class Aligner:
 
     def subject(
         self, source: ImageSource | Picture, eyes: Sequence[float] | Array | None = None
-    ) -> Located:
+    ) -> FoundFace:
         """The one face that the image is of. Much smaller faces in the background don't count."""
         picture = decode(source)
         if self.mode == "none":
             return self._ready_crop(picture)
         if self.mode == "eyes" and eyes is not None:
-            given = _checked_eyes(eyes, picture)
-            face = Located(picture, given, box_around(given))
-            _require_face(_inside(face.box, picture), picture)
-            return face
+            return _at_eyes(picture, eyes)
         faces = self._detected(picture, background=False)
-        least = RIVAL_SIZE**2 * math.prod(faces[0].box[2:])
-        if (count := sum(math.prod(face.box[2:]) >= least for face in faces)) > 1:
+        count = sum(face.side >= RIVAL_SIZE * faces[0].side for face in faces)
+        if count > 1:
             raise CrowdError(
                 f"{picture.name}: shows {count} faces of similar size, and none is clearly the "
                 "subject. Use a photo of one person."
             )
         return faces[0]
 
-    def everyone(self, source: ImageSource | Picture) -> list[Located]:
+    def everyone(self, source: ImageSource | Picture) -> list[FoundFace]:
         """Every face in the image, largest first; at least one."""
         picture = decode(source)
         if self.mode == "none":
             return [self._ready_crop(picture)]
         return self._detected(picture, background=True)
 
-    def _ready_crop(self, picture: Picture) -> Located:
+    def _ready_crop(self, picture: Picture) -> FoundFace:
         if self.crop_size is not None:
             check_crop(picture, self.crop_size)
         _require_face(picture.pixels, picture)
-        return Located(picture, None, (0, 0, *picture.size))
+        return FoundFace.ready_crop(picture)
 
-    def _detected(self, picture: Picture, *, background: bool) -> list[Located]:
+    def _detected(self, picture: Picture, *, background: bool) -> list[FoundFace]:
         found = self.detector().find(picture, background=background)
         # A detector may see a face in noise. A real face may be noisy, but not with all around it.
         if not found or (defect(_inside(found[0].box, picture)) and defect(picture.pixels)):
             raise NoFaceError(
                 f"{picture.name}: no face was found. Use an upright photo that shows both eyes."
             )
-        return [Located(picture, face.eyes, face.box) for face in found]
+        return [FoundFace.detected(picture, face) for face in found]
 
 
-def choose_aligner(
+def choose_finder(
     sources: Sequence[ImageSource] | Array,
     *,
     has_eyes: bool,
     align: str = "auto",
     detector: DetectorSource = None,
-) -> tuple[Aligner, str]:
-    """The aligner for a set of images, and a sentence that says which it is and why."""
+) -> tuple[FaceFinder, str]:
+    """The finder for a set of images, and a sentence that says which it is and why."""
     if align not in (choices := ("auto", *MODES)):
         raise RequestError(f"There is no alignment {align!r}. {suggest(align, choices)}")
     if align == "eyes" and not has_eyes:
         raise RequestError(
             "Alignment by eyes needs a manifest with the columns eye1_x, eye1_y, eye2_x and "
-            "eye2_y. Add them, or use --align detect."
+            'eye2_y. Add them, or use `align="detect"`.'
         )
     if align == "detect":
-        return Aligner("detect", detector=detector), "Faces are detected and aligned, as asked."
+        return FaceFinder("detect", detector=detector), "Faces are detected and aligned, as asked."
     if align != "none" and has_eyes:
-        return Aligner("eyes", detector=detector), "Faces are aligned by the given eyes."
+        return FaceFinder("eyes", detector=detector), "Faces are aligned by the given eyes."
     size = usual_size(sources)
     if align == "none":
-        return Aligner("none", size), "Images are used without alignment, as asked."
+        return FaceFinder("none", size), "Images are used without alignment, as asked."
     if size is not None and are_crops(sources, size):
         reason = f"they are face crops of {size[0]}x{size[1]}"
-        return Aligner("none", size), f"Images are used without alignment: {reason}."
+        return FaceFinder("none", size), f"Images are used without alignment: {reason}."
     reason = "differ in size" if size is None else "are uncropped photos"
-    return Aligner("detect", detector=detector), f"Faces are detected: the images {reason}."
+    return FaceFinder("detect", detector=detector), f"Faces are detected: the images {reason}."
+
+
+def _at_eyes(picture: Picture, eyes: Sequence[float] | Array) -> FoundFace:
+    try:
+        face = FoundFace.at_eyes(picture, checked_eyes(eyes, picture.size))
+    except RequestError as error:
+        raise ImageError(f"{picture.name}: {error}") from error
+    _require_face(_inside(face.box, picture), picture)
+    return face
 
 
 def _inside(box: Box, picture: Picture) -> Array:
@@ -146,20 +136,3 @@ def _inside(box: Box, picture: Picture) -> Array:
 def _require_face(pixels: Array, picture: Picture) -> None:
     if cause := defect(pixels):
         raise NoFaceError(f"{picture.name}: shows no face: it is {cause}.")
-
-
-def _checked_eyes(eyes: Sequence[float] | Array, picture: Picture) -> Eyes:
-    try:
-        x1, y1, x2, y2 = map(float, eyes)
-    except (TypeError, ValueError) as error:
-        raise ImageError(f"{picture.name}: eyes must be four numbers, x1, y1, x2, y2.") from error
-    width, height = picture.size
-    if not all(-0.5 <= x <= width and -0.5 <= y <= height for x, y in ((x1, y1), (x2, y2))):
-        cause = f"lie outside the image of {width}x{height}. Were they marked on another copy?"
-    elif math.hypot(x2 - x1, y2 - y1) < _MIN_EYE_DISTANCE:
-        cause = "coincide. Give them in pixels."
-    elif x2 <= x1:
-        cause = "are swapped: eye 1 is the one on the image's left."
-    else:
-        return x1, y1, x2, y2
-    raise ImageError(f"{picture.name}: the eyes ({x1:g}, {y1:g}) and ({x2:g}, {y2:g}) {cause}")

@@ -7,8 +7,8 @@ import numpy as np
 
 from facespace.arrays import Array
 from facespace.datasets.scores import write_scores
+from facespace.evaluation.experiment import Experiment, Roster
 from facespace.evaluation.results import Evaluation
-from facespace.evaluation.trial import Probes, Roster, Trial
 from facespace.metrics import Claims
 from facespace.report.folder import Writer, file_stem
 
@@ -18,22 +18,23 @@ _MOST_A_FILE, _MOST_IN_ALL = 2_000_000, 10_000_000
 
 def score_files(evaluation: Evaluation) -> tuple[dict[str, Writer], list[str]]:
     """Each file's name and writer, and a note if any holds only a sample."""
-    trial = evaluation.trial
+    experiment = evaluation.experiment
     sets = {}
     for place, result in enumerate(evaluation.results + evaluation.controls, 1):
-        for split, (outcome, roster) in enumerate(zip(result.outcomes, trial.rosters, strict=True)):
-            stem = file_stem(place, result.method) + f"-split-{split + 1}" * (
-                len(trial.rosters) > 1
-            )
-            sets[f"{stem}-test"] = outcome.test, roster, roster.test
-            if outcome.dev and roster.dev:
-                sets[f"{stem}-dev"] = outcome.dev, roster, roster.dev
+        for split, outcome in enumerate(result.outcomes, 1):
+            stem = file_stem(place, result.method)
+            if len(result.outcomes) > 1:
+                stem += f"-split-{split}"
+            roster = outcome.roster
+            sets[f"{stem}-test"] = outcome.test, roster, roster.split.test
+            if outcome.dev:
+                sets[f"{stem}-dev"] = outcome.dev, roster, roster.split.dev
     most = min(_MOST_A_FILE, _MOST_IN_ALL // len(sets))
     files: dict[str, Writer] = {}
     for stem, (claims, roster, probes) in sets.items():
         step = -(-claims.impostor_count // most)
         name = f"scores/{stem}{'-sample' * (step > 1)}.txt"
-        files[name] = partial(_write, trial, roster, probes, claims, step)
+        files[name] = partial(_write, experiment, roster, probes, claims, step)
     note = (
         f"Score files that end in -sample hold evenly spaced probes, about {most:,} claims each. "
         "The rates are of all claims, which the library gives as result.outcomes[split].test."
@@ -42,17 +43,17 @@ def score_files(evaluation: Evaluation) -> tuple[dict[str, Writer], list[str]]:
 
 
 def _write(
-    trial: Trial, roster: Roster, probes: Probes, claims: Claims, step: int, path: Path
+    experiment: Experiment, roster: Roster, probes: Array, claims: Claims, step: int, path: Path
 ) -> None:
-    shown = probes.faces
+    shown = probes
     if step > 1:
         rows = _spaced(claims, step)
         claims, shown = Claims(claims.scores[rows], claims.owner[rows], claims.cross), shown[rows]
-    faces = trial.protocol.faces.take(shown.tolist())
+    faces = experiment.protocol.faces.take(shown.tolist())
     write_scores(
         path,
         claims,
-        people=trial.people[roster.identity[: roster.people]].tolist(),
+        people=experiment.people[roster.identity[: roster.people]].tolist(),
         probe_subjects=faces.subjects,
         probe_names=[face.name for face in faces],
     )

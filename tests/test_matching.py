@@ -4,11 +4,10 @@ from scipy.spatial.distance import cdist
 from scipy.stats import norm
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
+from facespace.matching import matcher as matching
+from facespace.matching.matcher import Matcher
 from facespace.method import Method
-from facespace.subspace import compare, search
-from facespace.subspace.compare import Matcher
 from facespace.subspace.discriminant import class_scatter, fisher, separability_order, wccn
-from facespace.subspace.search import Index
 
 OWNER = np.array([2, 0, 1, 0, 2, 2, 3])
 
@@ -26,7 +25,7 @@ def scores_under(matcher, probes):
     ("metric", "distance"), [("euclidean", "euclidean"), ("l1", "cityblock"), ("angle", "cosine")]
 )
 def test_scores_equal_brute_force(metric, distance, match, monkeypatch):
-    monkeypatch.setattr(compare, "_BLOCK_SCORES", 1)
+    monkeypatch.setattr(matching, "_BLOCK_SCORES", 1)
     enrolled, probes = vectors(7, 0), vectors(40, 1)
     if metric == "angle":
         enrolled /= np.linalg.norm(enrolled, axis=1, keepdims=True)
@@ -56,29 +55,6 @@ def test_a_normalised_score_ignores_the_other_probes(metric, cohort):
     probes = vectors(9, 1)
     alone = scores_under(matcher, probes[3:4])
     np.testing.assert_allclose(scores_under(matcher, probes)[3:4], alone, atol=1e-5)
-
-
-@pytest.mark.parametrize(
-    ("metric", "cohort"), [("angle", "none"), ("angle", "s-norm"), ("euclidean", "t-norm")]
-)
-def test_keys_and_queries_rank_as_scores_do(metric, cohort):
-    matcher = Matcher(Method(metric=metric, cohort=cohort), cohort=vectors(50, 2))
-    references, probes = matcher.references(vectors(30, 0), np.arange(30)), vectors(9, 1)
-    products = matcher.queries(probes) @ matcher.keys(references).T
-    np.testing.assert_array_equal(products.argsort(), matcher.scores(probes, references).argsort())
-
-
-@pytest.mark.parametrize(("rows", "count"), [(5000, 10), (300, 7), (4, 10)])
-def test_search_equals_a_full_sort(rows, count, monkeypatch):
-    monkeypatch.setattr(search, "_QUANTISE_FROM", 0)
-    monkeypatch.setattr(search, "_TILE_SCORES", 2000)
-    monkeypatch.setattr(search, "_PIECE_WORK", 1)
-    stored, probes = vectors(rows, 0, 24) * vectors(rows, 3, 1), vectors(20, 1, 24)
-    expected = np.argsort(-(probes @ stored.T), axis=1)[:, :count]
-    index = Index(stored)
-    np.testing.assert_array_equal(index.top(probes, count)[0], expected)
-    singly = np.vstack([index.top(probe[None], count)[0] for probe in probes])
-    np.testing.assert_array_equal(singly, expected)
 
 
 @pytest.fixture

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from facespace.arrays import Array
-from facespace.evaluation.run import grouped
+from facespace.arrays import Array, grouped
 from facespace.evaluation.sweep import Sweep, leaders
 from facespace.report.content import (
     MEASURES,

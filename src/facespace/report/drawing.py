@@ -18,7 +18,7 @@ from facespace.report.canvas import (
     shortened,
 )
 from facespace.report.content import Chart, Curve
-from facespace.report.sweeps import SizeMap
+from facespace.report.sweep_report import SizeMap
 
 _MARKS = 7
 

@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from facespace.arrays import Array
+from facespace.evaluation.experiment import Roster
 from facespace.evaluation.results import Evaluation, Outcome
-from facespace.evaluation.trial import Trial
 from facespace.method import Method
 from facespace.metrics import Claims
 
@@ -19,30 +19,31 @@ _CROWD = 5
 
 
 @dataclass(frozen=True)
-class Picture:
+class Illustration:
     title: str
     caption: str
     png: bytes
 
 
-def basis_pictures(evaluation: Evaluation, *, photos: bool) -> Iterator[Picture]:
+def basis_pictures(evaluation: Evaluation, *, photos: bool) -> Iterator[Illustration]:
     """What each method learned on the first split, where that can be shown as images."""
-    crowd = len(set(evaluation.trial.rosters[0].train_subjects.tolist())) >= _CROWD
     for result in evaluation.results + evaluation.controls:
         chain = result.outcomes[0].chain
         if chain is None:
             continue
-        learned, method = chain.encoder.learned, chain.method
+        learned, method = chain.embedder.learned, chain.method
+        roster = result.outcomes[0].roster
+        crowd = len(np.unique(roster.subjects[roster.split.train])) >= _CROWD
         if banks := [learned[name] for name in sorted(learned) if name.startswith("filters")]:
             tiles = [_signed(kernel) for bank in banks for kernel in bank]
-            yield Picture(result.method, "The learned filters.", _png(tiles))
-        elif method.features == "pixels" and (crowd or photos):
-            mean = chain.encoder.mean - chain.encoder.mean.min()
+            yield Illustration(result.method, "The learned filters.", _png(tiles))
+        elif method.features == "pixels" and chain.subspace is not None and (crowd or photos):
+            mean = chain.subspace.mean - chain.subspace.mean.min()
             basis = basis_images(result.outcomes[0], patterns=photos)
             images = [255 * mean / (mean.max() or 1), *map(_signed, basis)]
             tiles = [image.reshape(method.height, method.width) for image in images]
             kind = "basis images" if photos or not _unmixes_faces(method) else "unmixing filters"
-            yield Picture(result.method, f"The mean face, then the first {kind}.", _png(tiles))
+            yield Illustration(result.method, f"The mean face, then the first {kind}.", _png(tiles))
 
 
 def basis_images(outcome: Outcome, *, patterns: bool = False) -> Array:
@@ -53,31 +54,34 @@ def basis_images(outcome: Outcome, *, patterns: bool = False) -> Array:
     """
     assert outcome.chain is not None and outcome.spectrum is not None
     method, weights = outcome.method, outcome.chain.projection.transform
+    assert weights is not None and outcome.chain.subspace is not None
     if patterns and _unmixes_faces(method):
         weights = outcome.spectrum[: len(weights), None] * weights
     elif method.ica != "none" and method.architecture == 1 and method.discriminant == "none":
         weights = np.linalg.pinv(weights).T
-    return weights[:, : _ACROSS - 1].T @ outcome.chain.encoder.axes
+    return weights[:, : _ACROSS - 1].T @ outcome.chain.subspace.axes
 
 
 def _unmixes_faces(method: Method) -> bool:
     return method.ica != "none" and method.architecture == 2
 
 
-def worst_errors(evaluation: Evaluation) -> Iterator[Picture]:
+def worst_errors(evaluation: Evaluation) -> Iterator[Illustration]:
     """The first method's lowest genuine and highest impostor scores, on the first split."""
-    trial, result = evaluation.trial, evaluation.results[0]
-    outcome, roster = result.outcomes[0], trial.rosters[0]
-    if outcome.chain is None:  # features made elsewhere come with no aligned faces
+    experiment, result = evaluation.experiment, evaluation.results[0]
+    outcome, roster = result.outcomes[0], result.outcomes[0].roster
+    if outcome.method.features == "given":  # features made elsewhere come with no aligned faces
         return
-    test, crops, faces = outcome.test, trial.crops(outcome.method), trial.protocol.faces
+    test, crops, faces = outcome.test, experiment.crops(outcome.method), experiment.protocol.faces
     genuine = zip(test.genuine_rows, test.owner[test.genuine_rows], test.genuine, strict=True)
     for title, claims, sign in (("Low genuine", genuine, 1), ("High impostor", _rivals(test), -1)):
         scored = [claim for claim in claims if np.isfinite(claim[2])]
         for row, column, score in sorted(scored, key=lambda claim: sign * claim[2])[:_WORST]:
-            probe, enrolled = roster.test.faces[row], _enrolled_face(trial, column)
+            probe, enrolled = roster.split.test[row], _enrolled_face(roster, column)
             caption = f"{faces[probe].name} as {faces[enrolled].subject} ({faces[enrolled].name})"
-            yield Picture(f"{title} score, {score:.3g}", caption, _png(crops[[probe, enrolled]]))
+            yield Illustration(
+                f"{title} score, {score:.3g}", caption, _png(crops[[probe, enrolled]])
+            )
 
 
 def _rivals(test: Claims) -> Iterator[tuple[int, int, float]]:
@@ -87,9 +91,10 @@ def _rivals(test: Claims) -> Iterator[tuple[int, int, float]]:
         yield from zip(rows, scores.argmax(axis=1), scores.max(axis=1), strict=True)
 
 
-def _enrolled_face(trial: Trial, column: int) -> int:
-    roster = trial.rosters[0]
-    return int(roster.enroll[roster.columns[roster.enroll_owner] == column][0])
+def _enrolled_face(roster: Roster, column: int) -> int:
+    """The first image that the person of this column enrolled."""
+    enrolled = roster.split.enroll
+    return int(enrolled[roster.owner[enrolled] == column][0])
 
 
 def _signed(image: Array) -> Array:

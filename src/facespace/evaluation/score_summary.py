@@ -106,7 +106,7 @@ def measure_scores(
 ) -> ScoreSummary:
     """Measure a score file and, at its equal error threshold, a `test` file.
 
-    Without `far`, the FRR is given at those of `DEFAULT_FARS` that the trials support.
+    Without `far`, the FRR is given at those of `DEFAULT_FARS` that the impostor scores can show.
     """
     require_rate(fpir, "FPIR")
     for rate in far or ():
@@ -114,8 +114,8 @@ def measure_scores(
     first = _load(path, distances)
     second = None if test is None else _load(test, distances)
     scores, notes = first.scores, first.notes + (second.notes if second else [])
-    trials = scores["impostor"].size
-    asked = far or [rate for rate in DEFAULT_FARS if supports_far(rate, trials)]
+    impostors = scores["impostor"].size
+    asked = far or [rate for rate in DEFAULT_FARS if supports_far(rate, impostors)]
     try:
         at_far = {rate: threshold_at_far(rate, **scores) for rate in asked}
     except RequestError as error:
@@ -183,14 +183,13 @@ def _require_direction(
     chance = math.sqrt((genuine + impostor + 1) / (12 * genuine * impostor))
     if auc >= 0.5 - min(3 * chance, 0.25):
         return
-    side, kind, mend = (
-        ("higher", "similarities", "Leave out --distances")
-        if distances
-        else ("lower", "distances", "Add --distances")
-    )
+    if distances:
+        side, kind, mend = "higher", "similarities", "Leave out"
+    else:
+        side, kind, mend = "lower", "distances", "Add"
     raise RequestError(
         f"{path}: the genuine score is {side} than the impostor score in {1 - auc:.0%} of pairs, "
-        f"so these look like {kind}. {mend} (distances={not distances}), or check the labels."
+        f"so these look like {kind}. {mend} `distances=True`, or check the labels."
     )
 
 

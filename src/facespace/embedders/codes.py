@@ -4,12 +4,22 @@ One PCA of all the histograms would span only the training faces, and lose most 
 A small piece of a face has few enough shapes for a few dozen people to show them.
 """
 
+from dataclasses import replace
+from functools import partial
+from typing import Self
+
 import numpy as np
 
-from facespace.arrays import Array, spans
-from facespace.features.codes import BANKS, BLOCK_ROWS, Bank, block_histograms, learn_filters
-from facespace.features.copies import jittered_copies
-from facespace.features.light import normalize_light
+from facespace.arrays import Array, place_in_group, spans
+from facespace.embedders.code_histograms import (
+    BANKS,
+    BLOCK_ROWS,
+    Bank,
+    block_histograms,
+    learn_filters,
+)
+from facespace.embedders.grey import GreyEmbedder
+from facespace.embedders.light import normalize_light
 from facespace.method import Method
 from facespace.parallel import parallel_map
 from facespace.subspace.discriminant import class_scatter
@@ -30,40 +40,45 @@ _TOTAL_SHRINK = 2.0
 _TINY = 1e-12
 
 
-def learn_codes(crops: Array, labels: Array, method: Method) -> dict[str, Array]:
-    """Filters, block axes and band axes, from a bounded sample of faces (n, h, w) and copies."""
-    chosen = _sample(labels, method.seed)
-    faces = np.asarray(crops[chosen])
-    copies = min(method.copies, _ROWS // len(faces) - 1)
-    people = np.unique(labels[chosen], return_inverse=True)[1].repeat(1 + copies)
-    # The chain gets other copies than these, so it sees how the features vary on new images.
-    copied = jittered_copies(
-        faces, copies=copies, jitter=method.jitter, mirror=method.mirror, seed=2**63 + method.seed
-    )
-    images = normalize_light(copied, method.light)
-    learned: dict[str, Array] = {}
-    blocks = []
-    for number, bank in enumerate(BANKS[: method.banks]):
-        filters = learn_filters(images[:: 1 + copies], bank, method)
-        histograms = _all_histograms(images, bank, filters, method)
-        means = histograms.mean(axis=1, keepdims=True)
-        histograms -= means
-        axes = np.stack(list(parallel_map(_block_axes, list(histograms))))
-        learned |= {f"filters{number}": filters, f"means{number}": means, f"axes{number}": axes}
-        blocks.append(_block_coordinates(histograms, axes, bank))
-    bands = list(_bands(blocks))
-    learned["bands"] = np.stack(list(parallel_map(lambda band: _band_axes(band, people), bands)))
-    return learned
+class CodeEmbedder(GreyEmbedder):
+    """ICA codes: BLOCK_ROWS * BAND_AXES values for each face."""
 
+    def fit(self, crops: Array, people: Array) -> Self:
+        """Learn filters, block axes and band axes, from a bounded sample of faces and copies."""
+        method = self.method
+        chosen = _sample(people, method.seed)
+        faces = np.asarray(crops[chosen])
+        copies = min(method.copies, _ROWS // len(faces) - 1)
+        owners = np.unique(people[chosen], return_inverse=True)[1].repeat(1 + copies)
+        # The projection gets other copies than these, so it sees how features vary on new images.
+        copied = self.with_copies(faces, copies, seed=2**63 + method.seed)
+        images = normalize_light(copied, method.light)
+        originals = images[:: 1 + copies]
 
-def code_features(images: Array, method: Method, learned: dict[str, Array]) -> Array:
-    """Light-normalised faces (n, h, w) -> (n, BLOCK_ROWS * BAND_AXES) float32."""
-    blocks = []
-    for number, bank in enumerate(BANKS[: method.banks]):
-        histograms = block_histograms(images, bank, learned[f"filters{number}"], method)
-        histograms -= learned[f"means{number}"]
-        blocks.append(_block_coordinates(histograms, learned[f"axes{number}"], bank))
-    return np.hstack(list(_bands(blocks) @ learned["bands"]))
+        learned: dict[str, Array] = {}
+        blocks = []
+        for number, bank in enumerate(BANKS[: method.banks]):
+            filters = learn_filters(originals, bank, method)
+            histograms = _all_histograms(images, bank, filters, method)
+            means = histograms.mean(axis=1, keepdims=True)
+            histograms -= means
+            axes = np.stack(list(parallel_map(_block_axes, list(histograms))))
+            learned[f"filters{number}"] = filters
+            learned[f"means{number}"] = means
+            learned[f"axes{number}"] = axes
+            blocks.append(_block_coordinates(histograms, axes, bank))
+        band_axes = parallel_map(partial(_band_axes, people=owners), list(_bands(blocks)))
+        learned["bands"] = np.stack(list(band_axes))
+        return replace(self, learned=learned)
+
+    def features(self, images: Array) -> Array:
+        method, learned = self.method, self.learned
+        blocks = []
+        for number, bank in enumerate(BANKS[: method.banks]):
+            histograms = block_histograms(images, bank, learned[f"filters{number}"], method)
+            histograms -= learned[f"means{number}"]
+            blocks.append(_block_coordinates(histograms, learned[f"axes{number}"], bank))
+        return np.hstack(list(_bands(blocks) @ learned["bands"]))
 
 
 def _sample(labels: Array, seed: int) -> Array:
@@ -71,7 +86,7 @@ def _sample(labels: Array, seed: int) -> Array:
     random = np.random.default_rng(seed)
     person = random.permutation(labels.max() + 1)[labels]
     rows = np.lexsort((random.random(len(labels)), person))
-    place = np.arange(len(rows)) - np.searchsorted(person[rows], person[rows])
+    place = place_in_group(person[rows])
     each = max(_LEAST_OF_EACH, _MOST_IMAGES // len(np.unique(labels)))
     return np.sort(rows[place < each][:_MOST_IMAGES])
 

@@ -7,11 +7,12 @@ from typing import Literal
 
 import numpy as np
 
-from facespace.arrays import Array, take_rows
+from facespace.arrays import Array, place_in_group, take_rows
+from facespace.embedders import embedder_for
+from facespace.embedders.chain import Chain, fit_chain
 from facespace.errors import RequestError
 from facespace.method import Method
 from facespace.model.calibration import Calibration
-from facespace.model.chain import Chain, fit_chain
 from facespace.model.tail import RATES, Impostors, tail_thresholds
 from facespace.parallel import single_threaded_blas
 
@@ -56,10 +57,10 @@ def fit_calibrated(
         rows = np.flatnonzero(~unseen)
         # Sizes that the user set need only suit the final fit.
         fold_method = method.variant(fixed=()) if refit else method
-        chain = fit_chain(fold_method, take_rows(crops, rows), subjects[rows])
+        chain = fit_chain(embedder_for(fold_method), take_rows(crops, rows), subjects[rows])
         folds.append((chain, [_side(chain, crops, subjects, who) for who in (unseen, ~unseen)]))
     if refit:
-        chain = fit_chain(method, crops, subjects)
+        chain = fit_chain(embedder_for(method), crops, subjects)
     return chain, _calibrate(folds, calibrating, far, fpir)
 
 
@@ -84,14 +85,14 @@ def check_request(people: int, *, far: Far, fpir: float) -> None:
     for name, rate in rates.items():
         if isinstance(rate, str) or not 0 < rate <= 0.5:
             raise RequestError(
-                f"--{name} is a fraction above 0 and at most 0.5, such as 0.001 for 0.1%; "
+                f"`{name}` is a fraction above 0 and at most 0.5, such as 0.001 for 0.1%; "
                 f"{rate!r} is not."
             )
     name, rate = min(rates.items(), key=lambda item: item[1])
     needed = max(LEAST_PEOPLE, math.ceil(0.5 + math.sqrt(0.25 + 2 / (_REACH * float(rate)))))
     if people >= needed:
         return
-    message = f"Calibrating for --{name} {rate:g} needs at least {needed:,} people"
+    message = f"Calibrating for `{name}={rate:g}` needs at least {needed:,} people"
     if needed > 2 * _MOST_PEOPLE:
         message += f", more than the {2 * _MOST_PEOPLE:,} that calibration uses"
     else:
@@ -99,7 +100,7 @@ def check_request(people: int, *, far: Far, fpir: float) -> None:
     if people < LEAST_PEOPLE:
         raise RequestError(f"{message}. Add people; they need not be the ones you will enroll.")
     least = 1.05 / (_REACH * math.comb(people, 2))
-    raise RequestError(f"{message}. Ask for --{name} {least:.2g} or more.")
+    raise RequestError(f"{message}. Ask for `{name}={least:.2g}` or more.")
 
 
 def _held_count(people: int) -> int:
@@ -112,7 +113,7 @@ def _side(chain: Chain, crops: Array, subjects: Array, among: Array) -> _Side:
     people = rng.permutation(np.unique(subjects[among]))[:_MOST_PEOPLE]
     rows = rng.permutation(np.flatnonzero(among & np.isin(subjects, people)))
     rows = rows[np.argsort(subjects[rows], kind="stable")]
-    place = np.arange(len(rows)) - np.searchsorted(subjects[rows], subjects[rows])
+    place = place_in_group(subjects[rows])
     rows = np.sort(rows[np.argsort(place, kind="stable")[:_MOST_IMAGES]])
     return _Side(chain.embed(crops[rows]), subjects[rows])
 
@@ -138,7 +139,10 @@ def _calibrate(
 
 
 def _meetings(chain: Chain, sides: list[_Side]) -> Iterator[Impostors]:
-    """Each side's images as probes against each side's; first, unseen against unseen singly."""
+    """The scores of every way in which seen and unseen people can claim to be each other.
+
+    The first of them compares single images of unseen people, so it also gives genuine scores.
+    """
     matcher = chain.matcher
     for enrolled in sides:
         names, owner = np.unique(enrolled.people, return_inverse=True)
@@ -157,7 +161,7 @@ def _equal_error_far(calibration: Calibration) -> float:
     """The paper's operating point: the FAR that equals the FRR at its threshold."""
     if not calibration.genuine:
         raise RequestError(
-            "The FAR = FRR point needs people with two photos or more. Give --far a number."
+            "The FAR = FRR point needs people with two photos or more. Give `far` a number."
         )
     rates = np.geomspace(1 / (_REACH * math.comb(calibration.people, 2)), 0.5, 400)
     gaps = [abs(calibration.frr_at(calibration.threshold(rate)) - rate) for rate in rates]

@@ -1,0 +1,44 @@
+"""The one interface through which every method turns a found face into a vector."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from facespace.arrays import Array
+from facespace.images import FoundFace
+from facespace.method import Method
+
+
+@dataclass(frozen=True, eq=False)
+class Embedder(ABC):
+    """Cuts the crop that it needs out of a face, and describes crops by feature vectors.
+
+    The two steps are apart because a data set is cut once, and then described by many fits.
+    `learned` holds all that `fit` found, as float32 arrays, and is saved with a model.
+    """
+
+    method: Method
+    learned: dict[str, Array]
+
+    @property
+    @abstractmethod
+    def crop_type(self) -> np.dtype[Any]:
+        """The shape and type of one crop."""
+
+    @abstractmethod
+    def cut(self, face: FoundFace) -> Array:
+        """One crop. It may depend on the method's keys of the stage "crop", and on no others."""
+
+    @abstractmethod
+    def describe(self, crops: Array) -> Array:
+        """The features (n, d) of n crops. No row depends on another."""
+
+    def fit(self, crops: Array, people: Array) -> Self:
+        """This embedder after learning from the crops of `people` (n,), numbered from 0."""
+        return self
+
+    def with_copies(self, crops: Array, copies: int, seed: int) -> Array:
+        """Each crop, followed by so many training copies of it. By default they are equal."""
+        return crops.repeat(1 + copies, axis=0)

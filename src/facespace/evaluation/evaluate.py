@@ -1,0 +1,181 @@
+"""Fit methods on each split's training set, and score its probes."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from facespace.arrays import Array, grouped, take_rows
+from facespace.datasets import Faces
+from facespace.embedders.chain import Chain, chain_in
+from facespace.errors import RequestError
+from facespace.evaluation.experiment import Experiment, ProtocolSource, Roster, prepare_experiment
+from facespace.evaluation.outside import FeatureSource, embeddings_of, method_for_embeddings
+from facespace.evaluation.results import Evaluation, Outcome, Result, compare, summarise
+from facespace.images import DetectorSource
+from facespace.method import DEFAULT_METHOD, Method, MethodSource, load_method
+from facespace.parallel import parallel_map, single_threaded_blas
+
+
+def evaluate(
+    faces: Faces | str | Path,
+    methods: Sequence[MethodSource] | MethodSource | None = None,
+    *,
+    protocol: ProtocolSource = None,
+    settings: Mapping[str, Any] | None = None,
+    features: Mapping[str, FeatureSource] | None = None,
+    align: str = "auto",
+    detector: DetectorSource = None,
+    seed: int = 0,
+) -> Evaluation:
+    """Measure how well methods identify and authenticate, all on the same splits.
+
+    Parameters
+    ----------
+    faces
+        Labelled faces, or the path of a folder or a manifest.
+    methods
+        Presets' names, TOML files or `Method`s; by default "ica-codes". Each is compared with the
+        first, and each ICA method with its control: the same chain without ICA.
+    protocol
+        How to split the faces: a name such as "first:5" or "lausanne", or a CSV file. By default,
+        one that suits the data.
+    settings
+        Keys to change in every method, such as {"pca": 60}.
+    features
+        Embeddings that were made elsewhere, under names of your choice. Each is an array or a
+        .npy file with a row for each of `faces`, or a .npz file with the arrays "path" and
+        "features". A row with NaN is a failure to acquire.
+    align
+        "none" for ready crops, "eyes" for given eyes, "detect", or "auto" to choose among them.
+    detector
+        A YuNet file, or "haar". By default FACESPACE_DETECTOR, or else YuNet from the hub.
+    seed
+        Draws the splits and the intervals.
+
+    Examples
+    --------
+    >>> found = facespace.evaluate(facespace.load_sample(), ["liu-ica"], protocol="first:5")
+    >>> found["liu-ica"].rank1 > 0.7
+    True
+    """
+    features = features or {}
+    if isinstance(methods, str | os.PathLike | Method):
+        methods = [methods]
+    if not methods:
+        methods = [] if features else [DEFAULT_METHOD]
+    own = list(dict.fromkeys(load_method(source, settings) for source in methods))
+    outside = [method_for_embeddings(name, settings) for name in features]
+    chosen = _named_apart([*own, *outside])
+
+    experiment = prepare_experiment(
+        faces, own, protocol=protocol, align=align, detector=detector, seed=seed
+    )
+    given = {
+        method.given: embeddings_of(experiment.protocol.faces, source, method.name, faces)
+        for method, source in zip(outside, features.values(), strict=True)
+    }
+    return evaluate_experiment(replace(experiment, given=given), chosen)
+
+
+def evaluate_experiment(experiment: Experiment, methods: Sequence[Method]) -> Evaluation:
+    """Evaluate `methods`, each ICA method beside its control, and compare each with the first."""
+    control_by_name = {m.name: control_of(m, methods) for m in methods if m.ica != "none"}
+    controls = [control for control in control_by_name.values() if control not in methods]
+    results = {result.method: result for result in run_methods(experiment, [*methods, *controls])}
+
+    pairs = [(methods[0].name, method.name) for method in methods[1:]]
+    pairs += [(name, control.name) for name, control in control_by_name.items()]
+    distinct_pairs = {frozenset(pair): pair for pair in pairs}.values()
+    return Evaluation(
+        tuple(results[method.name] for method in methods),
+        tuple(results[control.name] for control in controls),
+        tuple(compare(results[first], results[second]) for first, second in distinct_pairs),
+        experiment,
+    )
+
+
+def control_of(method: Method, others: Iterable[Method] = ()) -> Method:
+    """The same chain without ICA's rotation: one of `others`, if it is just that.
+
+    Architecture 2 rotates whitened PCA, and architecture 1 plain PCA.
+    """
+    control = method.variant(
+        name=f"{method.name} without ICA",
+        ica="none",
+        whiten=method.architecture == 2,
+        architecture=2,
+        scale="unit",
+    )
+    for other in others:
+        if other.settings() == control.settings() and other.given == control.given:
+            return other
+    return control
+
+
+def run_methods(experiment: Experiment, methods: Sequence[Method]) -> list[Result]:
+    """One result for each method. Those with the same features share them and their PCA."""
+    if any(m.threshold == "client" for m in methods) and not experiment.has_validation_set:
+        raise RequestError(
+            f"Per-client thresholds are set on a validation set, and {experiment.protocol.name} "
+            'has none. Use `protocol="lausanne"`, or a protocol file with the role dev.'
+        )
+    tasks = []
+    for group in grouped(methods, lambda method: method.up_to("features")):
+        crops = experiment.crops(group[0])
+        for number, roster in enumerate(experiment.rosters(group[0])):
+            tasks.append((group, crops, roster, number == 0))
+    if len(experiment.protocol.splits) > 1:
+        finished = parallel_map(_run_split, tasks, label="Splits", remote=True)
+    else:
+        # With a single split, the cores and the cluster are better spent inside each fit.
+        finished = map(_run_split, tasks)
+
+    outcomes: dict[Method, list[Outcome]] = {method: [] for method in methods}
+    for (group, *_), of_group in zip(tasks, finished, strict=True):
+        for method, outcome in zip(group, of_group, strict=True):
+            outcomes[method].append(outcome)
+    return list(parallel_map(lambda method: summarise(outcomes[method], experiment.seed), methods))
+
+
+def score_split(chain: Chain, roster: Roster, enrolled: Array, dev: Array, test: Array) -> Outcome:
+    """Compare the embeddings of one split's probes with those of its enrolled images."""
+    with single_threaded_blas():
+        test_claims = roster.claims(chain.matcher, enrolled, test, "test")
+        dev_claims = roster.claims(chain.matcher, enrolled, dev, "dev") if len(dev) else None
+    convergence = chain.projection.convergence
+    converged = None if convergence is None else convergence.converged
+    return Outcome(
+        chain.method, roster, test_claims, dev_claims, converged, chain.projection.notes, chain
+    )
+
+
+def _run_split(task: tuple[list[Method], Array, Roster, bool]) -> list[Outcome]:
+    """Fit and score, on one split, methods that have the same features."""
+    methods, crops, roster, is_first = task
+    space = roster.feature_space(methods[0], crops)
+    # This runs each PCA, on all cores, before the fits are shared out among threads.
+    coordinates = space.coordinates(methods, take_rows(crops, roster.compared))
+    chains = list(parallel_map(partial(chain_in, space), methods, label="Fitting"))
+
+    outcomes = []
+    for method, chain, own_coordinates in zip(methods, chains, coordinates, strict=True):
+        with single_threaded_blas():
+            embeddings = map(chain.projection.apply, roster.by_role(own_coordinates))
+            outcome = score_split(chain, roster, *embeddings)
+        principal = space.rows(method).principal
+        spectrum = None if principal is None else principal.variances / principal.total_variance
+        # A chain is large, and reports show only the first split's.
+        outcomes.append(replace(outcome, spectrum=spectrum, chain=chain if is_first else None))
+    return outcomes
+
+
+def _named_apart(methods: Sequence[Method]) -> list[Method]:
+    """The methods, each under a name of its own."""
+    named: dict[str, Method] = {}
+    for method in methods:
+        name = method.name if method.name not in named else f"{method.name} ({len(named) + 1})"
+        named[name] = method.variant(name=name)
+    return list(named.values())

@@ -1,0 +1,141 @@
+"""The one way from many images to aligned faces, with the failures counted."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, cast
+
+import numpy as np
+
+from facespace.arrays import Array, spans, spillable
+from facespace.errors import FacespaceError, ImageError, LimitError, NoFaceError, RequestError
+from facespace.images.decode import decode
+from facespace.images.detect import DetectorSource
+from facespace.images.face import FoundFace
+from facespace.images.finder import FaceFinder, choose_finder
+from facespace.images.geometry import Eyes
+from facespace.images.sources import ImageSource
+from facespace.parallel import parallel_map
+
+Images = Iterable[Any] | ImageSource
+
+_BATCH = 16
+
+
+class Cutter(Protocol):
+    """Anything that cuts crops of one shape and type out of faces, as an embedder does."""
+
+    @property
+    def crop_type(self) -> np.dtype[Any]: ...
+
+    def cut(self, face: FoundFace) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Acquired:
+    """n images, each decoded and searched once, and cut by every cutter that was given."""
+
+    finder: FaceFinder
+    alignment: str  # a sentence on how the faces were found, and why
+    crops: dict[Hashable, Array]  # n crops for each cutter, with zeros where there is no face
+    digests: list[str]  # of each image's pixels; empty for one that could not be read
+    sizes: list[tuple[int, int] | None]
+    failures: dict[int, FacespaceError]  # why image i gave no face
+
+    @property
+    def found(self) -> Array:
+        """(n,): whether each image gave a face."""
+        return ~np.isin(np.arange(len(self.digests)), list(self.failures))
+
+    def face_digests(self) -> list[str | None]:
+        """The digests, with None for the failures: two black frames are no leak."""
+        return [None if i in self.failures else digest for i, digest in enumerate(self.digests)]
+
+    def require_all(self) -> None:
+        """Raise the first failure, if there is one."""
+        for failure in self.failures.values():
+            raise failure
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """One line about the failures, if there are any."""
+        if not self.failures:
+            return ()
+        first = next(iter(self.failures.values()))
+        counts = f"{len(self.failures):,} of {len(self.digests):,}"
+        return (f"No face in {counts} images. First: {first}",)
+
+
+def acquire(
+    images: Images,
+    cutters: Mapping[Any, Cutter],
+    *,
+    align: str | FaceFinder = "auto",
+    detector: DetectorSource = None,
+    eyes: Sequence[Eyes | None] | None = None,
+    skip_unreadable: bool = False,
+) -> Acquired:
+    """Decode each image, find its face, and cut it out.
+
+    Parameters
+    ----------
+    images
+        One image, several, or `Faces`, which bring their own eyes.
+    cutters
+        What cuts the crops, each under the key that its crops will have. Without any, the images
+        are only decoded.
+    align, detector
+        A finder, or how to choose one that suits these images.
+    eyes
+        A pair of eyes, or None, for each image.
+    skip_unreadable
+        An image without a face is always a failure. One that cannot be read is an error, unless
+        this makes it a failure too.
+    """
+    sources, given_eyes = image_list(images, eyes)
+    if isinstance(align, FaceFinder):
+        finder, alignment = align, "Faces are found as the model found its own."
+    else:
+        has_eyes = any(pair is not None for pair in given_eyes)
+        finder, alignment = choose_finder(
+            sources, has_eyes=has_eyes, align=align, detector=detector
+        )
+
+    count = len(sources)
+    crops = {key: spillable((count,), cutter.crop_type) for key, cutter in cutters.items()}
+    digests = [""] * count
+    sizes: list[tuple[int, int] | None] = [None] * count
+    failures: dict[int, FacespaceError] = {}
+    tolerated = (ImageError, LimitError) if skip_unreadable else (NoFaceError,)
+
+    def cut(batch: slice) -> None:
+        for index in range(count)[batch]:
+            try:
+                picture = decode(sources[index])
+                digests[index], sizes[index] = picture.digest, picture.size
+                if cutters:
+                    face = finder.subject(picture, given_eyes[index])
+                    for key, cutter in cutters.items():
+                        crops[key][index] = cutter.cut(face)
+            except tolerated as error:
+                # A new error is kept, because this one's traceback holds the pixels.
+                failures[index] = type(error)(str(error))
+
+    list(parallel_map(cut, list(spans(count, _BATCH)), label="Reading faces"))
+    return Acquired(finder, alignment, crops, digests, sizes, dict(sorted(failures.items())))
+
+
+def image_list(
+    images: Images, eyes: Sequence[Eyes | None] | None = None
+) -> tuple[list[ImageSource], list[Eyes | None]]:
+    """The sources and eyes of one image, of several, or of `Faces`. Given `eyes` come first."""
+    if isinstance(images, np.ndarray):
+        single = images.ndim < 3 or (images.ndim == 3 and images.shape[2] <= 4)
+    else:
+        single = isinstance(images, str | bytes) or not isinstance(images, Iterable)
+    items: list[Any] = [images] if single else list(cast(Iterable[Any], images))
+    sources = [getattr(item, "source", item) for item in items]
+    if eyes is None:
+        return sources, [getattr(item, "eyes", None) for item in items]
+    if len(eyes) != len(sources):
+        raise RequestError(f"There are {len(sources)} images but {len(eyes)} pairs of eyes.")
+    return sources, list(eyes)

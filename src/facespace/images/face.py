@@ -1,0 +1,68 @@
+"""A face that has been found in a picture, from which each embedder cuts its own crop."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from facespace.arrays import Array
+from facespace.images.decode import Picture
+from facespace.images.geometry import (
+    Box,
+    Detection,
+    Eyes,
+    Frame,
+    box_around,
+    resize,
+    scale_eyes,
+    typical_landmarks,
+    warp,
+)
+
+# Where the eyes are in a typical ready crop, as shares of its width and height.
+_EYES_IN_A_CROP = (0.3, 0.4, 0.7, 0.4)
+
+
+@dataclass(frozen=True, eq=False)
+class FoundFace:
+    """One face in a picture. All coordinates are in pixels of the upright original.
+
+    `landmarks` are five points x + iy: the eyes, the tip of the nose and the corners of the mouth.
+    Where no detector saw them, they are those of a typical face in the same place. A ready crop
+    has no `eyes`, since it is used as it is.
+    """
+
+    picture: Picture
+    box: Box
+    eyes: Eyes | None
+    landmarks: Array
+
+    @classmethod
+    def detected(cls, picture: Picture, detection: Detection) -> Self:
+        """The face that a detector found."""
+        landmarks = np.array(detection.landmarks or typical_landmarks(detection.eyes))
+        return cls(picture, detection.box, detection.eyes, landmarks)
+
+    @classmethod
+    def at_eyes(cls, picture: Picture, eyes: Eyes) -> Self:
+        """The face whose eyes the user gave."""
+        return cls(picture, box_around(eyes), eyes, typical_landmarks(eyes))
+
+    @classmethod
+    def ready_crop(cls, picture: Picture) -> Self:
+        """A picture that is nothing but a face."""
+        x1, y1, x2, y2 = np.multiply(_EYES_IN_A_CROP, np.tile(picture.size, 2)).tolist()
+        return cls(picture, (0, 0, *picture.size), None, typical_landmarks((x1, y1, x2, y2)))
+
+    @property
+    def side(self) -> float:
+        """The face's size in pixels."""
+        return math.sqrt(self.box[2] * self.box[3])
+
+    def crop(self, frame: Frame, *, colour: bool = False) -> Array:
+        """The face aligned by its eyes, as uint8 of the frame's size. A ready crop is resized."""
+        pixels = self.picture.colour if colour else self.picture.pixels
+        if self.eyes is None:
+            return resize(pixels, frame.width, frame.height)
+        return warp(pixels, scale_eyes(self.eyes, 1 / self.picture.reduction), frame)
