@@ -12,15 +12,15 @@ from numpy.typing import ArrayLike
 from facespace.arrays import Array, spans, spillable
 from facespace.errors import RequestError
 from facespace.metrics.curves import require_rate, tail_threshold
-from facespace.metrics.equal_error import Pool, crossing, pool_of, scattered
+from facespace.metrics.equal_error import equal_error_point
 from facespace.metrics.rates import (
     BLOCK_BYTES,
     OperatingPoint,
-    blocks,
     floats,
     require_both,
     require_number,
     round_up,
+    spread_indices,
 )
 
 # A client's impostor mean and variance start from everyone's, with the weight of so many scores.
@@ -91,7 +91,6 @@ class Claims:
             self.impostor_rows.size * self.people - cross * self.genuine_count
         )
         self._own = self.genuine_rows, self.owner[self.genuine_rows]
-        self._samples: dict[int, tuple[Array, Array]] = {}
 
     def with_scores(self, scores: ArrayLike) -> Self:
         """The same probes and people under other scores, sharing the index work."""
@@ -138,26 +137,23 @@ class Claims:
         """(rows, people): true where the column is not the probe's own."""
         return self.owner[rows, None] != np.arange(self.people)
 
-    def equal_error(self, near: float | None = None) -> OperatingPoint:
-        """As `equal_error_rate`, straight from the matrix."""
+    def equal_error(self) -> OperatingPoint:
+        """The equal error point of the claims, as `equal_error_rate` defines it."""
         require_both(self.genuine_count, self.impostor_count)
-        genuine = self.genuine
-        surplus = genuine if self.cross else None
-        impostor = Pool(
-            self.impostor_count, genuine.dtype, self._impostor_blocks, self.sample, surplus
-        )
-        return crossing(pool_of(genuine), impostor, near)
+        contiguous = self.scores.flags.c_contiguous or self.scores.flags.f_contiguous
+        if self.cross and contiguous:
+            return equal_error_point(self.genuine, self.scores.ravel("K"), mixed=True)
+        return equal_error_point(self.genuine, self.impostor)
 
     def sample(self, size: int) -> Array:
         """About `size` impostor scores from all over the matrix, or all if there are no more."""
-        if size not in self._samples:
-            cells = self.impostor_rows.size * self.people
-            chosen = np.arange(cells) if size >= self.impostor_count else scattered(cells, size)
-            rows, columns = np.divmod(chosen, self.people)
-            rows = self.impostor_rows[rows]
-            other = self.owner[rows] != columns
-            self._samples[size] = rows[other], columns[other]
-        return self.scores[self._samples[size]]
+        if size >= self.impostor_count:
+            return self.impostor
+        cells = spread_indices(self.impostor_rows.size * self.people, size)
+        places, columns = np.divmod(cells, self.people)
+        rows = self.impostor_rows[places]
+        is_impostor = self.owner[rows] != columns
+        return self.scores[rows[is_impostor], columns[is_impostor]]
 
     def rates_at(self, threshold: float | Array) -> OperatingPoint:
         """FAR and FRR at one threshold, or at one for each column."""
@@ -260,10 +256,3 @@ class Claims:
             count += usable.sum(axis=0)
             total += (np.where(usable, block - centre, 0) ** power).sum(axis=0)
         return count, total
-
-    def _impostor_blocks(self) -> Iterator[Array]:
-        """The rows that hold impostor claims, laid out to be read in memory order."""
-        if self.cross and self.scores.flags.forc:
-            return blocks(self.scores.ravel("K"))
-        by_column = self.scores.strides[0] < self.scores.strides[1]
-        return (block.T if by_column else block for _, block in self.row_blocks(self.impostor_rows))

@@ -8,8 +8,14 @@ from numpy.typing import ArrayLike
 
 from facespace.arrays import Array, spans
 from facespace.errors import RequestError
-from facespace.metrics.equal_error import pool_of
-from facespace.metrics.rates import OperatingPoint, between, blocks, checked, rates_at
+from facespace.metrics.rates import (
+    OperatingPoint,
+    between,
+    checked,
+    highest_below,
+    rates_at,
+    spread_sample,
+)
 
 _SORTED_AT_ONCE = 2**22
 
@@ -73,11 +79,7 @@ def min_hter(*, genuine: ArrayLike, impostor: ArrayLike) -> OperatingPoint:
     errors = _accepted(impostor, candidates) * genuine.size
     errors -= _accepted(genuine, candidates) * impostor.size
     best = candidates[::-1][errors[::-1].argmin()]
-    below = max(
-        float(block.max(where=block < best, initial=-math.inf))
-        for scores in (genuine, impostor)
-        for block in blocks(scores)
-    )
+    below = highest_below(best, genuine, impostor)
     threshold = between(below, float(best), genuine.dtype, impostor.dtype)
     return rates_at(threshold, genuine=genuine, impostor=impostor)
 
@@ -109,7 +111,7 @@ def det_curve(*, genuine: ArrayLike, impostor: ArrayLike, points: int = 400) -> 
 
 
 def _tail_marks(scores: Array, count: int) -> Array:
-    sample = pool_of(scores).sample(_SORTED_AT_ONCE)
+    sample = spread_sample(scores, _SORTED_AT_ONCE)
     ordered = np.sort(sample[np.isfinite(sample)])
     if ordered.size <= count:
         return ordered

@@ -18,7 +18,6 @@ import numpy as np
 from facespace.arrays import Array
 from facespace.errors import RequestError
 from facespace.metrics.claims import Claims
-from facespace.metrics.equal_error import sampled_gaps
 
 Verdict = Literal["holds", "does not hold", "too close to call"]
 
@@ -147,7 +146,7 @@ def _resample_split(
 
 def _levels(claims: Claims, threshold: float, eer: float) -> Array:
     """Rising thresholds that span the crossing of any likely draw, closest around the sample's."""
-    values, frr, far = sampled_gaps(claims.genuine, claims.sample(_SAMPLE))
+    values, frr, far = _rates_at_every_score(claims.genuine, claims.sample(_SAMPLE))
     people = np.unique(claims.owner[claims.genuine_rows]).size
     # FRR − FAR varies most if each person's claims are all right or all wrong.
     reach = min(5 * math.sqrt((eer + 1 / people) / people), 1)
@@ -156,6 +155,18 @@ def _levels(claims: Claims, threshold: float, eer: float) -> Array:
     places = np.where(gaps < 0, places - 1, places).clip(0, values.size - 1)
     marks = values[places] if values.size else values
     return np.unique(np.append(marks, marks.dtype.type(threshold)))
+
+
+def _rates_at_every_score(genuine: Array, impostor: Array) -> tuple[Array, Array, Array]:
+    """Every finite score in rising order, and the FRR and FAR with each as the threshold."""
+    scores = np.sort(np.concatenate((genuine, impostor)))
+    scores = scores[np.isfinite(scores)]
+
+    def share_accepted(claims: Array) -> Array:
+        ordered = np.sort(claims[~np.isnan(claims)])
+        return (ordered.size - ordered.searchsorted(scores)) / claims.size
+
+    return scores, 1 - share_accepted(genuine), share_accepted(impostor)
 
 
 def _genuine_rates(wrong: Array, group: Array, drawn: _Draws) -> Array:

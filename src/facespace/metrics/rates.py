@@ -4,20 +4,20 @@ A NaN score is a failure to acquire. It is never accepted, and it counts among t
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from facespace.arrays import Array, spans
+from facespace.arrays import Array
 from facespace.errors import RequestError
 
 # A block and its masks stay in the second-level cache, so memory is read once.
 BLOCK_BYTES = 2**19
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
+_GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
 @dataclass(frozen=True)
@@ -96,9 +96,36 @@ def require_number(threshold: float | Array) -> None:
         raise RequestError("The threshold is NaN. Give a number.")
 
 
-def blocks(scores: Array) -> Iterator[Array]:
+def blocks(scores: Array) -> list[Array]:
     """Views of a flat array that each fit in the cache."""
-    return (scores[span] for span in spans(scores.size, BLOCK_BYTES // scores.itemsize))
+    size = BLOCK_BYTES // scores.itemsize
+    return [scores[start : start + size] for start in range(0, scores.size, size)]
+
+
+def spread_indices(count: int, size: int) -> Array:
+    """One index from each of `size` equal parts of `range(count)`.
+
+    The offset within each part never repeats, since a fixed stride could land on the same column
+    of a score matrix every time.
+    """
+    parts = np.arange(size)
+    offsets = (parts * _GOLDEN_RATIO) % 1
+    indices = ((parts + offsets) * (count / size)).astype(np.intp)
+    return np.minimum(indices, count - 1)
+
+
+def spread_sample(scores: Array, size: int) -> Array:
+    """`size` scores from all over a flat array, or all of them if there are no more."""
+    return scores if scores.size <= size else scores[spread_indices(scores.size, size)]
+
+
+def highest_below(limit: np.floating[Any], *arrays: Array) -> float:
+    """The highest score under `limit` in any of the flat `arrays`, or −∞ if there is none."""
+    return max(
+        float(block[block < limit].max(initial=-math.inf))
+        for scores in arrays
+        for block in blocks(scores)
+    )
 
 
 def count_accepted(scores: Array, threshold: float) -> int:
