@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from fractions import Fraction
 
 import numpy as np
@@ -77,37 +78,34 @@ def test_equal_scores_give_one_half_and_are_rejected(size):
     assert (point.rate, point.far) == (0.5, 0)
 
 
-def test_equal_error_is_that_of_brute_force_whatever_the_hint():
+def test_equal_error_is_that_of_brute_force():
     for genuine, impostor in awkward_pairs(700, [1, 2, 7, 400, 3000, 20_000]):
         point = equal_error_rate(genuine=genuine, impostor=impostor)
         check_equal_error(point, genuine, impostor)
-        for near in (point.threshold, point.threshold + 0.05, -1e300, np.nan):
-            assert equal_error_rate(genuine=genuine, impostor=impostor, near=near) == point
 
 
 def test_a_misleading_sample_changes_nothing(monkeypatch):
     rng = np.random.default_rng(1)
     genuine, impostor = np.sort(rng.normal(2, 1, 9000)), np.sort(rng.normal(0, 1, 9000))
-    monkeypatch.setattr(equal_error, "scattered", lambda count, size: np.arange(size))
+    monkeypatch.setattr(equal_error, "spread_sample", lambda scores, size: scores[:size])
     check_equal_error(equal_error_rate(genuine=genuine, impostor=impostor), genuine, impostor)
 
 
 @pytest.mark.parametrize("genuine_count", [300, 500_000])
 @pytest.mark.parametrize("shift", [0, 3, 20])
 @pytest.mark.parametrize("change", [np.asarray, np.sort, np.round, np.sign])
-def test_one_pass_collects_few_scores(monkeypatch, genuine_count, shift, change):
+def test_equal_error_copies_few_scores(genuine_count, shift, change):
     rng = np.random.default_rng(2)
     genuine, impostor = (
         change(rng.normal(shift, 1, genuine_count)),
         change(rng.normal(size=500_000)),
     )
-    windows, collect = [], equal_error._collect
-    monkeypatch.setattr(
-        equal_error, "_collect", lambda *args: windows.append(collect(*args)) or windows[-1]
-    )
-    check_equal_error(equal_error_rate(genuine=genuine, impostor=impostor), genuine, impostor)
-    assert len(windows) == 2
-    assert max(window.values.size for window in windows) < 50_000
+    tracemalloc.start()
+    point = equal_error_rate(genuine=genuine, impostor=impostor)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    check_equal_error(point, genuine, impostor)
+    assert peak < (genuine.nbytes + impostor.nbytes) / 2
 
 
 def test_thresholds_part_neighbouring_float32_scores():
@@ -201,7 +199,6 @@ def test_claims_equal_their_lists_of_scores(cross, order, arrange, people, decim
     np.testing.assert_array_equal(claims.impostor, impostor)
     point = claims.equal_error()
     check_equal_error(point, genuine, impostor)
-    assert claims.equal_error(near=point.threshold + 0.02) == point
     assert claims.rates_at(point.threshold) == point
     ranks = [
         people + 1 if np.isnan(score) else (row >= score).sum()
