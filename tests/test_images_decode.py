@@ -54,6 +54,24 @@ def test_progressive_jpeg(mode):
     assert difference(decode(upload).pixels, FACE) < 1
 
 
+def test_avif():
+    upload = saved(Image.fromarray(RGB), "AVIF", quality=100)
+    assert difference(decode(upload).pixels, FACE) < 1
+    with pytest.raises(ImageError, match="truncated or damaged"):
+        decode(Upload(upload.data[:-100], "cut"))
+
+
+def test_a_large_jpeg_with_appended_pictures_is_read_as_a_jpeg():
+    photo = Image.fromarray(RGB).resize((3000, 300))
+    with_depth_map = saved(photo, "MPO", save_all=True, append_images=[Image.fromarray(RGB)])
+    assert decode(with_depth_map).digest == decode(saved(photo, "JPEG")).digest
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_size_between_pillows_limit_and_ours_gives_no_warning():
+    assert image_size(Upload(b"P5 10000 9500 255\n", "large.pgm")) == (10000, 9500)
+
+
 @pytest.mark.parametrize("format", ["PNG", "TIFF", "PPM"])
 @pytest.mark.parametrize(("face", "white"), [(FACE, 65535), (FACE, 4095), (FACE // 20, 65535)])
 def test_wide_values_are_scaled(format, face, white):
@@ -185,9 +203,9 @@ def test_public_files(data):
 def test_heavy_modules_are_not_imported(tmp_path):
     Image.fromarray(FACE).save(tmp_path / "face.png")
     program = (
-        "import sys; from facespace.images import FaceFinder; "
-        "FaceFinder('none').subject(sys.argv[1]); "
-        "assert not {'scipy', 'pi_heif', 'huggingface_hub', 'numba'} & set(sys.modules)"
+        "import sys; from facespace.images import FaceFinder; FaceFinder('none').subject(sys.argv[1]); "
+        "assert not {'scipy', 'pi_heif', 'huggingface_hub', 'numba'} & set(sys.modules); "
+        "assert 'PIL.EpsImagePlugin' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", program, tmp_path / "face.png"]).returncode == 0
 

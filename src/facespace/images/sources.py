@@ -2,17 +2,18 @@
 
 import bz2
 import io
+import math
 import os
-import re
 import stat
+import threading
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from importlib import import_module
 from pathlib import Path
 from typing import IO, TypeAlias
 
-from PIL import Image, ImageFile
+from PIL import Image, ImageFile, UnidentifiedImageError
 
 from facespace import limits
 from facespace.arrays import Array
@@ -30,20 +31,15 @@ class Upload:
 ImageFileSource: TypeAlias = str | os.PathLike[str] | Upload
 ImageSource: TypeAlias = ImageFileSource | Image.Image | Array
 
-# Name, signature, and the reader's module and class. `Image.open` would also reach readers that
-# start other programs, warn about sizes by a limit of its own, and need HEIC registered globally.
-_FORMATS = (
-    ("JPEG", rb"\xff\xd8\xff", "PIL.JpegImagePlugin", "JpegImageFile"),
-    ("PNG", rb"\x89PNG", "PIL.PngImagePlugin", "PngImageFile"),
-    ("PNM", rb"P[1-6][\s#]", "PIL.PpmImagePlugin", "PpmImageFile"),
-    ("TIFF", rb"II[*+]\0|MM\0[*+]", "PIL.TiffImagePlugin", "TiffImageFile"),
-    ("BMP", rb"BM", "PIL.BmpImagePlugin", "BmpImageFile"),
-    ("GIF", rb"GIF8[79]a", "PIL.GifImagePlugin", "GifImageFile"),
-    ("WebP", rb"RIFF....WEBP", "PIL.WebPImagePlugin", "WebPImageFile"),
-    ("HEIC", rb"....ftyp(he[iv][cxms]|mif1|msf1)", "pi_heif", "HeifImageFile"),
-)
-# A HEIC file's pixels are in its third or fourth box.
+# Pillow is limited to these, since some of its other readers start external programs. It loads
+# the rest of its plugins only when it gets past the first five, so those come first.
+_COMMON_FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP")
+_HEIF_FORMATS = ("HEIF", "AVIF")
+# A HEIC file is a row of boxes, and its pixels are in the third or fourth.
 _LEADING_BOXES = 16
+
+# Warning filters belong to the whole process, so only one thread may change them at a time.
+_filters_lock = threading.Lock()
 
 
 def describe(source: ImageSource) -> str:
@@ -63,23 +59,21 @@ def describe(source: ImageSource) -> str:
 def check_pixel_count(name: str, width: int, height: int) -> None:
     """Refuse an image that is empty or past the limit."""
     if width * height > limits.MAX_PIXELS:
-        raise LimitError(
-            f"{name}: {width}x{height} pixels is past the limit of "
-            f"{limits.MAX_PIXELS / 1e6:g} megapixels. Save a smaller copy."
-        )
+        raise _too_many_pixels(name, f"{width}x{height} pixels")
     if width * height == 0:
         raise ImageError(f"{name}: has no pixels.")
 
 
 @contextmanager
 def reading(name: str, kind: str = "image") -> Iterator[None]:
-    """Report a decoder's failure as damage. Decoders raise a dozen unrelated classes."""
+    """Report any failure inside as a damaged file, since decoders raise many unrelated classes."""
     try:
         yield
     except (FacespaceError, MemoryError):
         raise
     except Image.DecompressionBombError as error:
-        raise LimitError(f"{name}: has too many pixels. Save a smaller copy.") from error
+        # Pillow refuses a very large image itself, before we can see its width and height.
+        raise _too_many_pixels(name, "its size") from error
     except Exception as error:
         raise ImageError(
             f"{name}: the {kind} file is truncated or damaged ({str(error).strip()})."
@@ -99,15 +93,22 @@ def opened(source: ImageFileSource) -> Iterator[ImageFile.ImageFile]:
                 f"{name}: {length / 1e6:.0f} MB is past the limit of "
                 f"{limits.MAX_IMAGE_BYTES / 1e6:g} MB for an image. Save a smaller copy."
             )
-        kind, reader = _reader(file, name)
-        with reading(name, kind):
-            if kind == "HEIC":
-                _check_boxes(file, length)
-            image = reader(file)
+        with reading(name):
+            image = _identify(file, name)
+        with reading(name, image.format or "image"):
             check_pixel_count(name, *image.size)
-            if kind == "PNM":
+            if image.format in _HEIF_FORMATS:
+                _check_boxes(file, length)
+            if image.format == "PPM":
                 _check_line_ends(image, file, length, name)
             yield image
+
+
+def _too_many_pixels(name: str, size: str) -> LimitError:
+    return LimitError(
+        f"{name}: {size} is past the limit of {limits.MAX_PIXELS / 1e6:g} megapixels. "
+        "Save a smaller copy."
+    )
 
 
 def _binary_file(source: ImageFileSource, name: str) -> IO[bytes]:
@@ -127,15 +128,30 @@ def _binary_file(source: ImageFileSource, name: str) -> IO[bytes]:
         raise ImageError(f"{name}: cannot be read: {cause}.") from error
 
 
-def _reader(file: IO[bytes], name: str) -> tuple[str, type[ImageFile.ImageFile]]:
-    file.seek(0)
-    start = file.read(16)
-    file.seek(0)
-    for kind, signature, module, reader in _FORMATS:
-        if re.match(signature, start, re.DOTALL):
-            return kind, getattr(import_module(module), reader)
-    kinds = ", ".join(kind for kind, *_ in _FORMATS)
-    raise ImageError(f"{name}: is not an image in a known format ({kinds}).")
+def _identify(file: IO[bytes], name: str) -> ImageFile.ImageFile:
+    with suppress(UnidentifiedImageError):
+        return _open_quietly(file, _COMMON_FORMATS)
+
+    import pi_heif  # slow to load, so it waits until a file needs it
+
+    pi_heif.register_heif_opener()
+    try:
+        return _open_quietly(file, _HEIF_FORMATS)
+    except UnidentifiedImageError as error:
+        raise ImageError(
+            f"{name}: is not an image in a known format (JPEG, PNG, PNM, TIFF, BMP, GIF, WebP, "
+            "HEIC, AVIF), or its header is truncated or damaged."
+        ) from error
+
+
+def _open_quietly(file: IO[bytes], formats: tuple[str, ...]) -> ImageFile.ImageFile:
+    """Read the header without Pillow's warnings, one of which is for sizes within our limit."""
+    with _filters_lock, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"PIL\.")
+        image = Image.open(file, formats=formats)
+    if image.format == "MPO":  # a phone's JPEG with more pictures appended, such as a depth map
+        image.format = "JPEG"
+    return image
 
 
 def _check_boxes(file: IO[bytes], length: int) -> None:
@@ -144,9 +160,11 @@ def _check_boxes(file: IO[bytes], length: int) -> None:
     for _ in range(_LEADING_BOXES):
         file.seek(position)
         header = file.read(16)
-        size = int.from_bytes(header[:4])
-        position += int.from_bytes(header[8:]) if size == 1 else size
-        if header[4:8] == b"mdat" and position > length:
+        size, box_type = int.from_bytes(header[:4]), header[4:8]
+        if size == 1:  # the true size follows, in 64 bits
+            size = int.from_bytes(header[8:])
+        position += size
+        if box_type == b"mdat" and position > length:
             raise EOFError(f"{position - length} bytes are missing")
         if position >= length:
             break
@@ -159,11 +177,13 @@ def _check_line_ends(image: ImageFile.ImageFile, file: IO[bytes], length: int, n
     file.seek(tile.offset - 1)
     if tile.codec_name == "ppm_plain" or file.read(2) != b"\r\n":
         return
-    wide = image.mode == "I" or (isinstance(tile.args, tuple) and tile.args[-1] > 255)
-    row = image.width * len(image.getbands()) * (2 if wide else 1)
     if image.mode == "1":
-        row = (image.width + 7) // 8
-    surplus = length - tile.offset - row * image.height
+        row_bytes = math.ceil(image.width / 8)
+    else:
+        has_wide_maximum = isinstance(tile.args, tuple) and tile.args[-1] > 255
+        sample_bytes = 2 if image.mode == "I" or has_wide_maximum else 1
+        row_bytes = image.width * len(image.getbands()) * sample_bytes
+    surplus = length - tile.offset - row_bytes * image.height
     if surplus == 1:  # only the header has CRLF, and the pixels are whole
         image.tile = [tile._replace(offset=tile.offset + 1)]
     elif surplus > 1:
