@@ -111,6 +111,19 @@ def test_errors_have_one_shape_and_the_right_status(client):
     assert send(client, "enroll", "Eve", *[EVE[0]] * limits.MAX_UPLOAD_PHOTOS).is_success
 
 
+def test_a_photo_needs_no_file_name(client):
+    fields = {"name": (None, "Ada"), "image": (None, encoded(ADA[4]) + bytes(2_000_000))}
+    assert client.post("/v1/verify", files=fields).json()["accepted"]
+
+
+def test_a_form_cut_short_in_its_last_photo_enrolls_none(client):
+    files = [("image", ("photo", encoded(photo))) for photo in BOB[:2]]
+    whole = client.build_request("POST", "/", data={"name": "Bob"}, files=files, headers=FORM)
+    cut = whole.read()[:-100]
+    assert refusal(client.post("/v1/enroll", content=cut, headers=FORM)) == (422, "bad_request")
+    assert client.post("/v1/enroll", content=whole.read(), headers=FORM).json()["photos"] == 2
+
+
 def test_a_path_is_never_opened(client, tmp_path):
     (path := tmp_path / "ada.png").write_bytes(encoded(ADA[4]))
     fields = {"name": (None, "Ada"), "image": (None, str(path))}

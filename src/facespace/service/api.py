@@ -17,7 +17,7 @@ from facespace.gallery.gallery import Gallery
 from facespace.images import decode
 from facespace.names import person_name
 from facespace.service import schemas
-from facespace.service.forms import Form
+from facespace.service.forms import Form, read_form
 from facespace.service.throttle import Throttle
 from facespace.service.workers import Workers
 
@@ -71,20 +71,22 @@ class Api:
 
         The verify-only token gets `accepted` alone, and an unknown name is a rejection to it.
         """
-        body, started = await request.body(), time.monotonic()
-        answer = await self._workers.run(self._verify, request, body, faces)
+        form = await read_form(request)
+        started = time.monotonic()
+        answer = await self._workers.run(self._verify, request, form, faces)
         if request.auth != "full" and not answer.accepted:
             await asyncio.sleep((started - time.monotonic()) % _REJECTION_STEP)
         return _json(answer)
 
     async def enroll(self, request: Request, faces: _Faces = False) -> Response:
         """Add a person, or more photos of one. If any photo is refused, none is added."""
-        return _json(await self._workers.run(self._enroll, request, await request.body(), faces))
+        form = await read_form(request)
+        return _json(await self._workers.run(self._enroll, form, faces))
 
     async def identify(self, request: Request, top: _Top = 5, faces: _Faces = False) -> Response:
         """Name each face in a photo, or say that it is unknown."""
-        body = await request.body()
-        return _json(await self._workers.run(self._identify, request, body, top, faces))
+        form = await read_form(request)
+        return _json(await self._workers.run(self._identify, form, top, faces))
 
     async def people(self) -> Response:
         """Everyone who is enrolled, in natural order."""
@@ -115,8 +117,7 @@ class Api:
         """Photos to try. Only the demo has any."""
         return _json(schemas.Samples(samples=self._samples))
 
-    def _verify(self, request: Request, body: bytes, faces: bool) -> schemas.Verdict:
-        form = _form(request, body)
+    def _verify(self, request: Request, form: Form, faces: bool) -> schemas.Verdict:
         name, image, full = form.name(), form.image(), request.auth == "full"
         terminal = f"{request.auth} {request.client and request.client.host}"
         try:
@@ -134,16 +135,15 @@ class Api:
         shown = {"face": _png(answer.face)} if faces else {}
         return schemas.Verified.model_validate(answer.to_dict() | shown)
 
-    def _enroll(self, request: Request, body: bytes, faces: bool) -> schemas.Enrolled:
-        form = _form(request, body)
+    def _enroll(self, form: Form, faces: bool) -> schemas.Enrolled:
         name, images = form.name(), form.images()
         with self._workers.room_for(images):
             done = self._gallery.enroll(name, images)
         shown = {"faces": [_png(face) for face in done.faces]} if faces else {}
         return schemas.Enrolled.model_validate(done.to_dict() | shown | {"name": name})
 
-    def _identify(self, request: Request, body: bytes, top: int, faces: bool) -> schemas.Identified:
-        image = _form(request, body).image()
+    def _identify(self, form: Form, top: int, faces: bool) -> schemas.Identified:
+        image = form.image()
         with self._workers.room_for([image]):
             picture = decode(image)
             found = self._gallery.identify(picture, top=top)
@@ -151,10 +151,6 @@ class Api:
         # Browsers cannot show every format that the service reads.
         shown = {"photo": _png(picture.pixels)} if faces else {}
         return schemas.Identified.model_validate({"size": picture.size, "results": results} | shown)
-
-
-def _form(request: Request, body: bytes) -> Form:
-    return Form(request.headers.get("content-type", ""), body)
 
 
 def _json(answer: BaseModel) -> Response:

@@ -13,6 +13,7 @@ from facespace.gallery.gallery import Gallery
 from facespace.parallel import single_threaded_blas
 from facespace.service.access import Hosts, Tokens
 from facespace.service.api import Api
+from facespace.service.forms import silence_parser
 from facespace.service.guard import Guard
 from facespace.service.refusals import error_response
 from facespace.service.schemas import Failure, Health
@@ -41,6 +42,7 @@ def create_app(
     tokens, named = Tokens.choose(token, verify_token), Hosts(hosts)
     if gallery.model.finder.mode != "none":
         gallery.model.finder.detector()  # if it is missing, say so now and not at the door
+    silence_parser()
     app = FastAPI(
         title="facespace",
         summary="Enroll, verify and identify faces.",

@@ -1,10 +1,13 @@
-"""Multipart forms, read in memory. Starlette's reader would write large photos to the disk."""
+"""The fields of a multipart form, read in memory."""
 
+import io
 import logging
-from dataclasses import dataclass, field
+from collections import defaultdict
 
-from python_multipart.exceptions import FormParserError
-from python_multipart.multipart import MultipartParser, parse_options_header
+from python_multipart.multipart import parse_options_header
+from starlette.datastructures import UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+from starlette.requests import Request
 
 from facespace import limits
 from facespace.errors import LimitError, RequestError
@@ -12,40 +15,15 @@ from facespace.images import Upload
 from facespace.names import person_name
 from facespace.service.refusals import Refusal
 
-# The parser's warnings quote the bytes that it stumbled on.
-_UNHEARD = logging.Logger(__name__, logging.CRITICAL)
 _LONGEST_FILE_NAME = 100
-
-
-@dataclass
-class _Part:
-    headers: bytearray = field(default_factory=bytearray)
-    pieces: list[bytes] = field(default_factory=list)
-
-    def disposition(self) -> dict[bytes, bytes]:
-        for line in bytes(self.headers).split(b"\r\n"):
-            if line.lower().startswith(b"content-disposition"):
-                return parse_options_header(line[len(b"content-disposition") :])[1]
-        return {}
+_MALFORMED = "The multipart form is malformed or cut short."
 
 
 class Form:
     """A form's fields. Each is read as the call expects it, whatever type its sender declared."""
 
-    def __init__(self, content_type: str, body: bytes) -> None:
-        kind, options = parse_options_header(content_type)
-        if kind.lower() != b"multipart/form-data" or not options.get(b"boundary"):
-            message = "Send a multipart/form-data body, as curl -F image=@photo.jpg does."
-            raise Refusal(415, "not_a_form", message)
-        self._fields: dict[bytes, list[Upload]] = {}
-        try:
-            for part in _parts(options[b"boundary"], body):
-                about = part.disposition()
-                label = about.get(b"filename", b"").decode(errors="replace")[-_LONGEST_FILE_NAME:]
-                content = Upload(b"".join(part.pieces), label or "The photo")
-                self._fields.setdefault(about.get(b"name", b""), []).append(content)
-        except FormParserError as error:
-            raise RequestError("The multipart form is malformed or cut short.") from error
+    def __init__(self, fields: dict[str, list[Upload]]) -> None:
+        self._fields = fields
 
     def name(self) -> str:
         try:
@@ -60,42 +38,63 @@ class Form:
         return self._all("image")
 
     def _all(self, key: str) -> list[Upload]:
-        if key.encode() not in self._fields:
+        if key not in self._fields:
             raise RequestError(f"The form has no field {key!r}.")
-        return self._fields[key.encode()]
+        return self._fields[key]
 
     def _one(self, key: str) -> Upload:
-        first, *others = self._all(key)
-        if others:
-            raise RequestError(f"The form has {1 + len(others)} fields {key!r}; give one.")
-        return first
+        values = self._all(key)
+        if len(values) > 1:
+            raise RequestError(f"The form has {len(values)} fields {key!r}; give one.")
+        return values[0]
 
 
-def _parts(boundary: bytes, body: bytes) -> list[_Part]:
-    parts: list[_Part] = []
-    ended = []
+async def read_form(request: Request) -> Form:
+    """Parse the request's body, whose size the guard has already checked."""
+    media_type, options = parse_options_header(request.headers.get("content-type"))
+    if media_type.lower() != b"multipart/form-data" or not options.get(b"boundary"):
+        message = "Send a multipart/form-data body, as curl -F image=@photo.jpg does."
+        raise Refusal(415, "not_a_form", message)
+    parser = _Parser(request.headers, request.stream(), max_part_size=limits.MAX_UPLOAD_BYTES)
+    parser.spool_max_size = limits.MAX_UPLOAD_BYTES  # only a larger file would go to the disk
+    try:
+        parts = await parser.parse()
+    except MultiPartException as error:
+        raise RequestError(_MALFORMED) from error
+    if not parser.complete:
+        raise RequestError(_MALFORMED)
 
-    def begin() -> None:
-        if len(parts) > limits.MAX_UPLOAD_PHOTOS:  # one part is the name
+    fields = defaultdict(list)
+    for key, part in parts.multi_items():
+        assert isinstance(part, UploadFile)
+        label = (part.filename or "The photo")[-_LONGEST_FILE_NAME:]
+        with part.file as file:
+            fields[key].append(Upload(file.read(), label))
+    return Form(fields)
+
+
+def silence_parser() -> None:
+    """Keep uploads out of the log: the parser's warnings quote the bytes that it stumbled on."""
+    logging.getLogger("python_multipart.multipart").setLevel(logging.CRITICAL)
+
+
+class _Parser(MultiPartParser):
+    """Starlette's parser, which also counts the photos and notes the closing boundary."""
+
+    complete = False
+
+    def on_part_begin(self) -> None:
+        if len(self.items) > limits.MAX_UPLOAD_PHOTOS:  # one part is the name
             raise LimitError(f"Send at most {limits.MAX_UPLOAD_PHOTOS} photos at a time.")
-        parts.append(_Part())
+        super().on_part_begin()
 
-    def header(data: bytes, start: int, end: int) -> None:
-        parts[-1].headers += data[start:end]
+    def on_part_end(self) -> None:
+        part = self._current_part
+        if part.file is None:
+            # Starlette would decode a part without a file name as text, but it may be a photo.
+            self.items.append((part.field_name, UploadFile(io.BytesIO(part.data))))
+        else:
+            super().on_part_end()
 
-    parser = MultipartParser(
-        boundary,
-        {
-            "on_part_begin": begin,
-            "on_header_field": header,
-            "on_header_value": header,
-            "on_header_end": lambda: parts[-1].headers.extend(b"\r\n"),
-            "on_part_data": lambda data, start, end: parts[-1].pieces.append(data[start:end]),
-            "on_end": lambda: ended.append(True),
-        },
-    )
-    parser.logger = _UNHEARD
-    parser.write(body)
-    if not ended:
-        raise FormParserError("no closing boundary")
-    return parts
+    def on_end(self) -> None:
+        self.complete = True
