@@ -1,7 +1,8 @@
 """One ordered map for threads and for a Dask cluster.
 
-Work is cut into pieces by the data alone, and BLAS runs each piece on one thread. So the cores
-are never oversubscribed, and no result depends on the number of workers.
+Callers cut their work into pieces whose sizes depend only on the data, and BLAS runs each piece on
+one thread. The cores are therefore never oversubscribed, and no result depends on the number of
+workers.
 """
 
 import copy
@@ -12,7 +13,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any, TypeVar
@@ -27,7 +28,7 @@ _client: ContextVar[Any] = ContextVar("client", default=None)
 _in_task: ContextVar[bool] = ContextVar("in_task", default=False)
 _blas_lock = threading.Lock()
 _blas_holders = 0
-_blas_limit: Any = None
+_blas_limit = ExitStack()
 
 
 def worker_count() -> int:
@@ -36,7 +37,9 @@ def worker_count() -> int:
         if not asked.isdecimal() or int(asked) < 1:
             raise RequestError(f"FACESPACE_WORKERS is {asked!r}; it must be 1 or more.")
         return int(asked)
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def parallel_map(
@@ -47,12 +50,27 @@ def parallel_map(
     With `remote`, the tasks go to the cluster if one is in use; they must then carry their own
     data. A map inside a task runs in that task's thread.
     """
-    yield from track(_results(function, items, remote), label, len(items))
+    with single_threaded_blas():
+        yield from track(_results(function, items, remote), label, len(items))
 
 
 @contextmanager
 def cluster(address: str | None) -> Iterator[None]:
-    """Run remote maps on the Dask scheduler at `address`; with None, run them here."""
+    """Send the heavy work of the calls inside the `with` block to a Dask cluster.
+
+    The results are the same as on one machine. It needs the extra "dask", and the workers need
+    facespace installed, but no shared disk.
+
+    Parameters
+    ----------
+    address : str or None
+        The address of a running Dask scheduler. With None, the work stays on this machine.
+
+    Examples
+    --------
+    >>> with facespace.cluster("tcp://127.0.0.1:8786"):  # doctest: +SKIP
+    ...     results = facespace.evaluate("faces", ["liu-ica"])
+    """
     if address is None:
         yield
         return
@@ -76,14 +94,15 @@ def cluster(address: str | None) -> Iterator[None]:
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Hold BLAS to one thread. The setting is the process's, so the last holder restores it."""
-    global _blas_holders, _blas_limit
+    """Hold BLAS to one thread.
+
+    The setting belongs to the whole process, and threads may enter and leave in any order. So the
+    first to enter sets it, and the last to leave restores it.
+    """
+    global _blas_holders
     with _blas_lock:
         if _blas_holders == 0:
-            _blas_limit = []
-        controller = _blas_controller("scipy.linalg" in sys.modules)
-        if controller not in (held for held, _ in _blas_limit):
-            _blas_limit.append((controller, controller.limit(limits=1, user_api="blas")))
+            _blas_limit.enter_context(_blas_controller().limit(limits=1, user_api="blas"))
         _blas_holders += 1
     try:
         yield
@@ -91,54 +110,53 @@ def single_threaded_blas() -> Iterator[None]:
         with _blas_lock:
             _blas_holders -= 1
             if _blas_holders == 0:
-                for _, limit in reversed(_blas_limit):
-                    limit.restore_original_limits()
+                _blas_limit.close()
 
 
 @cache
-def _blas_controller(with_scipy: bool) -> Any:
-    """A controller sees the libraries loaded so far, and SciPy brings a BLAS of its own."""
+def _blas_controller() -> Any:
+    import numpy  # noqa: F401 (a controller sees only the libraries that are already loaded)
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
 
 
 def _results(function: Callable[[T], R], items: Sequence[T], remote: bool) -> Iterator[R]:
-    client = _client.get() if remote and not _in_task.get() else None
     task = partial(_run_task, function)
-    with single_threaded_blas():
-        if client is not None:
-            ahead = 2 * max(1, sum(client.nthreads().values()))
-            # The function may carry a model, so it is sent once. As a task's result, and not as
-            # scattered data, it outlives any worker.
-            shared = client.submit(copy.copy, task, pure=False)
-            submit = partial(client.submit, operator.call, shared, pure=False)
-            yield from _in_order(submit, items, ahead)
-        elif _in_task.get() or len(items) < 2 or worker_count() == 1:
-            yield from map(function, items)
-        else:
-            pool = ThreadPoolExecutor(workers := worker_count())
-            try:
-                yield from _in_order(partial(pool.submit, task), items, 2 * workers)
-            finally:
-                pool.shutdown(wait=False)
+    if _in_task.get():
+        yield from map(function, items)
+    elif remote and (client := _client.get()):
+        # The function may carry a model, so it is sent only once. It is stored as the result of a
+        # task because Dask can recompute that if a worker dies, whereas scattered data is lost.
+        shared_task = client.submit(copy.copy, task, pure=False)
+        submit = partial(client.submit, operator.call, shared_task, pure=False)
+        yield from _map_ahead(submit, items, workers=max(1, sum(client.nthreads().values())))
+    elif len(items) < 2 or worker_count() == 1:
+        yield from map(function, items)
+    else:
+        pool = ThreadPoolExecutor(worker_count())
+        try:
+            yield from _map_ahead(partial(pool.submit, task), items, worker_count())
+        finally:
+            pool.shutdown(wait=False)  # after an error or Ctrl-C, don't wait for running tasks
 
 
 def _run_task(function: Callable[[T], R], item: T) -> R:
     token = _in_task.set(True)
     try:
-        with single_threaded_blas():
+        with single_threaded_blas():  # on a cluster, this is another process than the caller's
             return function(item)
     finally:
         _in_task.reset(token)
 
 
-def _in_order(submit: Callable[[T], Future[R]], items: Iterable[T], ahead: int) -> Iterator[R]:
+def _map_ahead(submit: Callable[[T], Future[R]], items: Iterable[T], workers: int) -> Iterator[R]:
+    """Like `Executor.map`, which would submit every item at once and so hold every result."""
     pending: deque[Future[R]] = deque()
     try:
         for item in items:
             pending.append(submit(item))
-            if len(pending) > ahead:
+            if len(pending) > 2 * workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
