@@ -157,7 +157,7 @@ def test_requests_that_cannot_be_met():
         Claims([[1.0]], [0]).equal_error()
     with pytest.raises(RequestError, match="real numbers"):
         equal_error_rate(genuine=["a"], impostor=[1])
-    with pytest.raises(RequestError, match=r"too small for 50 .* 1,000.*--far"):
+    with pytest.raises(RequestError, match=r"too small for 50 .* 1,000.*`far`"):
         threshold_at_far(0.001, genuine=[1], impostor=np.zeros(50))
     with pytest.raises(RequestError, match="fraction"):
         threshold_at_far(5, genuine=[1], impostor=np.zeros(50))

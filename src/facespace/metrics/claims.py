@@ -23,7 +23,8 @@ from facespace.metrics.rates import (
     spread_indices,
 )
 
-# A client's impostor mean and variance start from everyone's, with the weight of so many scores.
+# A client's impostor mean and variance are shrunk toward those of all clients, which count as much
+# as this many of the client's own scores.
 _PRIOR_SCORES = 10
 
 
@@ -51,10 +52,26 @@ class OpenSetPoint:
 class Claims:
     """A score matrix, and whose face each row is.
 
-    `scores` is (probes, people), in any memory order, and may be larger than memory. A row of NaN
-    is a failure to acquire. `owner` is (probes,): the probe's own column or, for a stranger, a
-    number from `people` up. Without `cross`, only strangers make impostor claims. `identity` maps
-    owner and column numbers to person ids that hold across splits.
+    Each cell is a claim that the row's probe shows the column's person. The claim is genuine if
+    that is true, and an impostor claim otherwise. A stranger is someone who is not enrolled.
+
+    Parameters
+    ----------
+    scores : array_like of shape (probes, people)
+        In any memory order, and possibly larger than memory. A row of NaN is a failure to acquire.
+    owner : array_like of shape (probes,)
+        The column of each probe's own person or, for a stranger, a number from `people` up.
+    cross : bool, default True
+        Whether enrolled people also make impostor claims. If not, only strangers do.
+    identity : array_like, optional
+        A person id for each number that a column or an owner has. Resampling uses it to know the
+        same person in different splits. By default the numbers themselves are the ids.
+
+    Examples
+    --------
+    >>> claims = Claims([[9, 1], [6, 5], [2, 3]], owner=[0, 1, 2])
+    >>> claims.genuine.tolist(), claims.rank1()
+    ([9.0, 5.0], 0.5)
     """
 
     def __init__(
@@ -68,47 +85,48 @@ class Claims:
         self.scores, self.owner, self.cross = floats(scores), np.asarray(owner), cross
         if self.scores.ndim != 2 or self.owner.shape != self.scores.shape[:1]:
             raise RequestError(
-                "Scores must be (probes, people) and owner (probes,), "
+                "`scores` must have the shape (probes, people) and `owner` (probes,), "
                 f"not {self.scores.shape} and {self.owner.shape}."
             )
         if not self.scores.size:
             raise RequestError("There are no scores: it takes a probe and an enrolled person.")
         if self.owner.dtype.kind not in "iu" or self.owner.min() < 0:
-            raise RequestError("Owners must be whole numbers from 0 up.")
+            raise RequestError("`owner` must hold whole numbers from 0 up.")
         self.owner = self.owner.astype(np.intp)
         self.probes: int = self.scores.shape[0]
         self.people: int = self.scores.shape[1]
         numbered = max(self.people, int(self.owner.max()) + 1)
         self.identity = np.arange(numbered) if identity is None else np.asarray(identity)
         if self.identity.ndim != 1 or self.identity.size < numbered:
-            raise RequestError(f"identity needs a person id for each of {numbered} numbers.")
+            raise RequestError(f"`identity` needs a person id for each of {numbered} numbers.")
         self.genuine_rows = np.flatnonzero(self.owner < self.people)
         self.stranger_rows = np.flatnonzero(self.owner >= self.people)
         self.impostor_rows = np.arange(self.probes) if cross else self.stranger_rows
         self.genuine_count: int = self.genuine_rows.size
         self.stranger_count: int = self.stranger_rows.size
-        self.impostor_count: int = (
-            self.impostor_rows.size * self.people - cross * self.genuine_count
-        )
-        self._own = self.genuine_rows, self.owner[self.genuine_rows]
+        self.impostor_count: int = self.impostor_rows.size * self.people
+        if cross:
+            self.impostor_count -= self.genuine_count
+        self._genuine_cells = self.genuine_rows, self.owner[self.genuine_rows]
 
     def with_scores(self, scores: ArrayLike) -> Self:
-        """The same probes and people under other scores, sharing the index work."""
+        """The same probes and people with other scores, which is quicker than starting anew."""
         other = copy.copy(self)
         other.scores = floats(scores)
         if other.scores.shape != self.scores.shape:
-            raise RequestError(f"Scores must be {self.scores.shape}, not {other.scores.shape}.")
+            raise RequestError(f"`scores` must be {self.scores.shape}, not {other.scores.shape}.")
         return other
 
     @property
     def genuine(self) -> Array:
-        """(genuine_count,): each enrolled person's probes against that person, in row order."""
-        return self.scores[self._own]
+        """(genuine_count,): the scores of the genuine claims, in row order."""
+        return self.scores[self._genuine_cells]
 
     @property
     def impostor(self) -> Array:
         """(impostor_count,): a copy of the impostor scores in row order, on disk if it is large."""
-        gathered, start = spillable((self.impostor_count,), self.scores.dtype), 0
+        gathered = spillable((self.impostor_count,), self.scores.dtype)
+        start = 0
         for rows, block in self.row_blocks(self.impostor_rows):
             scores = block[self.others(rows)]
             gathered[start : start + scores.size] = scores
@@ -119,11 +137,18 @@ class Claims:
     def failed(self) -> int:
         """How many probes have no score at all."""
         suspects = np.flatnonzero(np.isnan(self.scores[:, 0]))
-        return sum(int(np.isnan(block).all(axis=1).sum()) for _, block in self.row_blocks(suspects))
+        count = 0
+        for _, block in self.row_blocks(suspects):
+            count += int(np.isnan(block).all(axis=1).sum())
+        return count
 
     def row_blocks(self, rows: Array) -> Iterator[tuple[Array, Array]]:
-        """The rising `rows` a few at a time, each with their scores: a view, if they adjoin."""
-        for span in spans(rows.size, max(BLOCK_BYTES // self.scores.itemsize // self.people, 1)):
+        """Yield the sorted row numbers `rows` a few at a time, together with their scores.
+
+        The scores are a view if the rows are consecutive, and a copy otherwise.
+        """
+        rows_per_block = max(BLOCK_BYTES // self.scores.itemsize // self.people, 1)
+        for span in spans(rows.size, rows_per_block):
             some = rows[span]
             first, last = int(some[0]), int(some[-1])
             if last - first + 1 == some.size:
@@ -159,21 +184,23 @@ class Claims:
         """FAR and FRR at one threshold, or at one for each column."""
         require_both(self.genuine_count, self.impostor_count)
         bounds = self.column_bounds(threshold)
-        true = int(np.count_nonzero(self.genuine >= bounds[self._own[1]]))
-        accepted = sum(
-            int(np.count_nonzero(block >= bounds))
-            for _, block in self.row_blocks(self.impostor_rows)
-        )
+        own_bounds = bounds[self.owner[self.genuine_rows]]
+        true_accepts = int(np.count_nonzero(self.genuine >= own_bounds))
+        false_accepts = 0
+        for _, block in self.row_blocks(self.impostor_rows):
+            false_accepts += int(np.count_nonzero(block >= bounds))
+        if self.cross:  # then those rows hold the genuine claims too
+            false_accepts -= true_accepts
         return OperatingPoint(
             math.nan if np.ndim(threshold) else float(threshold),
-            accepted - self.cross * true,
+            false_accepts,
             self.impostor_count,
-            self.genuine_count - true,
+            self.genuine_count - true_accepts,
             self.genuine_count,
         )
 
     def column_bounds(self, threshold: float | Array) -> Array:
-        """(people,): thresholds in the scores' type that accept just what `threshold` does."""
+        """(people,): each column's threshold, rounded up to the scores' floating-point type."""
         require_number(threshold)
         dtype = self.scores.dtype
         if not np.ndim(threshold):
@@ -193,12 +220,15 @@ class Claims:
         if not self.genuine_count:
             raise RequestError("No probe shows an enrolled person, so there is nothing to rank.")
         genuine = self.genuine
-        ranks, start = np.empty(genuine.size, np.intp), 0
-        counter = np.min_scalar_type(self.people)  # a narrow sum is several times quicker
+        ranks = np.empty(genuine.size, np.intp)
+        count_type = np.min_scalar_type(self.people)  # a narrow sum is several times quicker
+        start = 0
         for rows, block in self.row_blocks(self.genuine_rows):
-            span = slice(start, start := start + rows.size)
-            ranks[span] = (block >= genuine[span, None]).view(np.uint8).sum(axis=1, dtype=counter)
-        ranks[ranks == 0] = self.people + 1
+            stop = start + rows.size
+            at_least_own = block >= genuine[start:stop, None]
+            ranks[start:stop] = at_least_own.view(np.uint8).sum(axis=1, dtype=count_type)
+            start = stop
+        ranks[ranks == 0] = self.people + 1  # only NaN is not even as high as itself
         return ranks
 
     def rank1(self) -> float:
@@ -211,9 +241,10 @@ class Claims:
         return counts[1 : self.people + 1].cumsum() / self.genuine_count
 
     def open_set(self, fpir: float) -> OpenSetPoint:
-        """The rates at the lowest stranger's best score that keeps the FPIR within `fpir`.
+        """The errors of searches at the threshold that keeps the FPIR within `fpir`.
 
-        With fewer than 1/fpir strangers' probes, the threshold lies just above all their scores.
+        Each stranger's probe has a best score, and the threshold is the lowest of these that is
+        strict enough. With fewer than 1/fpir such probes, it lies just above them all.
         """
         require_rate(fpir, "FPIR")
         if not self.stranger_count:
@@ -231,14 +262,16 @@ class Claims:
     def client_thresholds(self) -> Array:
         """(people,): μⱼ + t σⱼ from each column's impostor scores, with t at the equal error.
 
-        A client has too few genuine claims to place a threshold, so all clients' claims fix one t.
+        μⱼ and σⱼ are the mean and standard deviation. One client has too few genuine claims to
+        place a threshold, so t is shared, and is set on the standardised scores of all clients.
         """
         require_both(self.genuine_count, self.impostor_count)
         mean, spread = self._impostor_moments()
         standard = spillable(self.scores.shape, self.scores.dtype)
         for rows, block in self.row_blocks(np.arange(self.probes)):
             standard[rows] = (block - mean) / spread
-        return mean + self.with_scores(standard).equal_error().threshold * spread
+        shared_threshold = self.with_scores(standard).equal_error().threshold
+        return mean + shared_threshold * spread
 
     def _impostor_moments(self) -> tuple[Array, Array]:
         """Each column's impostor mean and standard deviation, shrunk toward those of all."""
@@ -246,10 +279,13 @@ class Claims:
         overall = total.sum() / max(count.sum(), 1)
         mean = (total + _PRIOR_SCORES * overall) / (count + _PRIOR_SCORES)
         _, squares = self._column_sums(mean, 2)
-        pooled = squares.sum() / max(count.sum(), 1) or 1.0
+        pooled = squares.sum() / max(count.sum(), 1)
+        if pooled == 0:  # all scores are equal, and any positive spread will do
+            pooled = 1.0
         return mean, np.sqrt((squares + _PRIOR_SCORES * pooled) / (count + _PRIOR_SCORES))
 
     def _column_sums(self, centre: Array, power: int) -> tuple[Array, Array]:
+        """Each column's count of finite impostor scores, and its sum of (score − centre)^power."""
         count, total = np.zeros(self.people), np.zeros(self.people)
         for rows, block in self.row_blocks(self.impostor_rows):
             usable = self.others(rows) & np.isfinite(block)

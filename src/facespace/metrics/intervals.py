@@ -21,10 +21,12 @@ from facespace.metrics.claims import Claims
 
 Verdict = Literal["holds", "does not hold", "too close to call"]
 
-# Beyond this many, people are dealt into groups that are drawn whole. That bounds the cost, and
-# the groups are as independent as their members.
+# With more people than this, they are dealt into groups whose members share a weight. That bounds
+# the cost, and the groups are as independent of each other as the people are.
 _MAX_GROUPS = 320
+# Each draw's EER is interpolated between its rates at this many thresholds, called levels.
 _LEVELS = 25
+# The levels are placed by looking at this many impostor scores.
 _SAMPLE = 2**16
 
 
@@ -51,11 +53,11 @@ class Difference:
 
 
 class _Draws(NamedTuple):
-    """(twins, groups) weights of people, and (twins,) weights of the unseen claims of each kind."""
+    """The random weights, with one row for each pair of twin draws."""
 
-    people: Array
-    unseen_genuine: Array
-    unseen_impostor: Array
+    people: Array  # (twins, groups)
+    unseen_genuine: Array  # (twins,)
+    unseen_impostor: Array  # (twins,)
 
 
 def resample(
@@ -71,38 +73,40 @@ def resample(
     depend only on `seed` and the people, so two methods' draws suit `paired_difference`.
     """
     if not claims or (thresholds is not None and len(thresholds) != len(claims)):
-        raise RequestError("Resampling takes at least one split, and one threshold a split if any.")
+        raise RequestError("`claims` needs a split or more, and `thresholds` one for each split.")
     if draws < 2 or draws % 2:
-        raise RequestError(f"The number of draws must be even and at least 2, not {draws}.")
+        raise RequestError(f"`draws` must be even and at least 2, not {draws}.")
     people = np.unique(np.concatenate([split.identity for split in claims]))
     groups = min(people.size, _MAX_GROUPS)
-    rng, twins = np.random.default_rng(seed), 1 + draws // 2
+    rng = np.random.default_rng(seed)
+    twins = 1 + draws // 2
     # Exponential weights (shape 1) spread too little among few people. This shape widens them
     # by about what Bessel's correction and Student's t would.
     shape = groups / (groups + 5)
     weights = rng.standard_gamma(shape, (twins, groups)) / shape
     unseen = rng.standard_exponential((2, twins))
-    # The first twins are the sample as it is, which anchors the interpolated EER.
-    weights[0], unseen[:, 0] = 1, 0
+    # One extra pair of twins is the unweighted sample. It anchors the interpolated EER, and is
+    # left out of the result.
+    weights[0] = 1
+    unseen[:, 0] = 0
     drawn = _Draws(weights, *unseen)
-    splits = [
-        _resample_split(
-            split,
-            people.searchsorted(split.identity) % groups,
-            drawn,
-            None if thresholds is None else thresholds[index],
-        )
-        for index, split in enumerate(claims)
-    ]
-    return {
-        key: np.mean([split[key] for split in splits], axis=0)[:, 1:].ravel() for key in splits[0]
-    }
+
+    by_split = []
+    for index, split in enumerate(claims):
+        group = people.searchsorted(split.identity) % groups
+        threshold = None if thresholds is None else thresholds[index]
+        by_split.append(_resample_split(split, group, drawn, threshold))
+    measures = {}
+    for name in by_split[0]:
+        mean = np.mean([rates[name] for rates in by_split], axis=0)
+        measures[name] = mean[:, 1:].ravel()
+    return measures
 
 
 def interval(draws: Array, *, level: float = 0.95) -> Interval:
     """The central interval of one measure's draws."""
     if not 0 < level < 1:
-        raise RequestError(f"The level must be between 0 and 1, such as 0.95, not {level:g}.")
+        raise RequestError(f"`level` must be between 0 and 1, such as 0.95, not {level:g}.")
     low, high = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2])
     return Interval(float(low), float(high))
 
@@ -110,8 +114,9 @@ def interval(draws: Array, *, level: float = 0.95) -> Interval:
 def paired_difference(first: Array, second: Array, *, level: float = 0.95) -> Difference:
     """Compare one measure's draws for two methods, made with the same seed and people.
 
-    Each draw meets the other's twin, so the unseen claims count against one method at a time.
-    Otherwise they would cancel, and a lead of a single probe would look certain.
+    Each draw of the first method is compared with the twin of that draw for the second, so that
+    the unseen claims count against one method at a time. Otherwise they would cancel, and a lead
+    of a single probe would look certain.
     """
     if first.shape != second.shape:
         raise RequestError("Paired draws must come from `resample` with the same settings.")
@@ -122,38 +127,46 @@ def paired_difference(first: Array, second: Array, *, level: float = 0.95) -> Di
 def _resample_split(
     claims: Claims, group: Array, drawn: _Draws, threshold: float | Array | None
 ) -> dict[str, Array]:
-    """Each measure as (2, twins)."""
+    """The draws of each measure, as (2, twins). `group` gives each person's group."""
     point = claims.equal_error()
     levels = _levels(claims, point.threshold, point.rate)
     bounds = None if threshold is None else claims.column_bounds(threshold)
-    genuine, owner = claims.genuine, claims.owner[claims.genuine_rows]
+    genuine = claims.genuine
+    owner = claims.owner[claims.genuine_rows]
     ranks = claims.ranks()
-    right = [ranks == 1, *(genuine >= level for level in levels)]
+
+    # A genuine claim faces these tests: ranking first, each level, and the given threshold if any.
+    passed = [ranks == 1, *(genuine >= level for level in levels)]
     if bounds is not None:
-        right.append(genuine >= bounds[owner])
-    wrong = _genuine_rates(~np.array(right), group[owner], drawn)
+        passed.append(genuine >= bounds[owner])
+    failure_rates = _genuine_rates(~np.array(passed), group[owner], drawn)
+    miss_rate, frr = failure_rates[..., 0], failure_rates[..., 1:]
     far = _impostor_rates(claims, group, levels, bounds, drawn)
-    eer = _crossings(wrong[..., 1 : 1 + levels.size], far[..., : levels.size])
-    rates = {
-        "rank1": np.clip(1 - wrong[..., 0] - _rival_shift(claims, ranks, group, drawn), 0, 1),
-        "eer": np.clip(eer + (point.rate - eer[0, 0]), 0, 1),
-    }
+
+    rank1 = 1 - miss_rate - _rival_shift(claims, ranks, group, drawn)
+    eer = _crossings(frr[..., : levels.size], far[..., : levels.size])
+    correction = point.rate - eer[0, 0]  # what interpolation misses on the unweighted sample
+    rates = {"rank1": np.clip(rank1, 0, 1), "eer": np.clip(eer + correction, 0, 1)}
     if bounds is not None:
-        rates |= {"far": far[..., -1], "frr": wrong[..., -1]}
+        rates |= {"far": far[..., -1], "frr": frr[..., -1]}
         rates["hter"] = (rates["far"] + rates["frr"]) / 2
     return rates
 
 
 def _levels(claims: Claims, threshold: float, eer: float) -> Array:
-    """Rising thresholds that span the crossing of any likely draw, closest around the sample's."""
-    values, frr, far = _rates_at_every_score(claims.genuine, claims.sample(_SAMPLE))
+    """Rising thresholds, over a range that holds the equal error threshold of any likely draw.
+
+    They lie closest together around `threshold`, that of the unweighted sample.
+    """
+    scores, frr, far = _rates_at_every_score(claims.genuine, claims.sample(_SAMPLE))
     people = np.unique(claims.owner[claims.genuine_rows]).size
-    # FRR − FAR varies most if each person's claims are all right or all wrong.
+    # FRR − FAR varies most if each person's claims are all right or all wrong. The levels reach
+    # five standard errors of that case to either side.
     reach = min(5 * math.sqrt((eer + 1 / people) / people), 1)
     gaps = reach * np.sinh(np.linspace(-4, 4, _LEVELS)) / math.sinh(4)
     places = (frr - far).searchsorted(gaps)
-    places = np.where(gaps < 0, places - 1, places).clip(0, values.size - 1)
-    marks = values[places] if values.size else values
+    places[gaps < 0] -= 1  # round outward on both sides
+    marks = scores[places.clip(0, scores.size - 1)] if scores.size else scores
     return np.unique(np.append(marks, marks.dtype.type(threshold)))
 
 
@@ -170,34 +183,37 @@ def _rates_at_every_score(genuine: Array, impostor: Array) -> tuple[Array, Array
 
 
 def _genuine_rates(wrong: Array, group: Array, drawn: _Draws) -> Array:
-    """(2, twins, tests) error rates from (tests, claims) errors."""
+    """Weighted error rates, (2, twins, tests). `wrong` marks the errors, as (tests, claims)."""
     groups = drawn.people.shape[1]
     errors = np.array([np.bincount(group[test], minlength=groups) for test in wrong])
-    trials = np.bincount(group, minlength=groups)
-    unseen = drawn.unseen_genuine * _unseen_claims(trials)
-    return _twins(drawn.people @ errors.T, drawn.people @ trials, unseen)
+    totals = np.bincount(group, minlength=groups)
+    unseen = drawn.unseen_genuine * _unseen_claims(totals)
+    return _twins(drawn.people @ errors.T, drawn.people @ totals, unseen)
 
 
 def _rival_shift(claims: Claims, ranks: Array, group: Array, drawn: _Draws) -> Array:
-    """(twins,): the change in rank-1 error from drawing the enrolled people as rivals.
+    """(twins,): the change in the rank-1 error that comes from weighting the rivals too.
 
-    Someone who resembles many causes many misses. To first order, a rival's weight scales the
-    misses that they alone cause. The owners' weights already vary each single pair of people, so
-    only the spread between rivals beyond that is added.
+    A rival is an enrolled person who outscores a probe's owner. Someone who resembles many people
+    is a rival often. To first order, a rival's weight scales the misses that they alone cause,
+    which are those at rank 2. The owners' weights already account for chance variation in single
+    pairs of people, so only the spread between rivals beyond that is added.
     """
     groups = drawn.people.shape[1]
-    pairs = np.zeros((groups, groups))
+    misses = np.zeros((groups, groups))  # by the owner's group and the rival's
     for rows, block in claims.row_blocks(claims.genuine_rows[ranks == 2]):
         owner = claims.owner[rows]
-        rival = ((block >= claims.scores[rows, owner][:, None]) & claims.others(rows)).argmax(
-            axis=1
-        )
-        np.add.at(pairs, (group[owner], group[rival]), 1.0)
-    columns = np.bincount(group[: claims.people], minlength=groups)
-    caused = pairs.sum(axis=0) - columns * pairs.sum() / claims.people
-    spread, noise = (caused**2).sum(), (pairs**2).sum()
+        own_scores = claims.scores[rows, owner]
+        is_rival = (block >= own_scores[:, None]) & claims.others(rows)
+        rival = is_rival.argmax(axis=1)
+        np.add.at(misses, (group[owner], group[rival]), 1.0)
+    enrolled = np.bincount(group[: claims.people], minlength=groups)
+    expected = enrolled * misses.sum() / claims.people
+    excess = misses.sum(axis=0) - expected
+    spread = (excess**2).sum()
+    noise = (misses**2).sum()
     share = math.sqrt(1 - noise / spread) if spread > noise else 0.0
-    return share * (drawn.people @ caused) / claims.genuine_count
+    return share * (drawn.people @ excess) / claims.genuine_count
 
 
 def _impostor_rates(
@@ -205,50 +221,65 @@ def _impostor_rates(
 ) -> Array:
     """(2, twins, tests): the FAR at each level and then, if given, at the columns' bounds."""
     groups = drawn.people.shape[1]
-    owners, columns = group[claims.owner], group[: claims.people]
-    # counts[k, a, b]: the claims of a to be b that are accepted at level k and no higher.
-    counts = np.zeros((levels.size + (bounds is not None), groups, groups))
+    row_group = group[claims.owner]
+    column_group = group[: claims.people]
+    tests = levels.size if bounds is None else levels.size + 1
+
+    # counts[k, a, b] is the number of claims by group a to be someone in group b that are accepted
+    # at level k and at no higher level.
+    counts = np.zeros((tests, groups, groups))
     for rows, block in claims.row_blocks(claims.impostor_rows):
-        others = claims.others(rows)
-        row, column = np.nonzero((block >= levels[0]) & others)
+        is_impostor = claims.others(rows)
+        claimant = row_group[rows]
+        row, column = np.nonzero((block >= levels[0]) & is_impostor)
         level = levels.searchsorted(block[row, column], "right") - 1
-        cells = (level * groups + owners[rows][row]) * groups + columns[column]
-        np.add.at(counts.reshape(-1), cells, 1.0)
+        cells = (level * groups + claimant[row]) * groups + column_group[column]
+        np.add.at(counts.reshape(-1), cells, 1.0)  # much quicker with one index than with three
         if bounds is not None:
-            row, column = np.nonzero((block >= bounds) & others)
-            np.add.at(counts[-1], (owners[rows][row], columns[column]), 1.0)
+            row, column = np.nonzero((block >= bounds) & is_impostor)
+            np.add.at(counts[-1], (claimant[row], column_group[column]), 1.0)
+
     weights = drawn.people.astype(np.float32)
-    errors = np.stack(
-        [np.vecdot(weights @ pairs.astype(np.float32), weights) for pairs in counts], axis=1
-    ).astype(np.float64)
-    errors[:, : levels.size] = errors[:, levels.size - 1 :: -1].cumsum(axis=1)[:, ::-1]
-    probes = np.bincount(owners[claims.impostor_rows], minlength=groups)
-    trials = (drawn.people @ probes) * (drawn.people @ np.bincount(columns, minlength=groups))
-    if claims.cross:
-        trials -= drawn.people**2 @ np.bincount(owners[claims.genuine_rows], minlength=groups)
+    weighted = [np.vecdot(weights @ pairs.astype(np.float32), weights) for pairs in counts]
+    errors = np.stack(weighted, axis=1).astype(np.float64)
+    # A claim that is accepted at one level is accepted at all lower ones too.
+    falling_levels = errors[:, : levels.size][:, ::-1]
+    falling_levels[:] = falling_levels.cumsum(axis=1)
+
+    probes = np.bincount(row_group[claims.impostor_rows], minlength=groups)
+    enrolled = np.bincount(column_group, minlength=groups)
+    totals = (drawn.people @ probes) * (drawn.people @ enrolled)
+    if claims.cross:  # then that product includes the genuine claims
+        genuine = np.bincount(row_group[claims.genuine_rows], minlength=groups)
+        totals -= drawn.people**2 @ genuine
     unseen = drawn.unseen_impostor * _unseen_claims(probes)
-    return _twins(errors, trials, unseen).clip(0, 1)
+    return _twins(errors, totals, unseen).clip(0, 1)
 
 
 def _unseen_claims(probes: Array) -> float:
-    """How many claims go wrong together: between one and all of a person's probes."""
+    """How many claims go wrong together: the geometric mean of one and a person's probe count."""
     return math.sqrt(probes.sum() / np.count_nonzero(probes))
 
 
-def _twins(errors: Array, trials: Array, unseen: Array) -> Array:
-    return np.stack((errors + unseen[:, None], errors)) / (trials + unseen)[:, None]
+def _twins(errors: Array, totals: Array, unseen: Array) -> Array:
+    """The error rates if the unseen claims are all wrong, stacked on those if all are right."""
+    if_wrong = errors + unseen[:, None]
+    return np.stack((if_wrong, errors)) / (totals + unseen)[:, None]
 
 
 def _crossings(frr: Array, far: Array) -> Array:
     """Where each draw's FRR and FAR meet, on straight lines between levels (the last axis)."""
-    ends = np.ones_like(frr[..., :1])
-    frr = np.concatenate((frr[..., :1], frr, ends), axis=-1)
-    far = np.concatenate((ends, far, far[..., -1:]), axis=-1)
+    # Add a level at each end, with a FAR of 1 below and an FRR of 1 above, so that they must meet.
+    ones = np.ones_like(frr[..., :1])
+    frr = np.concatenate((frr[..., :1], frr, ones), axis=-1)
+    far = np.concatenate((ones, far, far[..., -1:]), axis=-1)
     gaps = frr - far
-    after = (gaps < 0).sum(axis=-1, keepdims=True).clip(1, gaps.shape[-1] - 1)
-    low, high, start, stop = (
-        np.take_along_axis(values, place, axis=-1)[..., 0]
-        for values in (gaps, frr)
-        for place in (after - 1, after)
-    )
-    return start + (stop - start) * -low / np.maximum(high - low, 1e-300)
+    after = np.count_nonzero(gaps < 0, axis=-1, keepdims=True).clip(1, gaps.shape[-1] - 1)
+
+    def at(values: Array, level: Array) -> Array:
+        return np.take_along_axis(values, level, axis=-1)[..., 0]
+
+    gap_before, gap_after = at(gaps, after - 1), at(gaps, after)
+    frr_before, frr_after = at(frr, after - 1), at(frr, after)
+    gap_change = np.maximum(gap_after - gap_before, 1e-300)
+    return frr_before + (frr_after - frr_before) * -gap_before / gap_change

@@ -1,6 +1,6 @@
 """Error rates at a given threshold, and where a threshold goes between two scores.
 
-A NaN score is a failure to acquire. It is never accepted, and it counts among the trials.
+A NaN score is a failure to acquire. It is never accepted, and it counts among the claims.
 """
 
 import math
@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from facespace.arrays import Array
 from facespace.errors import RequestError
 
-# A block and its masks stay in the second-level cache, so memory is read once.
+# A block of this size and its masks fit in the processor's second-level cache.
 BLOCK_BYTES = 2**19
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -47,7 +47,29 @@ class OperatingPoint:
 
 
 def rates_at(threshold: float, *, genuine: ArrayLike, impostor: ArrayLike) -> OperatingPoint:
-    """FAR and FRR at a threshold that was fixed elsewhere."""
+    """Measure FAR and FRR at a threshold that was fixed elsewhere.
+
+    Parameters
+    ----------
+    threshold : float
+        A claim is accepted if its score is at least this.
+    genuine : array_like
+        The scores of comparisons of a person with themselves. Higher means more alike, and NaN
+        is a failure to acquire, which is counted and never accepted.
+    impostor : array_like
+        The scores of comparisons of two different people.
+
+    Returns
+    -------
+    OperatingPoint
+        The counts of errors, with `far`, `frr` and their mean `rate`, which is the HTER.
+
+    Examples
+    --------
+    >>> point = rates_at(4.5, genuine=[2, 5, 6, 7], impostor=[0, 1, 3, 4])
+    >>> point.far, point.frr
+    (0.0, 0.25)
+    """
     genuine, impostor = checked(genuine, impostor)
     require_number(threshold)
     return OperatingPoint(
@@ -60,10 +82,10 @@ def rates_at(threshold: float, *, genuine: ArrayLike, impostor: ArrayLike) -> Op
 
 
 def checked(genuine: ArrayLike, impostor: ArrayLike) -> tuple[Array, Array]:
-    """Both kinds of scores as flat float arrays, with no copy where they are such already."""
-    first, second = (floats(scores) for scores in (genuine, impostor))
-    require_both(first.size, second.size)
-    return _flat(first), _flat(second)
+    """Both kinds of scores as flat float arrays, copied only if they need converting."""
+    genuine, impostor = floats(genuine), floats(impostor)
+    require_both(genuine.size, impostor.size)
+    return _flat(genuine), _flat(impostor)
 
 
 def floats(scores: ArrayLike) -> Array:
@@ -91,9 +113,9 @@ def require_both(genuine_count: int, impostor_count: int) -> None:
 
 
 def require_number(threshold: float | Array) -> None:
-    """A NaN threshold would reject everything without a word."""
+    """Refuse a NaN threshold, which would silently reject every claim."""
     if np.isnan(threshold).any():
-        raise RequestError("The threshold is NaN. Give a number.")
+        raise RequestError("`threshold` is NaN. Give a number.")
 
 
 def blocks(scores: Array) -> list[Array]:
@@ -146,13 +168,16 @@ def round_up(threshold: float, dtype: np.dtype[Any]) -> float:
     if abs(threshold) > _FLOAT32_MAX:
         return math.inf if threshold > 0 else -_FLOAT32_MAX
     nearest = np.float32(threshold)
-    return float(nearest if float(nearest) >= threshold else np.nextafter(nearest, math.inf))
+    if float(nearest) >= threshold:
+        return float(nearest)
+    return float(np.nextafter(nearest, math.inf))
 
 
 def between(rejected: float, accepted: float, *dtypes: np.dtype[Any]) -> float:
-    """The midpoint of two neighbouring scores; an infinite one stands for no neighbour.
+    """A threshold midway between the highest rejected score and the lowest accepted one.
 
-    It is a value of the scores' own type, so it parts them in whichever precision it is compared.
+    An infinite argument means that there is no such score. Where it can be, the threshold is a
+    value of the narrowest of `dtypes`, so that it separates the two scores in either precision.
     """
     narrow = min(dtypes, key=lambda dtype: dtype.itemsize)
     if math.isinf(accepted):
