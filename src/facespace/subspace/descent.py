@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -46,6 +47,14 @@ class Slope:
     signs: Array  # +1 for each source treated as super-Gaussian, -1 for sub-Gaussian
 
 
+class _PastStep(NamedTuple):
+    """What L-BFGS remembers of a step: s, y and ρ = 1 / (s · y) in the usual notation."""
+
+    step: Array
+    gradient_change: Array
+    rho: float
+
+
 def descend(
     matrix: Array,
     slope_at: Callable[[Array], Slope],
@@ -59,37 +68,46 @@ def descend(
     A step is judged by the slopes at its two ends, whose mean estimates the change in the
     objective. Near the minimum that change is far below float32's resolution; the slopes are not.
     """
-    history: deque[tuple[Array, Array, float]] = deque(maxlen=_MEMORY)
+    history: deque[_PastStep] = deque(maxlen=_MEMORY)
     slope = slope_at(matrix)
+    residual = float(np.abs(slope.gradient).max())
     iterations = 0
-    while (residual := float(np.abs(slope.gradient).max())) > tol and iterations < max_iter:
+    while residual > tol and iterations < max_iter:
         iterations += 1
         step = _direction(slope, history)
         step *= min(1.0, _LARGEST_STEP / float(np.abs(step).max()))
         for _ in range(_BACKTRACKS):
             moved = move(matrix, step)
-            there = slope_at(moved)
-            before, after = (float(np.vdot(end.gradient, step)) for end in (slope, there))
-            same_objective = bool((there.signs == slope.signs).all())
+            new_slope = slope_at(moved)
+            # These are the objective's derivatives along the step, at its start and at its end.
+            before = float(np.vdot(slope.gradient, step))
+            after = float(np.vdot(new_slope.gradient, step))
+            # The objective changes when a source turns from super- to sub-Gaussian, or back.
+            same_objective = np.array_equal(new_slope.signs, slope.signs)
             if after < -0.8 * before or not same_objective:
                 break
+            # The step overshot. Shorten it to where a straight line puts the derivative at zero.
             step *= max(0.1, before / (before - after))
-        if same_objective and after > before:
-            history.append((step, there.gradient - slope.gradient, 1 / (after - before)))
-        elif not same_objective:
+        if not same_objective:
             history.clear()
-        matrix, slope = moved, there
+        elif after > before:  # L-BFGS can only use a step along which the curvature is positive
+            gradient_change = new_slope.gradient - slope.gradient
+            history.append(_PastStep(step, gradient_change, 1 / (after - before)))
+        matrix, slope = moved, new_slope
+        residual = float(np.abs(slope.gradient).max())
     return Unmixing(matrix, Convergence(residual <= tol, iterations, residual))
 
 
-def _direction(slope: Slope, history: deque[tuple[Array, Array, float]]) -> Array:
-    """The two-loop recursion, started from the approximate Hessian."""
+def _direction(slope: Slope, history: deque[_PastStep]) -> Array:
+    """L-BFGS's two-loop recursion, with the approximate Hessian as its first guess."""
     direction = -slope.gradient
-    weights = []
-    for step, change, inverse in reversed(history):
-        weights.append(inverse * float(np.vdot(step, direction)))
-        direction -= weights[-1] * change
+    alphas = []
+    for past in reversed(history):
+        alpha = past.rho * float(np.vdot(past.step, direction))
+        direction -= alpha * past.gradient_change
+        alphas.append(alpha)
     direction = slope.precondition(direction)
-    for (step, change, inverse), weight in zip(history, reversed(weights), strict=True):
-        direction += (weight - inverse * float(np.vdot(change, direction))) * step
+    for past, alpha in zip(history, reversed(alphas), strict=True):
+        beta = past.rho * float(np.vdot(past.gradient_change, direction))
+        direction += (alpha - beta) * past.step
     return direction

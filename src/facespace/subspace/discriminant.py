@@ -1,4 +1,4 @@
-"""Maps learned from who is who. Each gives a matrix T, for features `z @ T`."""
+"""Linear maps learned from labelled faces. Each is a matrix T that turns rows z into `z @ T`."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,7 @@ from facespace.arrays import Array, spans
 from facespace.subspace.eigen import dense_eigenpairs
 from facespace.subspace.pca import count_from_spectrum, largest_entry_signs
 
+# A variance that is smaller than its peers by this factor counts as zero.
 _NULL = 1e-8
 
 
@@ -31,25 +32,31 @@ class Scatter:
 def class_means(rows: Array, labels: Array) -> Array:
     """The mean (classes, m) of each class, for labels 0 to classes - 1."""
     counts = np.bincount(labels)
-    ordered = rows if (labels[:-1] <= labels[1:]).all() else rows[np.argsort(labels, kind="stable")]
-    sums = np.add.reduceat(ordered, np.cumsum(counts) - counts, axis=0)
+    is_sorted = (labels[:-1] <= labels[1:]).all()
+    ordered = rows if is_sorted else rows[np.argsort(labels, kind="stable")]
+    class_starts = np.cumsum(counts) - counts
+    sums = np.add.reduceat(ordered, class_starts, axis=0)
     return sums / counts[:, None].astype(rows.dtype)
 
 
 def class_scatter(rows: Array, labels: Array) -> Scatter:
     """The scatter of `rows` (n, m). Within has divisor n - classes, between n."""
+    n, m = rows.shape
     counts = np.bincount(labels)
+    classes = len(counts)
     means = class_means(rows, labels).astype(np.float64)
-    within = np.zeros((rows.shape[1],) * 2)
-    for span in spans(len(rows), 4096):
+    within = np.zeros((m, m))
+    for span in spans(n, 4096):
         deviations = rows[span] - means[labels[span]]
         within += deviations.T @ deviations
-    spread = (means - counts @ means / len(rows)) * np.sqrt(counts / len(rows))[:, None]
-    return Scatter(within / max(len(rows) - len(counts), 1), spread.T @ spread, len(counts))
+    overall_mean = counts @ means / n
+    weighted_means = (means - overall_mean) * np.sqrt(counts / n)[:, None]
+    between = weighted_means.T @ weighted_means
+    return Scatter(within / max(n - classes, 1), between, classes)
 
 
 def within_rank(scatter: Scatter) -> int:
-    """In how many directions people's own images vary."""
+    """The number of directions in which images of the same person differ."""
     floor = _NULL * np.trace(scatter.within + scatter.between) / len(scatter.within)
     return int(np.count_nonzero(np.linalg.eigvalsh(scatter.within) > floor))
 
@@ -67,13 +74,15 @@ def prm_1(scatter: Scatter) -> Array:
 
 def prm_2(scatter: Scatter) -> Array:
     """Divides coordinate i by the root of the i-th largest within-class eigenvalue."""
-    return np.diag(_floored(np.linalg.eigvalsh(scatter.within)[::-1]) ** -0.5)
+    largest_first = np.linalg.eigvalsh(scatter.within)[::-1]
+    return np.diag(_floored(largest_first) ** -0.5)
 
 
 def fisher(scatter: Scatter) -> Array:
     """The leading solutions of S_b v = γ S_w v, scaled so that vᵀ S_w v = 1."""
     values, vectors = dense_eigenpairs(scatter.within)
-    return _separate(scatter, vectors / np.sqrt(_floored(values)))[:, : scatter.classes - 1]
+    whitening = vectors / np.sqrt(_floored(values))
+    return _separate(scatter, whitening)[:, : scatter.classes - 1]
 
 
 def efm_2(scatter: Scatter) -> Array:
@@ -87,12 +96,14 @@ def efm_2(scatter: Scatter) -> Array:
 def wccn(scatter: Scatter, *, shrink: float) -> Array:
     """Whitens by S_w + shrink · mean eigenvalue · I, and keeps every direction."""
     values, vectors = dense_eigenpairs(scatter.within)
-    return _separate(scatter, vectors / np.sqrt(np.maximum(values, 0) + shrink * values.mean()))
+    regularised = np.maximum(values, 0) + shrink * values.mean()
+    return _separate(scatter, vectors / np.sqrt(regularised))
 
 
 def _separate(scatter: Scatter, whitening: Array) -> Array:
     """Follow `whitening` by the rotation that diagonalises S_b, most separating axis first."""
-    transform = whitening @ dense_eigenpairs(whitening.T @ scatter.between @ whitening)[1]
+    _, rotation = dense_eigenpairs(whitening.T @ scatter.between @ whitening)
+    transform = whitening @ rotation
     return transform * largest_entry_signs(transform.T)
 
 

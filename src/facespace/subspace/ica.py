@@ -14,11 +14,13 @@ from facespace.subspace.pca import PrincipalAxes, largest_entry_signs
 
 Solver = Literal["fastica", "comon", "infomax"]
 
-# The largest entry of the gradient; plain FastICA stops at 3 to 10 times this on faces.
+# A solver stops when no entry of the gradient is larger than this. On faces, plain FastICA stops
+# with entries 3 to 10 times as large.
 TOL = 5e-4
 MAX_ITER = 2000
 _FIXED_POINT_STEPS = 10
-# The Hessian's diagonal changes slowly, and costs a third of a pass.
+# The Hessian's diagonal changes slowly and costs a third of a pass over the samples, so FastICA
+# computes it only once in this many passes.
 _CURVATURE_EVERY = 4
 _LEAST_CURVATURE = 0.03
 _BLOCK_VALUES = 2**17
@@ -50,7 +52,9 @@ def independent_components(
     tol: float = TOL,
     max_iter: int = MAX_ITER,
 ) -> Components:
-    """Architecture 2 unmixes the coordinates, with images as samples: features are W y.
+    """Run ICA on the result of a PCA, whose axes are P and whose coordinates are y.
+
+    Architecture 2 unmixes the coordinates, with images as samples: features are W y.
 
     Architecture 1 unmixes the axes, with pixels as samples: the basis images are W Pᵀ, and
     features are W⁻ᵀ y. Each basis image gets its largest entry positive.
@@ -58,7 +62,8 @@ def independent_components(
     if architecture == 2:
         samples = principal.coordinates
         count = len(samples)
-        whitening = np.diag(1 / np.sqrt(principal.variances * (count - 1) / count))
+        variances = principal.variances * (count - 1) / count  # with divisor n, not n - 1
+        whitening = np.diag(1 / np.sqrt(variances))
         whitened = samples * whitening.diagonal().astype(samples.dtype)
     else:
         samples, whitening = _pixels_as_samples(principal.axes)
@@ -73,8 +78,10 @@ def independent_components(
     basis = np.linalg.inv(unmixing.T) if architecture == 2 else unmixing
     # Architecture 1's basis images all have about one length, so the features' spread orders them.
     spread = np.sqrt(principal.variances @ np.linalg.inv(basis) ** 2)
-    basis = basis[np.argsort(-spread * np.linalg.norm(basis, axis=1), kind="stable")]
-    basis *= largest_entry_signs(basis.astype(principal.axes.dtype) @ principal.axes)[:, None]
+    importance = spread * np.linalg.norm(basis, axis=1)
+    basis = basis[np.argsort(-importance, kind="stable")]
+    basis_images = basis.astype(principal.axes.dtype) @ principal.axes
+    basis *= largest_entry_signs(basis_images)[:, None]
     return Components(np.linalg.inv(basis), basis, found.convergence)
 
 
@@ -87,18 +94,20 @@ def fastica(
     mixture of independent sources, so L-BFGS on the rotation group finishes the job.
     """
     samples = _working_copy(whitened, tol)
-
-    passes, curvature = itertools.count(), np.empty(0)
+    passes = itertools.count()
+    curvature = np.empty(0)
 
     def slope_at(rotation: Array) -> Slope:
         nonlocal curvature
-        moments = _moments(samples, rotation, curvature=not next(passes) % _CURVATURE_EVERY)
+        refresh = next(passes) % _CURVATURE_EVERY == 0
+        moments = _moments(samples, rotation, curvature=refresh)
         signs = moments.signs()
-        halves = signs[:, None] / 2
-        if moments.slope_y2.size:
-            bend = halves * (moments.slope_y2 - moments.tanh_y.diagonal()[:, None])
-            curvature = np.maximum(bend + bend.T, _LEAST_CURVATURE)
-        signed = halves * moments.tanh_y
+        half_signs = signs[:, None] / 2
+        if refresh:
+            one_sided = half_signs * (moments.slope_y2 - moments.tanh_y.diagonal()[:, None])
+            curvature = np.maximum(one_sided + one_sided.T, _LEAST_CURVATURE)
+        signed = half_signs * moments.tanh_y
+        # Only the antisymmetric part of the gradient moves along the rotations.
         return Slope(signed - signed.T, lambda gradient: gradient / curvature, signs)
 
     return descend(_fixed_point(samples, seed), slope_at, _rotate, tol=tol, max_iter=max_iter)
@@ -115,37 +124,49 @@ def infomax(
     samples = _working_copy(whitened, tol)
     start = _fixed_point(samples, seed)
     signs = _moments(samples, start).signs()
-    flat = (signs < 0)[:, None]
+    sub_gaussian = (signs < 0)[:, None]
     identity = np.eye(len(start), dtype=samples.dtype)
 
     def slope_at(matrix: Array) -> Slope:
         moments = _moments(samples, matrix, curvature=True)
         covariance = (matrix @ matrix.T).astype(samples.dtype)
-        gradient = np.where(flat, covariance - moments.tanh_y, moments.tanh_y) - identity
-        bend = np.where(flat, covariance.diagonal() - moments.slope_y2, moments.slope_y2)
-        # The Hessian is nearly block diagonal, with blocks [[bend_ij, 1], [1, bend_ji]].
-        own = bend.diagonal() + 1
-        least = (bend + bend.T - np.hypot(bend - bend.T, 2)) / 2
-        bend = bend + np.maximum(_LEAST_CURVATURE - least, 0)
+        psi_y = np.where(sub_gaussian, covariance - moments.tanh_y, moments.tanh_y)
+        gradient = psi_y - identity
+
+        # The Hessian is nearly block diagonal. With hᵢⱼ = E[ψ'(yᵢ) yⱼ²], each pair of sources has
+        # the block [[hᵢⱼ, 1], [1, hⱼᵢ]], and each single source has the entry hᵢᵢ + 1.
+        h = np.where(sub_gaussian, covariance.diagonal() - moments.slope_y2, moments.slope_y2)
+        diagonal = h.diagonal() + 1
+        # Shift each block until it is positive definite, so that every step leads downhill.
+        least_eigenvalue = (h + h.T - np.hypot(h - h.T, 2)) / 2
+        h = h + np.maximum(_LEAST_CURVATURE - least_eigenvalue, 0)
 
         def precondition(change: Array) -> Array:
-            solved = (bend.T * change - change.T) / (bend * bend.T - 1)
-            np.fill_diagonal(solved, change.diagonal() / own)
+            determinants = h * h.T - 1
+            solved = (h.T * change - change.T) / determinants
+            np.fill_diagonal(solved, change.diagonal() / diagonal)
             return solved
 
         return Slope(gradient, precondition, signs)
 
-    found = descend(start, slope_at, lambda w, step: w + step @ w, tol=tol, max_iter=max_iter)
-    return replace(found, matrix=found.matrix / np.linalg.norm(found.matrix, axis=1)[:, None])
+    def move(matrix: Array, step: Array) -> Array:
+        return matrix + step @ matrix
+
+    found = descend(start, slope_at, move, tol=tol, max_iter=max_iter)
+    source_deviations = np.linalg.norm(found.matrix, axis=1)
+    return replace(found, matrix=found.matrix / source_deviations[:, None])
 
 
 @dataclass(frozen=True)
 class _Moments:
+    """Means over the samples, of functions of the current sources y."""
+
     tanh_y: Array  # E[tanh(yᵢ) yⱼ]
     slope: Array  # E[tanh'(yᵢ)]
     slope_y2: Array  # E[tanh'(yᵢ) yⱼ²], or empty if the curvature was not asked for
 
     def signs(self) -> Array:
+        """+1 for each super-Gaussian source, and -1 for each sub-Gaussian one."""
         return np.where(self.slope >= self.tanh_y.diagonal(), 1, -1).astype(self.slope.dtype)
 
 
@@ -153,35 +174,45 @@ def _moments(samples: Array, matrix: Array, *, curvature: bool = False) -> _Mome
     """One pass over the samples, in blocks that stay in the cache."""
     n, m = samples.shape
     unmix = matrix.T.astype(samples.dtype)
-    tanh_y, slope_y2, slope = (np.zeros(s, samples.dtype) for s in ((m, m), (m * curvature, m), m))
+    tanh_y = np.zeros((m, m), samples.dtype)
+    slope = np.zeros(m, samples.dtype)
+    slope_y2 = np.zeros((m, m) if curvature else (0, m), samples.dtype)
     for rows in spans(n, max(256, _BLOCK_VALUES // m)):
         y = samples[rows] @ unmix
-        g = np.tanh(y)
-        tanh_y += g.T @ y
-        slope += len(g) - np.ones(len(g), g.dtype) @ np.square(g, out=g)
+        tanh = np.tanh(y)
+        tanh_y += tanh.T @ y
+        # tanh' is 1 - tanh². The arrays are reused, and BLAS sums the columns, to save time.
+        tanh_squared = np.square(tanh, out=tanh)
+        ones = np.ones(len(y), y.dtype)
+        slope += len(y) - ones @ tanh_squared
         if curvature:
-            slope_y2 += np.subtract(1, g, out=g).T @ np.square(y, out=y)
+            derivative = np.subtract(1, tanh_squared, out=tanh_squared)
+            y_squared = np.square(y, out=y)
+            slope_y2 += derivative.T @ y_squared
     return _Moments(tanh_y / n, slope / n, slope_y2 / n)
 
 
 def _fixed_point(samples: Array, seed: int) -> Array:
     """Hyvärinen's symmetric iteration from a seeded random rotation."""
     m = samples.shape[1]
-    rotation = np.linalg.qr(np.random.default_rng(seed).standard_normal((m, m)))[0]
+    noise = np.random.default_rng(seed).standard_normal((m, m))
+    rotation = np.linalg.qr(noise).Q
     for _ in range(_FIXED_POINT_STEPS):
         moments = _moments(samples, rotation)
         update = (moments.tanh_y - np.diag(moments.slope)).astype(np.float64)
         values, vectors = np.linalg.eigh(update @ update.T)
         if values[0] <= 1e-12 * values[-1]:  # the update has no nearest rotation
             break
-        rotation = _reorthogonalise((vectors / np.sqrt(values)) @ (vectors.T @ update) @ rotation)
+        nearest_rotation = (vectors / np.sqrt(values)) @ (vectors.T @ update)
+        rotation = _reorthogonalise(nearest_rotation @ rotation)
     return rotation
 
 
 def _rotate(rotation: Array, step: Array) -> Array:
     """exp(step) @ rotation to second order, summed in float64 so that errors don't build up."""
     square = step @ step
-    size = float(np.abs(square).sum(axis=1).max())  # bounds the largest angle, squared
+    # This norm is an upper bound on the square of the largest angle turned.
+    size = float(np.abs(square).sum(axis=1).max())
     if size > 0.25:  # Cayley's transform is orthogonal for a step of any size
         half = step.astype(np.float64) / 2
         return np.linalg.solve(np.eye(len(step)) - half, rotation + half @ rotation)
@@ -195,19 +226,21 @@ def _reorthogonalise(nearly: Array) -> Array:
 
 
 def _working_copy(whitened: Array, tol: float) -> Array:
-    """Single precision resolves gradients down to about 1e-6."""
+    """The samples in single precision, unless `tol` is near 1e-6, the least that it resolves."""
     return np.ascontiguousarray(whitened, np.float32 if tol >= 2e-6 else np.float64)
 
 
 def _pixels_as_samples(axes: Array) -> tuple[Array, Array]:
     """The centred columns of `axes` (m, d), and the matrix that whitens them.
 
-    The axes are orthonormal, so their covariance is I/d - μμᵀ. If they span the constant image
-    that is singular, and they stay uncentred.
+    The axes are orthonormal, so their covariance is I/d - μμᵀ. If they span the constant image,
+    that matrix is singular, so they are then left uncentred.
     """
     count, pixels = axes.shape
     mean = axes.mean(axis=1, dtype=np.float64)
     if pixels * mean @ mean > 0.999:
         mean = np.zeros(count)
-    values, vectors = np.linalg.eigh(np.eye(count) / pixels - np.outer(mean, mean))
-    return axes.T - mean.astype(axes.dtype), (vectors / np.sqrt(values)) @ vectors.T
+    covariance = np.eye(count) / pixels - np.outer(mean, mean)
+    values, vectors = np.linalg.eigh(covariance)
+    whitening = (vectors / np.sqrt(values)) @ vectors.T
+    return axes.T - mean.astype(axes.dtype), whitening
