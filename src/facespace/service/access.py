@@ -36,13 +36,14 @@ class Tokens:
 
     @classmethod
     def choose(cls, full: str | None = None, verify: str | None = None) -> Self:
-        """Each as given, or else from the environment, or else at random."""
+        """Take each token as given, or else from the environment, or else make a random one."""
         return cls(
             full or os.environ.get("FACESPACE_TOKEN") or secrets.token_urlsafe(24),
             verify or os.environ.get("FACESPACE_VERIFY_TOKEN") or secrets.token_urlsafe(24),
         )
 
     def role(self, authorization: bytes) -> Role:
+        """The role that an Authorization header grants. Without a valid token, this raises."""
         scheme, _, token = authorization.partition(b" ")
         if scheme.lower() == b"bearer":
             if secrets.compare_digest(token.strip(), self.full.encode()):
@@ -54,12 +55,16 @@ class Tokens:
 
 
 class Hosts:
-    """The names that the service answers to, so that no other site can point its own at it."""
+    """The host names that the service answers to.
+
+    Checking them stops DNS rebinding, in which another site points its own name at the service.
+    """
 
     def __init__(self, names: Iterable[str]) -> None:
         self._named = set()
         for name in names:
-            if not (host := _host(name) or _host(f"[{name}]")):
+            host = _host(name) or _host(f"[{name}]")  # an IPv6 address may come without brackets
+            if not host:
                 raise RequestError(f"{name!r} is not a host name, such as door.example.org.")
             self._named.add(host)
 
@@ -67,7 +72,11 @@ class Hosts:
         """`authority` and `origin` are the Host and Origin headers."""
         host = _host(authority)
         if host not in _LOOPBACK and host not in self._named:
-            message = "The service does not answer to this host name. Start it with --allow-host."
+            # This goes to an HTTP client, who cannot know how the service was started.
+            message = (
+                "The service does not answer to this host name. "
+                "Add it to `hosts`, or to --allow-host on the command line."
+            )
             raise Refusal(403, "wrong_host", message)
         if origin is None:
             return
@@ -79,5 +88,6 @@ class Hosts:
 
 
 def _host(authority: str) -> str | None:
+    """The host in "host:port", in lower case and without brackets, or None if it is malformed."""
     found = _AUTHORITY.fullmatch(authority.lower())
     return (found["address"] or found["name"]) if found else None

@@ -1,4 +1,4 @@
-"""The calls under /v1. Each hands one job to a worker, so the event loop only moves bytes."""
+"""The calls under /v1. Each leaves its work on images and on the gallery to a worker thread."""
 
 import asyncio
 import base64
@@ -24,8 +24,8 @@ from facespace.service.workers import Workers
 if TYPE_CHECKING:
     from facespace.datasets import Face
 
-# A terminal hears "no" only at whole multiples of this, which hides the little work that an
-# unknown name saves.
+# A rejection for the verify-only token is delayed to a whole multiple of this many seconds. An
+# unknown name takes a little less work than a wrong face, and the timing must not reveal that.
 _REJECTION_STEP = 0.25
 _PREVIEW_SIDE = 800
 
@@ -75,7 +75,8 @@ class Api:
         started = time.monotonic()
         answer = await self._workers.run(self._verify, request, form, faces)
         if request.auth != "full" and not answer.accepted:
-            await asyncio.sleep((started - time.monotonic()) % _REJECTION_STEP)
+            elapsed = time.monotonic() - started
+            await asyncio.sleep(_REJECTION_STEP - elapsed % _REJECTION_STEP)
         return _json(answer)
 
     async def enroll(self, request: Request, faces: _Faces = False) -> Response:
@@ -118,19 +119,21 @@ class Api:
         return _json(schemas.Samples(samples=self._samples))
 
     def _verify(self, request: Request, form: Form, faces: bool) -> schemas.Verdict:
-        name, image, full = form.name(), form.image(), request.auth == "full"
-        terminal = f"{request.auth} {request.client and request.client.host}"
+        name, image = form.name(), form.image()
+        has_full_token = request.auth == "full"
+        address = request.client.host if request.client else None
+        terminal = f"{request.auth} {address}"
         try:
             # The gallery looks the name up last, so a refused photo says nothing about the name.
             with self._workers.room_for([image]):
                 answer = self._gallery.verify(name, image)
         except UnknownPersonError:
             self._throttle.settle(name, terminal, failed=True)
-            if full:
+            if has_full_token:
                 raise
             return schemas.Verdict(accepted=False)
         self._throttle.settle(name, terminal, failed=not answer.accepted)
-        if not full:
+        if not has_full_token:
             return schemas.Verdict(accepted=answer.accepted)
         shown = {"face": _png(answer.face)} if faces else {}
         return schemas.Verified.model_validate(answer.to_dict() | shown)
@@ -147,8 +150,11 @@ class Api:
         with self._workers.room_for([image]):
             picture = decode(image)
             found = self._gallery.identify(picture, top=top)
-        results = [one.to_dict() | ({"face": _png(one.face)} if faces else {}) for one in found]
-        # Browsers cannot show every format that the service reads.
+        results = []
+        for match in found:
+            aligned = {"face": _png(match.face)} if faces else {}
+            results.append(match.to_dict() | aligned)
+        # The photo is sent back because browsers cannot show every format that the service reads.
         shown = {"photo": _png(picture.pixels)} if faces else {}
         return schemas.Identified.model_validate({"size": picture.size, "results": results} | shown)
 
@@ -158,7 +164,9 @@ def _json(answer: BaseModel) -> Response:
 
 
 def _png(pixels: Array) -> str:
-    image, file = Image.fromarray(pixels), io.BytesIO()
+    """A preview of the pixels, as a data: URL."""
+    image = Image.fromarray(pixels)
+    file = io.BytesIO()
     image.thumbnail((_PREVIEW_SIDE, _PREVIEW_SIDE))
     image.save(file, "PNG", compress_level=1)
     return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"

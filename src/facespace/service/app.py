@@ -21,7 +21,7 @@ from facespace.service.schemas import Failure, Health
 if TYPE_CHECKING:
     from facespace.datasets import Face
 
-# Not `mimetypes`, which on Windows asks a registry that often has scripts as plain text.
+# `mimetypes` won't do: on Windows it asks the registry, which often lists scripts as plain text.
 _MEDIA = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 
@@ -33,15 +33,39 @@ def create_app(
     hosts: Iterable[str] = (),
     samples: Sequence["Face"] = (),
 ) -> FastAPI:
-    """An ASGI application over an open gallery, which stays the caller's to close.
+    """Build the HTTP service and its web page, as an ASGI application.
 
-    A token that is not given comes from FACESPACE_TOKEN or FACESPACE_VERIFY_TOKEN, or is made at
-    random; both are in `app.state.tokens`. `hosts` are the names that it answers to besides
-    loopback's. The page offers `samples` as photos to try.
+    Parameters
+    ----------
+    gallery : Gallery
+        An open gallery. The application never closes it.
+    token : str, optional
+        The bearer token that may make every call. By default it is FACESPACE_TOKEN, or else made
+        at random. The token in use is `app.state.tokens.full`.
+    verify_token : str, optional
+        The bearer token that may only verify, as for a door terminal. By default it is
+        FACESPACE_VERIFY_TOKEN, or else made at random. The one in use is `app.state.tokens.verify`.
+    hosts : iterable of str, optional
+        The host names that the service answers to, besides localhost and the loopback addresses.
+    samples : sequence of Face, optional
+        Photos that the page offers its visitors to try.
+
+    Returns
+    -------
+    fastapi.FastAPI
+        Run it in one process, since it counts failed claims in memory. It provides no TLS.
+
+    Examples
+    --------
+    >>> with facespace.Gallery.open("office.gallery") as gallery:  # doctest: +SKIP
+    ...     app = create_app(gallery, hosts=["door.example.org"])
+    ...     print(app.state.tokens.full)
+    ...     uvicorn.run(app, access_log=False)
     """
-    tokens, named = Tokens.choose(token, verify_token), Hosts(hosts)
+    tokens = Tokens.choose(token, verify_token)
+    allowed_hosts = Hosts(hosts)
     if gallery.model.finder.mode != "none":
-        gallery.model.finder.detector()  # if it is missing, say so now and not at the door
+        gallery.model.finder.detector()  # report a missing detector now, not at the first call
     silence_parser()
     app = FastAPI(
         title="facespace",
@@ -55,13 +79,16 @@ def create_app(
         responses={"default": {"model": Failure, "description": "Any failure."}},
     )
     app.state.tokens = tokens
-    app.add_middleware(Guard, tokens=tokens, hosts=named)
+    app.add_middleware(Guard, tokens=tokens, hosts=allowed_hosts)
     Api(gallery, samples).add_to(app)
     app.add_api_route("/health", health, operation_id="health")
     for file in resources.files("facespace.service").joinpath("page").iterdir():
-        if media_type := _MEDIA.get(file.name.rpartition(".")[2]):
-            _add_file(app, file.name.replace("index.html", ""), file.read_bytes(), media_type)
-    # The guard checks the token, so FastAPI knows nothing of it. It keeps the document it returns.
+        suffix = file.name.rpartition(".")[2]
+        if suffix in _MEDIA:
+            route = "" if file.name == "index.html" else file.name
+            _add_file(app, route, file.read_bytes(), _MEDIA[suffix])
+    # FastAPI doesn't know of the token, because the guard checks it. It caches the OpenAPI
+    # document that it returns, so adding the scheme here changes what /openapi.json serves.
     app.openapi()["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     return app
 

@@ -1,4 +1,4 @@
-"""What every request passes first: host, origin, token, and only then a body of bounded size."""
+"""The checks that every request passes. Its body is read only after host, origin and token."""
 
 import asyncio
 
@@ -28,7 +28,7 @@ class Guard:
 
     def __init__(self, app: ASGIApp, *, tokens: Tokens, hosts: Hosts) -> None:
         self._app, self._tokens, self._hosts = app, tokens, hosts
-        self._held = 0  # bytes, over all requests under way
+        self._held = 0  # the bytes of all the bodies now in memory
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -60,7 +60,10 @@ class Guard:
         await self._with_whole_body(scope, receive, send)
 
     async def _with_whole_body(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """Bytes are counted as they come, since a chunked body states no length."""
+        """Read the whole body within the limits, and then pass the request on.
+
+        Bytes are counted as they arrive, since a chunked body states no length.
+        """
         chunks: list[bytes] = []
         size, more = 0, True
         deadline = asyncio.get_running_loop().time() + limits.MAX_UPLOAD_SECONDS

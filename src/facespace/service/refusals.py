@@ -1,4 +1,4 @@
-"""Every failure as one shape of JSON."""
+"""Turning any failure into an HTTP response, always with the same shape of JSON."""
 
 import logging
 from collections.abc import Mapping
@@ -25,8 +25,9 @@ class Refusal(FacespaceError):
 
 def error_response(error: Exception) -> Response:
     refusal = _as_refusal(error)
-    error.__traceback__ = None  # its frames hold the photo, at times in a cycle
-    # Messages may quote the request, and not all that JSON can hold is valid UTF-8.
+    # The traceback's frames hold the photo, and a reference cycle could keep it in memory.
+    error.__traceback__ = None
+    # A message may quote the request's JSON, which can hold lone surrogates that UTF-8 cannot.
     message = str(refusal).encode(errors="replace").decode()
     content = {"error": {"code": refusal.code, "message": message}}
     return JSONResponse(content, refusal.http_status, refusal.headers)
@@ -38,7 +39,7 @@ def _as_refusal(error: Exception) -> Refusal:
             return error
         case FacespaceError() if error.http_status < HTTPStatus.INTERNAL_SERVER_ERROR:
             return Refusal(error.http_status, error.code, str(error))
-        case FacespaceError():  # these name the server's files
+        case FacespaceError():  # the message may name the server's files, so it is only logged
             _log.error("%s", error)
             message = "The service cannot use its gallery or its detector. Its log has the cause."
             return Refusal(error.http_status, error.code, message)

@@ -1,4 +1,4 @@
-"""Listening: on loopback unless told otherwise, and never beyond it in the clear."""
+"""Running the service. It listens on loopback by default, and needs TLS for any other address."""
 
 import asyncio
 import errno
@@ -84,7 +84,7 @@ def run(app: FastAPI, address: Address, *, ready: Callable[[str], None]) -> None
         raise RequestError(f"--tls-cert and --tls-key cannot be used: {cause}.") from error
     logging.getLogger("uvicorn.error").addFilter(_is_worth_logging)
     with _listen(address) as listener:
-        host = (address.names or ["localhost"])[0]
+        host = address.names[0] if address.names else "localhost"
         authority = f"[{host}]" if ":" in host else host
         scheme = "https" if address.certificate else "http"
         ready(f"{scheme}://{authority}:{listener.getsockname()[1]}/")
@@ -106,6 +106,7 @@ def _listen(address: Address) -> socket.socket:
                 f"Port {address.port} is taken by another program. Choose another with --port."
             ) from error
         raise RequestError(f"Cannot listen on {address.host}: {error.strerror}.") from error
-    # Headers and body are written apart, and the body would wait 40 ms for an acknowledgement.
+    # Headers and body are written separately. With Nagle's algorithm on, the body would wait
+    # 40 ms for the headers to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

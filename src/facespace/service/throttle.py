@@ -1,4 +1,4 @@
-"""Slowing failed claims on a name, since each is another draw at the false acceptance rate."""
+"""Slowing repeated failed claims on a name, since each try is a chance of a false acceptance."""
 
 import hashlib
 import math
@@ -12,7 +12,8 @@ from facespace.service.refusals import Refusal
 
 FREE_FAILURES = 5
 PAUSE_SECONDS = 30.0
-# All terminals together get this many times what one does, so no one of them can use a name up.
+# All terminals together may fail this many times as often as one may, so that a single terminal
+# cannot lock a person out of the others.
 TERMINALS = 3
 
 _SLOTS = 1 << 18
@@ -21,8 +22,9 @@ _SLOTS = 1 << 18
 class Throttle:
     """Leaky buckets of failures: one for a name at a terminal, and a larger one for the name.
 
-    A bucket is the time at which it will be empty. Buckets lie in a table of fixed size under a
-    secret hash, so a flood of names neither takes memory nor pushes anyone's failures out.
+    Each failure adds to a bucket, which drains steadily, so it is enough to store the time at
+    which it will be empty. The buckets are in a table of fixed size, indexed by a secret hash. A
+    flood of names therefore neither takes memory nor pushes anyone's failures out.
     """
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
@@ -34,26 +36,28 @@ class Throttle:
     def settle(self, name: str, terminal: str, *, failed: bool) -> None:
         """Count a claim that has been judged, or raise if its verdict must be withheld.
 
-        Judging comes first so that claims made at once are settled one by one: past the allowance,
-        a true claim and a false one get the same refusal.
+        This is called after the face has been compared, so that simultaneous claims are counted
+        one by one. Once the allowance is used up, true and false claims get the same refusal.
         """
+        # Each bucket has a slot in the table, and a size as a multiple of one terminal's.
         buckets = (
             (self._slot(f"{terminal}\n{name}"), 1),
             (self._slot(name) + _SLOTS, TERMINALS),
         )
         with self._lock:
             now = self._clock()
+            # This is how long the fuller bucket must drain before it has room for one more failure.
             full_for = max(
-                self._empty_at[slot] - now - PAUSE_SECONDS * (FREE_FAILURES - 1 / share)
-                for slot, share in buckets
+                self._empty_at[slot] - now - PAUSE_SECONDS * (FREE_FAILURES - 1 / size)
+                for slot, size in buckets
             )
             if full_for > 0:
                 wait = math.ceil(full_for)
                 message = f"Too many failed tries on this name. Try again in {wait} s."
                 raise Refusal(429, "slow_down", message, {"Retry-After": str(wait)})
             if failed:
-                for slot, share in buckets:
-                    self._empty_at[slot] = max(self._empty_at[slot], now) + PAUSE_SECONDS / share
+                for slot, size in buckets:
+                    self._empty_at[slot] = max(self._empty_at[slot], now) + PAUSE_SECONDS / size
 
     def _slot(self, key: str) -> int:
         digest = hashlib.blake2b(key.encode(), key=self._secret, digest_size=4).digest()

@@ -16,13 +16,14 @@ T = TypeVar("T")
 
 
 class Workers:
-    """One thread a core. Together they decode no more pixels than the largest image may have."""
+    """One thread for each core. Together they decode at most `limits.MAX_PIXELS` at a time."""
 
     def __init__(self) -> None:
         self._pool = ThreadPoolExecutor(worker_count(), "facespace")
         self._pixels = 0
         self._freed = threading.Condition()
-        self._queue = threading.Lock()  # or small photos could overtake a large one for ever
+        # Only one thread waits for room at a time, or small photos could starve a large one.
+        self._queue = threading.Lock()
 
     async def run(self, job: Callable[..., T], *arguments: object) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._pool, job, *arguments)
