@@ -1,4 +1,4 @@
-"""Results as one self-contained page, with figures, tables and score files beside it."""
+"""Reports: one self-contained page of results, with figures, tables and score files beside it."""
 
 import os
 from pathlib import Path

@@ -1,10 +1,11 @@
-"""The look of every figure, and its two renderings.
+"""The look of every figure, and its rendering as SVG and PDF.
 
 A figure is one column of a paper wide, and its margins are fixed in inches. So no layout pass is
 needed, and the text keeps its size in print.
 """
 
 import io
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,8 +19,22 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-INK, FAINT = "#22262b", "#6b7480"
-_WIDTH, _RIGHT, _TOP, _BOTTOM, _LEGEND_ROW = 3.5, 0.14, 0.08, 0.42, 0.145
+INK = "#22262b"
+FAINT = "#6b7480"
+
+# These lengths are in inches.
+_WIDTH = 3.5
+_RIGHT_MARGIN = 0.14
+_TOP_MARGIN = 0.08
+_BOTTOM_MARGIN = 0.42
+_LEGEND_ROW = 0.145
+_LEGEND_GAP = 0.05
+_X_LABEL_OFFSET = 0.22
+_Y_LABEL_OFFSET = 0.34
+
+# A legend has two columns if no label has more characters than this.
+_SHORT_LABEL = 24
+
 # Okabe and Ito's colours suit colour-blind eyes; the dashes and markers tell lines apart in grey.
 _COLOURS = ("#0072b2", "#d55e00", "#222222", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f7f7f")
 _DASHES = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)), (0, (2.2, 1)))
@@ -33,12 +48,17 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.grid": True,
     "axes.axisbelow": True,
-    "axes.titley": 1.0,  # spares the search for a place for the absent titles
+    "axes.titley": 1.0,  # a fixed place saves matplotlib from searching for one
     "grid.color": "#e4e7eb",
     "grid.linewidth": 0.5,
-    **{f"{axis}tick.labelsize": 7 for axis in "xy"},
-    **{f"{axis}tick.major.size": 0 for axis in "xy"},
-    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color"), INK),
+    "axes.labelcolor": INK,
+    "text.color": INK,
+    "xtick.color": INK,
+    "ytick.color": INK,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
+    "xtick.major.size": 0,
+    "ytick.major.size": 0,
     "lines.linewidth": 1.2,
     "lines.markersize": 3.2,
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
@@ -60,8 +80,8 @@ class Plot:
 
 @contextmanager
 def house_style() -> Iterator[None]:
-    """Our settings on top of matplotlib's defaults, whatever the user's own are."""
-    defaults = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"}
+    """Apply our settings on top of matplotlib's defaults, whatever the user's own are."""
+    defaults = {key: value for key, value in matplotlib.rcParamsDefault.items() if key != "backend"}
     with matplotlib.rc_context(defaults | _STYLE), warnings.catch_warnings():
         # The page shows any script in the browser's fonts; only the PDF lacks such letters.
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -69,7 +89,7 @@ def house_style() -> Iterator[None]:
 
 
 def look(style: int) -> dict[str, Any]:
-    """The colour, dashes and marker of the line in place `style`."""
+    """The colour, dashes and marker of line style number `style`, as arguments for `plot`."""
     return {
         "color": _COLOURS[style % len(_COLOURS)],
         "linestyle": _DASHES[style % len(_DASHES)],
@@ -84,27 +104,35 @@ def new_axes(
     legend: Sequence[str] = (),
     height: float = 2.1,
     left: float = 0.5,
-    right: float = _RIGHT,
+    right: float = _RIGHT_MARGIN,
 ) -> Axes:
-    """Axes of `height` inches, with room below for a legend of these labels."""
-    rows = -(-len(legend) // _columns(legend))
-    below = _BOTTOM + _LEGEND_ROW * rows + 0.05 * bool(rows)
-    total, width = below + height + _TOP, _WIDTH - left - right
-    figure = Figure((_WIDTH, total))
-    axes = figure.add_axes((left / _WIDTH, below / total, width / _WIDTH, height / total))
+    """Make a figure's axes, with room below them for a legend of these labels.
+
+    The axes' `height`, and the margins to their `left` and `right`, are in inches.
+    """
+    legend_rows = math.ceil(len(legend) / _legend_columns(legend))
+    below = _BOTTOM_MARGIN + _LEGEND_ROW * legend_rows
+    if legend_rows:
+        below += _LEGEND_GAP
+    figure_height = below + height + _TOP_MARGIN
+    width = _WIDTH - left - right
+    figure = Figure((_WIDTH, figure_height))
+    position = (left / _WIDTH, below / figure_height, width / _WIDTH, height / figure_height)
+    axes = figure.add_axes(position)
     axes.set_xlabel(shortened(x_label))
     axes.set_ylabel(shortened(y_label))
-    axes.xaxis.set_label_coords(0.5, -0.22 / height)
-    axes.yaxis.set_label_coords(-0.34 / width, 0.5)
+    axes.xaxis.set_label_coords(0.5, -_X_LABEL_OFFSET / height)
+    axes.yaxis.set_label_coords(-_Y_LABEL_OFFSET / width, 0.5)
     return axes
 
 
 def add_legend(axes: Axes, handles: Sequence[Artist], labels: Sequence[str]) -> None:
+    """Put a legend in the room that `new_axes` left for it."""
     axes.figure.legend(
         handles,
         [shortened(label) for label in labels],
         loc="lower center",
-        ncols=_columns(labels),
+        ncols=_legend_columns(labels),
         frameon=False,
         fontsize=7,
         handlelength=3,
@@ -115,26 +143,33 @@ def add_legend(axes: Axes, handles: Sequence[Artist], labels: Sequence[str]) -> 
 
 
 def plain_log_ticks(axis: Axis, subs: Sequence[float]) -> None:
-    """Ticks such as 0.1, 1 and 10, in place of powers set as mathematics."""
+    """Label a logarithmic axis with plain numbers, at the multiples `subs` of each power of ten."""
     axis.set_major_locator(LogLocator(subs=subs))
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
 
 
 def shortened(text: str, most: int = 48) -> str:
-    """Text that fits, without the control characters that SVG forbids."""
+    """Cut the middle out of a long text, and replace the control characters that SVG forbids."""
     text = "".join(letter if letter.isprintable() else "?" for letter in text)
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2 - 1) :]}"
+    if len(text) <= most:
+        return text
+    head = most // 2
+    tail = head - 1
+    return f"{text[:head]}…{text[-tail:]}"
 
 
 def finish(axes: Axes, name: str, title: str, caption: str) -> Plot:
-    """Render both files. They carry no date, so a rerun gives the same bytes."""
-    svg, pdf, figure = io.BytesIO(), io.BytesIO(), axes.get_figure(root=True)
+    """Render a figure as SVG and PDF. Neither carries a date, so a rerun gives the same bytes."""
+    svg = io.BytesIO()
+    pdf = io.BytesIO()
+    figure = axes.get_figure(root=True)
     assert figure is not None
     figure.savefig(svg, format="svg", dpi=300, metadata={"Date": None, "Creator": None})
     figure.savefig(pdf, format="pdf", dpi=300, metadata={"CreationDate": None})
     return Plot(name, title, caption, svg.getvalue(), pdf.getvalue())
 
 
-def _columns(labels: Sequence[str]) -> int:
-    return 2 if max(map(len, labels), default=0) <= 24 else 1
+def _legend_columns(labels: Sequence[str]) -> int:
+    longest = max(map(len, labels), default=0)
+    return 2 if longest <= _SHORT_LABEL else 1

@@ -12,7 +12,7 @@ MEASURES = {"rank1": "Rank-1", "eer": "EER", "hter": "HTER", "far": "FAR", "frr"
 
 @dataclass(frozen=True)
 class Bar:
-    """A value at `x`, with the ends of its interval."""
+    """An error bar: the value `y` at `x`, and the ends of its interval."""
 
     x: float
     y: float
@@ -22,19 +22,20 @@ class Bar:
 
 @dataclass(frozen=True)
 class Curve:
-    """One line of a chart. `spread` shades so much above and below it."""
+    """One line of a chart. With `spread`, a band is shaded that far above and below each point."""
 
     label: str
     x: Sequence[float]
     y: Sequence[float]
     bars: Sequence[Bar] = ()
     spread: Sequence[float] = ()
-    style: int | None = None  # keeps a method's look from chart to chart; by default, its place
+    # A fixed style keeps a method's look from chart to chart. By default it follows the order.
+    style: int | None = None
 
 
 @dataclass(frozen=True)
 class Chart:
-    """Curves of fractions, which are shown as percentages. `name` names the file."""
+    """A chart of curves, whose `y` are fractions shown as percentages. `name` names its file."""
 
     name: str
     title: str
@@ -42,8 +43,8 @@ class Chart:
     x_label: str
     y_label: str
     curves: Sequence[Curve]
-    log: Literal["", "x", "y"] = ""
-    categories: Sequence[str] = ()  # names of x = 0, 1, 2, ..., which are then not joined
+    log: Literal["", "x", "y"] = ""  # the axis that is logarithmic
+    categories: Sequence[str] = ()  # labels for x = 0, 1, 2, ...; no line then joins the points
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,10 @@ class Entry:
 
 @dataclass(frozen=True)
 class Table:
-    """The first column names the rows. A table of `prose` stacks its cells on a narrow screen."""
+    """A table whose first column names the rows.
+
+    A table of `prose` stacks its cells on a narrow screen.
+    """
 
     title: str
     header: Sequence[str]
@@ -76,12 +80,12 @@ class Sheet:
 
 @dataclass(frozen=True)
 class Report:
-    """An evaluation, and what a sweep or a paper puts before it."""
+    """A report's content: an evaluation, and the tables and charts that a sweep or paper adds."""
 
     title: str
     summary: str
     evaluation: Evaluation
-    document: dict[str, Any]  # results.json
+    document: dict[str, Any]  # the content of results.json
     caution: str = ""
     tables: Sequence[Table] = ()
     charts: Sequence[Chart] = ()
@@ -90,6 +94,7 @@ class Report:
 
 
 def percent(rate: float) -> str:
+    """A fraction as a percentage with two decimals and no percent sign."""
     return f"{100 * rate:.2f}"
 
 
@@ -100,13 +105,16 @@ def points(gap: float, digits: int = 2) -> str:
 
 
 def gap_entry(gap: Difference) -> Entry:
+    """A table's cell for a difference and its interval, in percentage points."""
     return Entry(points(gap.mean), f"{points(gap.low, 1)} to {points(gap.high, 1)}")
 
 
 def rate_entry(result: Result, measure: str) -> Entry:
+    """A table's cell for one of a result's rates and its interval, in percent."""
     low, high = result.intervals[measure]
     return Entry(percent(getattr(result, measure)), f"{100 * low:.1f}–{100 * high:.1f}")
 
 
 def bar_of(result: Result, measure: str, x: float) -> Bar:
+    """An error bar at `x` for one of a result's rates."""
     return Bar(x, getattr(result, measure), *result.intervals[measure])

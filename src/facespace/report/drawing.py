@@ -1,4 +1,4 @@
-"""Drawing the charts that are given as data: curves, and a sweep's map."""
+"""Drawing the figures that are described as data: a `Chart` of curves, and a sweep's `SizeMap`."""
 
 from collections.abc import Sequence
 
@@ -20,19 +20,30 @@ from facespace.report.canvas import (
 from facespace.report.content import Chart, Curve
 from facespace.report.sweep_report import SizeMap
 
-_MARKS = 7
+# A long curve has about this many markers.
+_MARKERS_PER_CURVE = 7
+# A logarithmic axis that spans more than this ratio has ticks at the powers of ten alone.
+_WIDE_RATIO = 500
+# The labels of all categories share about this many characters.
+_CATEGORY_CHARACTERS = 50
+# The distance between neighbouring error bars, as a fraction of the x range.
+_BAR_SPACING = 0.016
+# A map of more cells than this is stored as an image, to keep its files small.
+_MAX_VECTOR_CELLS = 400
 
 
 def draw_chart(chart: Chart) -> Plot:
+    """Draw a chart's curves in percent, with a legend if there are several."""
     labels = [curve.label for curve in chart.curves] if len(chart.curves) > 1 else []
     axes = new_axes(chart.x_label, chart.y_label, legend=labels)
     if chart.log:
         axes.set(**{f"{chart.log}scale": "log"})
         values = [value for curve in chart.curves for value in getattr(curve, chart.log)]
-        subs = (1,) if max(values) > 500 * min(values) else (1, 2, 5)
+        subs = (1,) if max(values) > _WIDE_RATIO * min(values) else (1, 2, 5)
         plain_log_ticks(axes.xaxis if chart.log == "x" else axes.yaxis, subs)
     if chart.categories:
-        names = [shortened(name, 50 // len(chart.categories) + 2) for name in chart.categories]
+        longest = _CATEGORY_CHARACTERS // len(chart.categories) + 2
+        names = [shortened(name, longest) for name in chart.categories]
         axes.set_xticks(range(len(names)), names)
         axes.set_xlim(-0.5, len(names) - 0.5)
     elif chart.log != "x":
@@ -40,6 +51,7 @@ def draw_chart(chart: Chart) -> Plot:
         axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole))
     lines = [_draw_curve(axes, chart, place) for place in range(len(chart.curves))]
     if chart.log != "y":
+        # Rates lie between 0 and 100%, so the axis reaches only a little beyond those.
         low, high = axes.get_ylim()
         axes.set_ylim(max(low, -0.02 * high), min(high, 100 + 0.02 * (100 - low)))
     if labels:
@@ -48,33 +60,47 @@ def draw_chart(chart: Chart) -> Plot:
 
 
 def _draw_curve(axes: Axes, chart: Chart, place: int) -> Line2D:
-    curve, count = chart.curves[place], len(chart.curves)
+    """Draw curve number `place` with its band and error bars, and return its line."""
+    curve = chart.curves[place]
+    count = len(chart.curves)
     style = look(place if curve.style is None else curve.style)
     if len(curve.x) == 1 and curve.bars:
         style |= {"linestyle": "none", "markerfacecolor": "white"}
     elif chart.categories:
         style |= {"linestyle": "none", "markersize": 5}
-    y, step = 100 * np.array(curve.y), 1 if len(curve.x) <= 2 * _MARKS else len(curve.x) // _MARKS
-    # Staggered markers keep curves that coincide apart. The first curve lies on top.
-    marks, depth = (place * step // count, step), 3 - place / count
-    (line,) = axes.plot(curve.x, y, markevery=marks, zorder=depth, **style)
+    y = 100 * np.array(curve.y)
+    is_short = len(curve.x) <= 2 * _MARKERS_PER_CURVE
+    step = 1 if is_short else len(curve.x) // _MARKERS_PER_CURVE
+    # Staggered markers tell apart curves that coincide. The first curve lies on top.
+    first_marker = place * step // count
+    depth = 3 - place / count
+    (line,) = axes.plot(curve.x, y, markevery=(first_marker, step), zorder=depth, **style)
     if curve.spread:
         spread = 100 * np.array(curve.spread)
         axes.fill_between(curve.x, y - spread, y + spread, color=style["color"], alpha=0.2, lw=0)
     if curve.bars:
-        _draw_bars(axes, curve, _beside(chart, place), style["color"], style["marker"])
+        _draw_bars(axes, curve, _bar_positions(chart, place), style["color"], style["marker"])
     return line
 
 
-def _beside(chart: Chart, place: int) -> list[float]:
-    """Where a curve's bars stand: those of several curves at one x go side by side."""
-    span = float(np.ptp([x for curve in chart.curves for x in curve.x])) or 1.0
-    places = []
+def _bar_positions(chart: Chart, place: int) -> list[float]:
+    """The x of each error bar of curve number `place`. Bars at one x are set side by side."""
+    every_x = [x for curve in chart.curves for x in curve.x]
+    span = float(np.ptp(every_x)) or 1.0
+    positions = []
     for bar in chart.curves[place].bars:
-        there = [i for i, c in enumerate(chart.curves) if any(b.x == bar.x for b in c.bars)]
-        shift = 0.016 * (there.index(place) - (len(there) - 1) / 2)
-        places.append(bar.x * max(span, 2) ** shift if chart.log == "x" else bar.x + span * shift)
-    return places
+        sharing = [index for index, curve in enumerate(chart.curves) if _has_bar_at(curve, bar.x)]
+        middle = (len(sharing) - 1) / 2
+        shift = _BAR_SPACING * (sharing.index(place) - middle)
+        if chart.log == "x":
+            positions.append(bar.x * max(span, 2) ** shift)
+        else:
+            positions.append(bar.x + span * shift)
+    return positions
+
+
+def _has_bar_at(curve: Curve, x: float) -> bool:
+    return any(bar.x == x for bar in curve.bars)
 
 
 def _draw_bars(axes: Axes, curve: Curve, x: Sequence[float], colour: str, marker: str) -> None:
@@ -84,10 +110,12 @@ def _draw_bars(axes: Axes, curve: Curve, x: Sequence[float], colour: str, marker
 
 
 def draw_map(found: SizeMap) -> Plot:
+    """Draw a sweep's rates over P and Q as a heat map, with a star on the best cell."""
     axes = new_axes("P, principal axes", "Q, components kept", height=2.3, right=0.72)
     rates = 100 * found.rates
-    # The cells with hardly any components are far worse, and would take up the whole scale.
     lower_is_better = found.measure == "EER"
+    # The colour scale leaves out the worst 15% of cells. Those with hardly any components are far
+    # worse than the rest, and would take up the whole scale.
     low, high = np.nanquantile(rates, [0, 0.85] if lower_is_better else [0.15, 1])
     mesh = axes.pcolormesh(
         found.sizes,
@@ -96,7 +124,7 @@ def draw_map(found: SizeMap) -> Plot:
         cmap="viridis_r" if lower_is_better else "viridis",
         norm=Normalize(low, high),
         shading="nearest",
-        rasterized=rates.size > 400,
+        rasterized=rates.size > _MAX_VECTOR_CELLS,
     )
     axes.plot(*found.best, "*", color="white", mec="black", mew=0.7, ms=9, clip_on=False)
     axes.grid(False)

@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 from statistics import NormalDist
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
 from facespace.arrays import Array, grouped
 from facespace.evaluation.results import Comparison, Evaluation, Result
+from facespace.method import Method
 from facespace.metrics import det_curve
 from facespace.report.canvas import (
     FAINT,
@@ -23,65 +25,83 @@ from facespace.report.canvas import (
 from facespace.report.content import MEASURES, Chart, Curve, bar_of
 from facespace.report.drawing import draw_chart
 
-_IMPOSTORS = 2**20  # more are sampled
-_DET_POINTS, _RANKS, _BINS = 120, 60, 60
+# If there are more impostor scores than this, a figure is drawn from a sample of them.
+_MAX_IMPOSTORS = 2**20
+_DET_POINTS = 120
+_CMC_POINTS = 60
+_MIN_BINS = 12
+_MAX_BINS = 60
 _DET_TICKS = np.array([0.01, 0.1, 1, 5, 20, 50, 80, 95]) / 100
+# The distance between two methods' EER marks across the diagonal, in normal deviates.
+_EER_SPACING = 0.025
+# Each method's histograms have a row of height 1, and their peaks reach this far up it.
+_PEAK_HEIGHT = 0.52
+# A number at the end of a row is left out if the threshold is within this fraction of the row.
+_LABEL_CLEARANCE = 0.18
+_HISTOGRAM_STYLES = {
+    "Impostor": {"facecolor": "#b9c0c9", "edgecolor": FAINT, "linewidth": 0.4},
+    "Genuine": {"facecolor": "#0072b233", "edgecolor": look(0)["color"], "linewidth": 0.9},
+}
 
 
 def evaluation_plots(evaluation: Evaluation) -> Iterator[Plot]:
+    """Draw an evaluation's figures, in the order in which the page shows them."""
     results = evaluation.results + evaluation.controls
     yield _det(results)
     yield draw_chart(_cmc(results))
     if evaluation.comparisons:
         yield _differences(evaluation.comparisons)
     yield _scores(results)
-    if spectra := _spectra(results):
+    spectra = _spectra(results)
+    if spectra is not None:
         yield draw_chart(spectra)
 
 
 def deviates(rates: ArrayLike) -> Array:
     """The standard normal quantile of each rate. 0 and 1 land far outside any plot."""
     quantile = NormalDist().inv_cdf
-    return np.array([quantile(rate) for rate in np.clip(rates, 1e-15, 1 - 1e-15).tolist()])
+    clipped = np.clip(rates, 1e-15, 1 - 1e-15)
+    return np.array([quantile(rate) for rate in clipped.tolist()])
 
 
 def det_points(result: Result) -> tuple[Array, Array]:
-    """FAR and FRR of the test set. For repeated splits, the mean FRR at each FAR."""
-    curves = [
-        det_curve(genuine=o.test.genuine, impostor=o.test.sample(_IMPOSTORS), points=_DET_POINTS)
-        for o in result.outcomes
-    ]
+    """The FARs and FRRs of the test set's DET curve. Repeated splits give the mean FRR."""
+    curves = []
+    for outcome in result.outcomes:
+        test = outcome.test
+        impostor = test.sample(_MAX_IMPOSTORS)
+        curves.append(det_curve(genuine=test.genuine, impostor=impostor, points=_DET_POINTS))
     if len(curves) == 1:
         return curves[0].far, curves[0].frr
     far = np.unique(curves[0].far)
-    # The FAR falls as the threshold rises, so the first place within a FAR has the least FRR.
-    rates = [c.frr[np.searchsorted(-c.far, -far).clip(max=len(c.frr) - 1)] for c in curves]
+    rates = []
+    for curve in curves:
+        # The FAR falls as the threshold rises, so the first point at or under a given FAR has the
+        # least FRR. The signs are turned because searchsorted needs ascending values.
+        first = np.searchsorted(-curve.far, -far)
+        rates.append(curve.frr[first.clip(max=len(curve.frr) - 1)])
     return far, np.mean(rates, axis=0)
 
 
 def _det(results: Sequence[Result]) -> Plot:
-    labels = [result.method + " (EER 0)" * (result.eer == 0) for result in results]
-    test = results[0].outcomes[0].test
+    """Draw each method's DET curve, with its EER marked on the diagonal."""
+    labels = [
+        f"{result.method} (EER 0)" if result.eer == 0 else result.method for result in results
+    ]
     axes = new_axes(
         "False acceptance rate, %", "False rejection rate, %", legend=labels, height=2.5
     )
-    highest = max(result.intervals["eer"].high for result in results)
-    top = 0.95 if highest > 0.4 else 0.8 if highest > 0.15 else 0.5
-    for axis, claims in ((axes.xaxis, test.impostor_count), (axes.yaxis, test.genuine_count)):
-        least = min(max(0.8 / claims, 0.8e-4), 0.04)
-        ticks = _DET_TICKS[(least <= _DET_TICKS) & (top >= _DET_TICKS)]
-        if len(ticks) < 5:
-            ticks = np.union1d(ticks, [tick for tick in (0.02, 0.1) if tick >= least])
-        axis.set_ticks(deviates(ticks), [f"{100 * tick:g}" for tick in ticks])
-        axes.set(**{"xlim" if axis is axes.xaxis else "ylim": deviates([least, top])})
+    _scale_det_axes(axes, results)
     axes.plot([-9, 9], [-9, 9], color=FAINT, linewidth=0.4)
     lines = []
     for place, result in enumerate(results):
-        style, depth = look(place), 3 - place / len(results)
+        style = look(place)
+        depth = 3 - place / len(results)
         far, frr = map(deviates, det_points(result))
         lines += axes.plot(far, frr, markevery=[], zorder=depth, **style)
-        ends, point = deviates(result.intervals["eer"]), deviates([result.eer])
-        aside = 0.025 * (place - (len(results) - 1) / 2)
+        ends = deviates(result.intervals["eer"])
+        point = deviates([result.eer])
+        aside = _EER_SPACING * (place - (len(results) - 1) / 2)
         axes.plot(ends + aside, ends - aside, color=style["color"], linewidth=0.6, zorder=4)
         axes.plot(point + aside, point - aside, zorder=5, mfc="white", mew=0.8, **style)
     add_legend(axes, lines, labels)
@@ -92,17 +112,44 @@ def _det(results: Sequence[Result]) -> Plot:
     return finish(axes, "det", "Detection error trade-off", caption)
 
 
+def _scale_det_axes(axes: Axes, results: Sequence[Result]) -> None:
+    """Set each axis to run from about the rate of a single error to well above the worst EER."""
+    worst_eer = max(result.intervals["eer"].high for result in results)
+    if worst_eer > 0.4:
+        top = 0.95
+    elif worst_eer > 0.15:
+        top = 0.8
+    else:
+        top = 0.5
+    test = results[0].outcomes[0].test
+    for axis, set_limits, claims in (
+        (axes.xaxis, axes.set_xlim, test.impostor_count),
+        (axes.yaxis, axes.set_ylim, test.genuine_count),
+    ):
+        # The axis starts just under one error's rate, but between 0.008% and 4%.
+        least = min(max(0.8 / claims, 0.8e-4), 0.04)
+        ticks = _DET_TICKS[(least <= _DET_TICKS) & (top >= _DET_TICKS)]
+        if len(ticks) < 5:
+            ticks = np.union1d(ticks, [tick for tick in (0.02, 0.1) if tick >= least])
+        axis.set_ticks(deviates(ticks), [f"{100 * tick:g}" for tick in ticks])
+        set_limits(*deviates([least, top]))
+
+
 def _cmc(results: Sequence[Result]) -> Chart:
+    """The chart of cumulative match curves, at ranks evenly spread on a logarithmic axis."""
     curves = []
     for result in results:
-        ranks = np.unique(np.geomspace(1, len(result.cmc), _RANKS).round().astype(int))
-        rates, bar = result.cmc[ranks - 1].tolist(), bar_of(result, "rank1", 1)
+        spread = np.geomspace(1, len(result.cmc), _CMC_POINTS)
+        ranks = np.unique(spread.round().astype(int))
+        rates = result.cmc[ranks - 1].tolist()
+        bar = bar_of(result, "rank1", 1)
         curves.append(Curve(result.method, ranks.tolist(), rates, [bar]))
     caption = "How often the right person is among the best matches. Bars are 95% intervals."
     return Chart("cmc", "Cumulative match", caption, "Rank", "Identified, %", curves, log="x")
 
 
 def _differences(comparisons: Sequence[Comparison]) -> Plot:
+    """Draw each paired difference and its interval, one to a row."""
     measure = "hter" if "hter" in comparisons[0].differences else "eer"
     count = len(comparisons)
     label = f"Difference in {MEASURES[measure]}, points"
@@ -110,8 +157,9 @@ def _differences(comparisons: Sequence[Comparison]) -> Plot:
     axes.set(yticks=[], ylim=(count - 0.6, -0.8))
     axes.spines["left"].set_visible(False)
     axes.axvline(0, color=INK, linewidth=0.6)
+    colour = look(0)["color"]
     for row, comparison in enumerate(comparisons):
-        gap, colour = comparison.differences[measure], look(0)["color"]
+        gap = comparison.differences[measure]
         filled = "white" if gap.low <= 0 <= gap.high else colour
         axes.plot([100 * gap.low, 100 * gap.high], [row, row], color=colour)
         axes.plot(100 * gap.mean, row, "o", color=colour, markerfacecolor=filled, markersize=4.5)
@@ -130,56 +178,82 @@ def _differences(comparisons: Sequence[Comparison]) -> Plot:
 
 
 def _scores(results: Sequence[Result]) -> Plot:
-    labels, count = ["Impostor", "Genuine"], len(results)
+    """Draw the histograms of impostor and genuine scores, one method to a row."""
+    labels = list(_HISTOGRAM_STYLES)
+    count = len(results)
     height = max(0.58 * count, 1.5)
     axes = new_axes("Score, on each row's own scale", "", legend=labels, height=height, left=0.14)
     axes.set(xticks=[], yticks=[], xlim=(0, 1), ylim=(-0.05, count - 0.2))
     axes.spines[:].set_visible(False)
-    fills = [
-        {"facecolor": "#b9c0c9", "edgecolor": FAINT, "linewidth": 0.4},
-        {"facecolor": "#0072b233", "edgecolor": look(0)["color"], "linewidth": 0.9},
-    ]
     for place, result in enumerate(results):
-        floor, outcome = count - 1 - place, result.outcomes[0]
-        sides = [s[np.isfinite(s)] for s in (outcome.test.sample(_IMPOSTORS), outcome.test.genuine)]
-        threshold = (outcome.dev or outcome.test).equal_error().threshold
-        ends = [float(e) for side in sides if side.size for e in np.quantile(side, [0.001, 0.999])]
-        low, high = min(ends, default=0.0), max(ends, default=0.0)
-        span = high - low or 1.0
-        for side, fill in zip(sides, fills, strict=True):
-            bins = int(np.clip(2 * np.sqrt(side.size), 12, _BINS))
-            heights, edges = np.histogram((side - low) / span, bins, (0, 1))
-            tops = floor + 0.52 * heights / max(heights.max(), 1)
-            axes.stairs(tops, edges, baseline=floor, fill=True, **fill)
-        axes.text(0, floor + 0.57, shortened(result.method), fontsize=7)
-        numbers = [(0.0, low, "left"), (1.0, high, "right")]
-        if result.settings.get("threshold") != "client" and low <= threshold <= high:
-            at = (threshold - low) / span
-            axes.plot([at, at], [floor, floor + 0.52], color=look(1)["color"])
-            numbers = [*(n for n in numbers if abs(n[0] - at) > 0.18), (at, threshold, "center")]
-        for at, value, align in numbers:
-            colour = look(1)["color"] if align == "center" else FAINT
-            axes.text(at, floor - 0.03, f"{value:.3g}", ha=align, va="top", size=6, color=colour)
-    add_legend(axes, [Patch(**fill) for fill in fills], labels)
-    first = results[0].outcomes
+        _draw_score_row(axes, result, floor=count - 1 - place)
+    add_legend(axes, [Patch(**style) for style in _HISTOGRAM_STYLES.values()], labels)
+    outcomes = results[0].outcomes
+    shown = "The test set of the first split" if len(outcomes) > 1 else "The test set"
+    threshold_set = "validation" if outcomes[0].dev else "test"
     caption = (
-        f"The test set{' of the first split' * (len(first) > 1)}; each histogram is scaled to its "
-        f"peak. The line is the {'validation' if first[0].dev else 'test'} set's equal-error "
-        "threshold, where all clients share one."
+        f"{shown}; each histogram is scaled to its peak. The line is the {threshold_set} set's "
+        "equal-error threshold, where all clients share one."
     )
     return finish(axes, "scores", "Score distributions", caption)
 
 
+def _draw_score_row(axes: Axes, result: Result, floor: int) -> None:
+    """Draw one method's histograms and threshold, from x = 0 to 1 and above y = `floor`."""
+    outcome = result.outcomes[0]
+    impostor = outcome.test.sample(_MAX_IMPOSTORS)
+    genuine = outcome.test.genuine
+    sides = [scores[np.isfinite(scores)] for scores in (impostor, genuine)]
+
+    # The range leaves out each side's extreme scores, which would squeeze the rest.
+    ends: list[float] = []
+    for scores in sides:
+        if scores.size:
+            ends += np.quantile(scores, [0.001, 0.999]).tolist()
+    low = min(ends, default=0.0)
+    high = max(ends, default=0.0)
+    span = (high - low) or 1.0
+
+    for scores, style in zip(sides, _HISTOGRAM_STYLES.values(), strict=True):
+        bins = int(np.clip(2 * np.sqrt(scores.size), _MIN_BINS, _MAX_BINS))
+        heights, edges = np.histogram((scores - low) / span, bins, (0, 1))
+        tops = floor + _PEAK_HEIGHT * heights / max(heights.max(), 1)
+        axes.stairs(tops, edges, baseline=floor, fill=True, **style)
+    axes.text(0, floor + 0.57, shortened(result.method), fontsize=7)
+
+    # Each number under the row is given as its x, its value, its alignment and its colour.
+    numbers = [(0.0, low, "left", FAINT), (1.0, high, "right", FAINT)]
+    threshold = (outcome.dev or outcome.test).equal_error().threshold
+    if result.settings.get("threshold") != "client" and low <= threshold <= high:
+        x = (threshold - low) / span
+        colour = look(1)["color"]
+        axes.plot([x, x], [floor, floor + _PEAK_HEIGHT], color=colour)
+        numbers = [number for number in numbers if abs(number[0] - x) > _LABEL_CLEARANCE]
+        numbers.append((x, threshold, "center", colour))
+    for x, value, align, colour in numbers:
+        axes.text(x, floor - 0.03, f"{value:.3g}", ha=align, va="top", size=6, color=colour)
+
+
 def _spectra(results: Sequence[Result]) -> Chart | None:
-    fitted = [(r.outcomes[0].method, r.outcomes[0].spectrum) for r in results]
-    known = [
-        (method, shares) for method, shares in fitted if shares is not None and shares.size > 1
-    ]
+    """The chart of eigenvalues, or None if no method has a spectrum.
+
+    Methods with the same features have the same eigenvalues, so they share the longest curve.
+    """
+    spectra: list[tuple[Method, Array]] = []
+    for result in results:
+        outcome = result.outcomes[0]
+        if outcome.spectrum is not None and outcome.spectrum.size > 1:
+            spectra.append((outcome.method, outcome.spectrum))
+    if not spectra:
+        return None
     curves = []
-    for group in grouped(known, lambda pair: pair[0].up_to("features")):
+    for group in grouped(spectra, lambda pair: pair[0].up_to("features")):
         method, shares = max(group, key=lambda pair: len(pair[1]))
-        label = f"{method.features}: {group[0][0].name}{' and others' * (len(group) > 1)}"
+        first_method, _ = group[0]
+        label = f"{method.features}: {first_method.name}"
+        if len(group) > 1:
+            label += " and others"
         curves.append(Curve(label, range(1, len(shares) + 1), shares.tolist()))
     caption = "Of the training set's features. Whitening magnifies the small ones, mostly noise."
-    axes = "Index of the eigenvalue", "Share of the variance, %"
-    return Chart("spectrum", "Eigenvalues", caption, *axes, curves, log="y") if curves else None
+    axis_labels = "Index of the eigenvalue", "Share of the variance, %"
+    return Chart("spectrum", "Eigenvalues", caption, *axis_labels, curves, log="y")

@@ -1,4 +1,4 @@
-"""A report's folder: safe names, and a list of what we wrote, so that a rerun removes only that."""
+"""Writing a report's folder. It lists its own files, so that a rerun removes only those."""
 
 import json
 import re
@@ -12,15 +12,18 @@ from facespace.files import whole_file
 Writer = Callable[[Path], None]
 
 _LIST = "report-files.json"
-_OURS = re.compile(r"(figures/|scores/)?[a-z0-9][a-z0-9-]*\.[a-z]+")
+# Only names of this form are ever removed, whatever the list says.
+_REPORT_FILE = re.compile(r"(figures/|scores/)?[a-z0-9][a-z0-9-]*\.[a-z]+")
 
 
 def file_stem(place: int, name: str) -> str:
     """A name that any file system takes. The number keeps methods with like names apart."""
-    return "-".join([str(place), *re.findall("[a-z0-9]+", name.lower()[:60])])
+    words = re.findall("[a-z0-9]+", name.lower()[:60])
+    return "-".join([str(place), *words])
 
 
 def holding(content: bytes) -> Writer:
+    """A writer for a file that holds these bytes."""
     return partial(_write, content=content)
 
 
@@ -37,7 +40,8 @@ def replace_files(out: Path, files: Mapping[str, Writer]) -> None:
                     f"{out / name}: exists, and is no part of an earlier report. "
                     "Move it, or choose another folder for `out`."
                 )
-        for name in reversed(earlier):  # the page first, since it vouches for the rest
+        # The page was written last and is removed first, so it never outlives its files.
+        for name in reversed(earlier):
             (out / name).unlink(missing_ok=True)
     except OSError as error:
         raise StorageError(f"{error.filename}: cannot be replaced: {error.strerror}.") from error
@@ -47,10 +51,11 @@ def replace_files(out: Path, files: Mapping[str, Writer]) -> None:
 
 
 def _listed(path: Path) -> list[str]:
+    """The names of the files that an earlier report listed at `path`, if there was one."""
     if not path.is_file():
         return []
     try:
-        return [name for name in json.loads(path.read_bytes()) if _OURS.fullmatch(name)]
+        return [name for name in json.loads(path.read_bytes()) if _REPORT_FILE.fullmatch(name)]
     except (ValueError, TypeError):
         raise StorageError(
             f"{path}: is not a list of a report's files. Choose another folder for `out`."

@@ -1,6 +1,7 @@
-"""The images of a report: mean faces, basis images, learned filters and the worst errors."""
+"""The illustrations of a report: mean faces, basis images, learned filters and the worst errors."""
 
 import io
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -13,79 +14,113 @@ from facespace.evaluation.results import Evaluation, Outcome
 from facespace.method import Method
 from facespace.metrics import Claims
 
-_ACROSS, _WORST, _TILE = 8, 6, 128
-# The mean and the axes of fewer people are as good as their photos.
-_CROWD = 5
+_TILES_PER_ROW = 8
+# This many errors of each kind are shown.
+_ERRORS_SHOWN = 6
+# Tiles narrower than the first width are enlarged to the second, in pixels.
+_SMALL_WIDTH = 32
+_ENLARGED_WIDTH = 128
+# With fewer training people than this, the mean face and the axes reveal as much as photos do.
+_MIN_ANONYMOUS_PEOPLE = 5
 
 
 @dataclass(frozen=True)
 class Illustration:
+    """A PNG image for the page, with its title and caption."""
+
     title: str
     caption: str
     png: bytes
 
 
 def basis_pictures(evaluation: Evaluation, *, photos: bool) -> Iterator[Illustration]:
-    """What each method learned on the first split, where that can be shown as images."""
+    """Illustrate what each method learned on the first split, where images can show that.
+
+    Without `photos`, images in which a person could be recognised are left out.
+    """
     for result in evaluation.results + evaluation.controls:
-        chain = result.outcomes[0].chain
+        outcome = result.outcomes[0]
+        chain = outcome.chain
         if chain is None:
             continue
-        learned, method = chain.embedder.learned, chain.method
-        roster = result.outcomes[0].roster
-        crowd = len(np.unique(roster.subjects[roster.split.train])) >= _CROWD
-        if banks := [learned[name] for name in sorted(learned) if name.startswith("filters")]:
+        learned = chain.embedder.learned
+        method = chain.method
+        roster = outcome.roster
+        training_people = np.unique(roster.subjects[roster.split.train])
+        may_show = photos or len(training_people) >= _MIN_ANONYMOUS_PEOPLE
+        banks = [learned[name] for name in sorted(learned) if name.startswith("filters")]
+        if banks:
             tiles = [_signed(kernel) for bank in banks for kernel in bank]
             yield Illustration(result.method, "The learned filters.", _png(tiles))
-        elif method.features == "pixels" and chain.subspace is not None and (crowd or photos):
+        elif method.features == "pixels" and chain.subspace is not None and may_show:
             mean = chain.subspace.mean - chain.subspace.mean.min()
-            basis = basis_images(result.outcomes[0], patterns=photos)
-            images = [255 * mean / (mean.max() or 1), *map(_signed, basis)]
+            mean_face = 255 * mean / (mean.max() or 1)
+            basis = basis_images(outcome, patterns=photos)
+            images = [mean_face, *map(_signed, basis)]
             tiles = [image.reshape(method.height, method.width) for image in images]
-            kind = "basis images" if photos or not _unmixes_faces(method) else "unmixing filters"
+            kind = "unmixing filters" if _unmixes_faces(method) and not photos else "basis images"
             yield Illustration(result.method, f"The mean face, then the first {kind}.", _png(tiles))
 
 
 def basis_images(outcome: Outcome, *, patterns: bool = False) -> Array:
-    """(count, pixels): the axes P T of the features z = Tᵀy; in architecture 1, P T⁻ᵀ.
+    """The first few basis images of a method on pixels, as an array (count, pixels).
 
-    With `patterns`, architecture 2 gives the images that its features mix, cov(x, z) = P Λ T. Each
-    is often close to one person's photo, since that is the sparsest thing in a training set.
+    Let P hold the principal axes, Λ their variances and y a face's coordinates along them. The
+    embedding is z = Tᵀy, so its axes are the columns of P T. ICA's architecture 1 gives the
+    images that z mixes instead, which are the columns of P T⁻ᵀ.
+
+    With `patterns`, architecture 2 also gives the images that z mixes, cov(x, z) = P Λ T. Each is
+    often close to one person's photo, since that is the sparsest thing in a training set.
     """
     assert outcome.chain is not None and outcome.spectrum is not None
-    method, weights = outcome.method, outcome.chain.projection.transform
+    method = outcome.method
+    weights = outcome.chain.projection.transform
     assert weights is not None and outcome.chain.subspace is not None
     if patterns and _unmixes_faces(method):
         weights = outcome.spectrum[: len(weights), None] * weights
     elif method.ica != "none" and method.architecture == 1 and method.discriminant == "none":
         weights = np.linalg.pinv(weights).T
-    return weights[:, : _ACROSS - 1].T @ outcome.chain.subspace.axes
+    count = _TILES_PER_ROW - 1  # the mean face takes the row's first tile
+    return weights[:, :count].T @ outcome.chain.subspace.axes
 
 
 def _unmixes_faces(method: Method) -> bool:
+    """Whether the method is ICA's architecture 2, which makes a face's coefficients independent."""
     return method.ica != "none" and method.architecture == 2
 
 
 def worst_errors(evaluation: Evaluation) -> Iterator[Illustration]:
-    """The first method's lowest genuine and highest impostor scores, on the first split."""
-    experiment, result = evaluation.experiment, evaluation.results[0]
-    outcome, roster = result.outcomes[0], result.outcomes[0].roster
+    """Illustrate the first method's worst errors on the first split.
+
+    These are the lowest genuine and the highest impostor scores. Each shows the probe beside an
+    enrolled image of the person claimed.
+    """
+    experiment = evaluation.experiment
+    outcome = evaluation.results[0].outcomes[0]
+    roster = outcome.roster
     if outcome.method.features == "given":  # features made elsewhere come with no aligned faces
         return
-    test, crops, faces = outcome.test, experiment.crops(outcome.method), experiment.protocol.faces
+    test = outcome.test
+    crops = experiment.crops(outcome.method)
+    faces = experiment.protocol.faces
+    # Each claim is the probe's row, the claimed person's column and the score.
     genuine = zip(test.genuine_rows, test.owner[test.genuine_rows], test.genuine, strict=True)
-    for title, claims, sign in (("Low genuine", genuine, 1), ("High impostor", _rivals(test), -1)):
-        scored = [claim for claim in claims if np.isfinite(claim[2])]
-        for row, column, score in sorted(scored, key=lambda claim: sign * claim[2])[:_WORST]:
-            probe, enrolled = roster.split.test[row], _enrolled_face(roster, column)
+    for title, claims, highest_first in (
+        ("Low genuine", genuine, False),
+        ("High impostor", _best_impostor_claims(test), True),
+    ):
+        scored = [(row, column, score) for row, column, score in claims if np.isfinite(score)]
+        scored.sort(key=lambda claim: claim[2], reverse=highest_first)
+        for row, column, score in scored[:_ERRORS_SHOWN]:
+            probe = roster.split.test[row]
+            enrolled = _enrolled_face(roster, column)
             caption = f"{faces[probe].name} as {faces[enrolled].subject} ({faces[enrolled].name})"
-            yield Illustration(
-                f"{title} score, {score:.3g}", caption, _png(crops[[probe, enrolled]])
-            )
+            png = _png(crops[[probe, enrolled]])
+            yield Illustration(f"{title} score, {score:.3g}", caption, png)
 
 
-def _rivals(test: Claims) -> Iterator[tuple[int, int, float]]:
-    """Each probe's best score as somebody else."""
+def _best_impostor_claims(test: Claims) -> Iterator[tuple[int, int, float]]:
+    """The row, column and score of each probe's best claim to be somebody else."""
     for rows, block in test.row_blocks(test.impostor_rows):
         scores = np.where(test.others(rows) & np.isfinite(block), block, -np.inf)
         yield from zip(rows, scores.argmax(axis=1), scores.max(axis=1), strict=True)
@@ -98,22 +133,27 @@ def _enrolled_face(roster: Roster, column: int) -> int:
 
 
 def _signed(image: Array) -> Array:
-    """Grey levels with zero in the middle."""
+    """Scale an image of signed values to grey levels, with zero as middle grey."""
     return 127.5 + 127.5 * image / (np.abs(image).max() or 1)
 
 
 def _png(tiles: Sequence[Array] | Array) -> bytes:
-    """Tiles of grey levels in rows. Small ones are enlarged, with their pixels left sharp."""
+    """Lay out grey tiles in rows, as one PNG. Small tiles are enlarged without smoothing."""
     height, width = tiles[0].shape
-    if width < 32:
-        height, width = _TILE * height // width, _TILE
-    gap, across = max(2, width // 24), min(len(tiles), _ACROSS)
-    size = across * (width + gap) - gap, -(-len(tiles) // across) * (height + gap) - gap
-    sheet, file = Image.new("L", size, 255), io.BytesIO()
+    if width < _SMALL_WIDTH:
+        height = _ENLARGED_WIDTH * height // width
+        width = _ENLARGED_WIDTH
+    gap = max(2, width // 24)
+    columns = min(len(tiles), _TILES_PER_ROW)
+    rows = math.ceil(len(tiles) / columns)
+    sheet_width = columns * (width + gap) - gap
+    sheet_height = rows * (height + gap) - gap
+    sheet = Image.new("L", (sheet_width, sheet_height), 255)
     for place, tile in enumerate(tiles):
         image = Image.fromarray(tile.round().astype(np.uint8))
-        row, column = divmod(place, across)
+        row, column = divmod(place, columns)
         corner = column * (width + gap), row * (height + gap)
         sheet.paste(image.resize((width, height), Image.Resampling.NEAREST), corner)
+    file = io.BytesIO()
     sheet.save(file, "PNG")
     return file.getvalue()

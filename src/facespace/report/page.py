@@ -1,4 +1,4 @@
-"""From a report's content to its page and files."""
+"""Turning a report's content into its HTML page and the files beside it."""
 
 import base64
 import json
@@ -30,10 +30,15 @@ _FAILURES_SHOWN = 50
 def publish(
     report: Report, out: Path, *, command: str, photos: bool, size_map: SizeMap | None = None
 ) -> Path:
-    """Draw everything, and only then replace what an earlier report left in `out`."""
+    """Write a report into the folder `out`, and return the page's path.
+
+    Everything is drawn first, so a failure to draw leaves an earlier report as it was.
+    """
     evaluation = report.evaluation
     with house_style():
-        own = [*([draw_map(size_map)] if size_map else []), *map(draw_chart, report.charts)]
+        # A sweep's or a paper's own figures come before those that every evaluation has.
+        own = [draw_map(size_map)] if size_map else []
+        own += [draw_chart(chart) for chart in report.charts]
         plots = list(evaluation_plots(evaluation))
     bases = list(basis_pictures(evaluation, photos=photos))
     scores, score_notes = score_files(evaluation)
@@ -43,8 +48,11 @@ def publish(
     files = {name: _sheet_writer(sheet) for name, sheet in sheets.items()}
     files["results.json"] = holding(json.dumps(document).encode())
     files |= {f"figures/{plot.name}.pdf": holding(plot.pdf) for plot in own + plots}
-    for place, picture in enumerate(bases, 1):
-        files[f"figures/basis-{file_stem(place, picture.title)}.png"] = holding(picture.png)
+    for place, illustration in enumerate(bases, 1):
+        stem = file_stem(place, illustration.title)
+        files[f"figures/basis-{stem}.png"] = holding(illustration.png)
+    files |= scores
+
     experiment = describe_experiment(evaluation.experiment)
     page = _render(
         report=report,
@@ -62,8 +70,9 @@ def publish(
         command=command,
         versions=document["versions"],
     )
-    # A file's name need not be valid Unicode.
-    replace_files(out, files | scores | {_PAGE: holding(page.encode(errors="backslashreplace"))})
+    # The page quotes the names of image files, which need not be valid Unicode.
+    files[_PAGE] = holding(page.encode(errors="backslashreplace"))
+    replace_files(out, files)
     return out / _PAGE
 
 
@@ -77,12 +86,14 @@ def _method_notes(evaluation: Evaluation) -> list[str]:
 
 
 def _versions() -> dict[str, str]:
+    """The versions of the software that the results depend on."""
     found = {"facespace": __version__, "Python": platform.python_version()}
     found |= {name: version(name) for name in ("NumPy", "Pillow", "Matplotlib")}
     return found | {"OpenCV": cv2.__version__, "System": platform.platform(terse=True)}
 
 
 def _render(**values: Any) -> str:
+    """Fill the page's template with these values."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("facespace.report"),
         autoescape=True,

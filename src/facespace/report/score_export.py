@@ -1,5 +1,6 @@
 """A score file for each method, split and set, in the two columns that bob.measure reads."""
 
+import math
 from functools import partial
 from pathlib import Path
 
@@ -12,12 +13,14 @@ from facespace.evaluation.results import Evaluation
 from facespace.metrics import Claims
 from facespace.report.folder import Writer, file_stem
 
-# About 45 MB a file, which takes all of FERET's fb set, and 220 MB in all.
-_MOST_A_FILE, _MOST_IN_ALL = 2_000_000, 10_000_000
+# The most impostor claims to write. A file then has about 45 MB, enough for all of FERET's fb
+# set, and all files together about 220 MB.
+_MOST_A_FILE = 2_000_000
+_MOST_IN_ALL = 10_000_000
 
 
 def score_files(evaluation: Evaluation) -> tuple[dict[str, Writer], list[str]]:
-    """Each file's name and writer, and a note if any holds only a sample."""
+    """Return a writer for each score file by name, and a note if any holds only a sample."""
     experiment = evaluation.experiment
     sets = {}
     for place, result in enumerate(evaluation.results + evaluation.controls, 1):
@@ -31,36 +34,46 @@ def score_files(evaluation: Evaluation) -> tuple[dict[str, Writer], list[str]]:
                 sets[f"{stem}-dev"] = outcome.dev, roster, roster.split.dev
     most = min(_MOST_A_FILE, _MOST_IN_ALL // len(sets))
     files: dict[str, Writer] = {}
+    sampled = False
     for stem, (claims, roster, probes) in sets.items():
-        step = -(-claims.impostor_count // most)
-        name = f"scores/{stem}{'-sample' * (step > 1)}.txt"
+        step = math.ceil(claims.impostor_count / most)
+        name = f"scores/{stem}.txt"
+        if step > 1:
+            name = f"scores/{stem}-sample.txt"
+            sampled = True
         files[name] = partial(_write, experiment, roster, probes, claims, step)
     note = (
         f"Score files that end in -sample hold evenly spaced probes, about {most:,} claims each. "
         "The rates are of all claims, which the library gives as result.outcomes[split].test."
     )
-    return files, [note] if any(name.endswith("-sample.txt") for name in files) else []
+    notes = [note] if sampled else []
+    return files, notes
 
 
 def _write(
     experiment: Experiment, roster: Roster, probes: Array, claims: Claims, step: int, path: Path
 ) -> None:
-    shown = probes
+    """Write the claims of every `step`-th probe to `path`."""
     if step > 1:
-        rows = _spaced(claims, step)
-        claims, shown = Claims(claims.scores[rows], claims.owner[rows], claims.cross), shown[rows]
-    faces = experiment.protocol.faces.take(shown.tolist())
+        rows = _sampled_rows(claims, step)
+        claims = Claims(claims.scores[rows], claims.owner[rows], claims.cross)
+        probes = probes[rows]
+    faces = experiment.protocol.faces.take(probes.tolist())
+    enrolled_people = experiment.people[roster.identity[: roster.people]]
     write_scores(
         path,
         claims,
-        people=experiment.people[roster.identity[: roster.people]].tolist(),
+        people=enrolled_people.tolist(),
         probe_subjects=faces.subjects,
         probe_names=[face.name for face in faces],
     )
 
 
-def _spaced(claims: Claims, step: int) -> Array:
-    """Every `step`-th probe. Those that make one claim only, a genuine one, are all kept."""
-    return np.union1d(
-        claims.genuine_rows[:: step if claims.cross else 1], claims.stranger_rows[::step]
-    )
+def _sampled_rows(claims: Claims, step: int) -> Array:
+    """The rows of every `step`-th probe.
+
+    Where only strangers are impostors, an enrolled person's probe makes a single claim. Such
+    probes take little room, so all of them are kept.
+    """
+    genuine_step = step if claims.cross else 1
+    return np.union1d(claims.genuine_rows[::genuine_step], claims.stranger_rows[::step])

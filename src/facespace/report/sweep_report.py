@@ -20,13 +20,18 @@ from facespace.report.content import (
 )
 from facespace.report.tables import rates_in_words
 
-_LEADERS, _POINTS = 5, 500
+_BEST_CELLS_SHOWN = 5
+_MAX_CURVE_POINTS = 500
 _ROLES = {"dev": "Validation", "test": "Test"}
 
 
 @dataclass(frozen=True)
 class SizeMap:
-    """`rates` is (counts, sizes), with NaN where there is no cell."""
+    """A sweep's rates over P, the number of principal axes, and Q, the number of components kept.
+
+    `rates` has a row for each Q in `counts` and a column for each P in `sizes`, with NaN where
+    the sweep has no cell. `best` is the best cell's (P, Q). `role` names the set that was measured.
+    """
 
     sizes: Array
     counts: Array
@@ -38,11 +43,13 @@ class SizeMap:
 
 
 def sweep_report(sweep: Sweep) -> Report:
-    keys, result = list(sweep.best.settings), sweep.evaluation.results[0]
-    top = [
-        [Entry(str(text)) for text in (*c.settings.values(), percent(c.rank1), percent(c.eer))]
-        for c in sweep.leaders(_LEADERS)
-    ]
+    """The content of a sweep's report."""
+    keys = list(sweep.best.settings)
+    result = sweep.evaluation.results[0]
+    top = []
+    for cell in sweep.leaders(_BEST_CELLS_SHOWN):
+        values = [*cell.settings.values(), percent(cell.rank1), percent(cell.eer)]
+        top.append([Entry(str(value)) for value in values])
     caption = f"On the {_ROLES[sweep.chosen_on].lower()} set. cells.csv has every cell."
     cells = ([*cell.settings.values(), cell.rank1, cell.eer] for cell in sweep.cells)
     return Report(
@@ -65,18 +72,20 @@ def size_map(sweep: Sweep) -> SizeMap | None:
     if not isinstance(best.get("pca"), int) or "keep" not in best:
         return None
     others = {key: value for key, value in best.items() if key not in ("pca", "keep")}
-    shown = [
-        (cell.settings["pca"], cell.settings["keep"], getattr(cell, sweep.by))
-        for cell in sweep.cells
-        if others.items() <= cell.settings.items() and cell.settings["pca"] != "auto"
-    ]
-    size, count, rate = zip(*shown, strict=True)
-    (sizes, columns), (counts, rows) = (np.unique(v, return_inverse=True) for v in (size, count))
+    shown = []
+    for cell in sweep.cells:
+        has_best_others = others.items() <= cell.settings.items()
+        if has_best_others and cell.settings["pca"] != "auto":
+            shown.append(cell)
+    sizes, columns = np.unique([cell.settings["pca"] for cell in shown], return_inverse=True)
+    counts, rows = np.unique([cell.settings["keep"] for cell in shown], return_inverse=True)
     if min(len(sizes), len(counts)) < 2:
         return None
     rates = np.full((len(counts), len(sizes)), np.nan)
-    rates[rows, columns] = rate
-    caption = f"Lighter is better; the star is the best cell{', at ' * bool(others)}"
+    rates[rows, columns] = [getattr(cell, sweep.by) for cell in shown]
+    caption = "Lighter is better; the star is the best cell"
+    if others:
+        caption += f", at {_in_words(others)}"
     return SizeMap(
         sizes,
         counts,
@@ -84,34 +93,48 @@ def size_map(sweep: Sweep) -> SizeMap | None:
         (best["pca"], best["keep"]),
         MEASURES[sweep.by],
         _ROLES[sweep.chosen_on],
-        f"{caption}{_in_words(others)}.",
+        f"{caption}.",
     )
 
 
 def _profile(sweep: Sweep, key: str) -> Chart:
-    """The best rate at each value of `key`, over all the other keys."""
-    groups = grouped(sweep.cells, lambda cell: cell.settings[key])
-    rates = {g[0].settings[key]: getattr(leaders(g, sweep.by, 1)[0], sweep.by) for g in groups}
+    """A chart of the best rate at each value of `key`, over all values of the other keys."""
+    rates = {}
+    for group in grouped(sweep.cells, lambda cell: cell.settings[key]):
+        best_cell = leaders(group, sweep.by, 1)[0]
+        rates[group[0].settings[key]] = getattr(best_cell, sweep.by)
     chosen = sweep.best.settings[key]
+
+    # isinstance would count True and False as numbers, but they are shown as categories.
     if all(type(value) in (int, float) for value in rates):
-        names, x = [], sorted({chosen, *sorted(rates)[:: 1 + len(rates) // _POINTS]})
-        y, at = [rates[value] for value in x], chosen
+        categories = []
+        step = 1 + len(rates) // _MAX_CURVE_POINTS
+        thinned = sorted(rates)[::step]
+        x = sorted({chosen, *thinned})
+        y = [rates[value] for value in x]
+        chosen_x = chosen
     else:
-        names, x = [str(value) for value in rates], list(range(len(rates)))
-        y, at = list(rates.values()), list(rates).index(chosen)
-    bar = bar_of(sweep.evaluation.results[0], sweep.by, at)
+        categories = [str(value) for value in rates]
+        x = list(range(len(rates)))
+        y = list(rates.values())
+        chosen_x = list(rates).index(chosen)
+    bar = bar_of(sweep.evaluation.results[0], sweep.by, chosen_x)
+
+    caption = "The bar is a 95% interval."
     others = ", ".join(other for other in sweep.best.settings if other != key)
+    if others:
+        caption = f"The best over {others} at each value. {caption}"
     return Chart(
         f"sweep-{key.replace('_', '-')}",
         f"{MEASURES[sweep.by]} against {key}",
-        f"{f'The best over {others} at each value. ' * bool(others)}The bar is a 95% interval.",
+        caption,
         key,
         f"{MEASURES[sweep.by]}, %",
         [
             Curve(f"{_ROLES[sweep.chosen_on]} set", x, y),
-            Curve("Best cell, test set", [at], [bar.y], [bar]),
+            Curve("Best cell, test set", [chosen_x], [bar.y], [bar]),
         ],
-        categories=names,
+        categories=categories,
     )
 
 

@@ -14,10 +14,12 @@ from facespace.report.content import (
 
 
 def evaluation_report(evaluation: Evaluation) -> Report:
+    """The content of a report on an evaluation alone."""
     return Report("Evaluation", _summary(evaluation), evaluation, evaluation.to_dict())
 
 
 def rates_in_words(result: Result) -> str:
+    """A result's rank-1 rate and EER, as the words that follow its method's name in a sentence."""
     return (
         f"names the right person for {result.rank1:.1%} of enrolled people's test images, "
         f"with an equal error rate of {result.eer:.1%}"
@@ -25,13 +27,14 @@ def rates_in_words(result: Result) -> str:
 
 
 def rates_table(evaluation: Evaluation) -> Table:
+    """The table of each method's and each control's rates on the test set."""
     measures = _measures(evaluation)
     labelled = [(result, "") for result in evaluation.results]
     labelled += [(result, "control") for result in evaluation.controls]
-    rows = [
-        [Entry(result.method, kind), *(rate_entry(result, measure) for measure in measures)]
-        for result, kind in labelled
-    ]
+    rows = []
+    for result, kind in labelled:
+        rates = [rate_entry(result, measure) for measure in measures]
+        rows.append([Entry(result.method, kind), *rates])
     caption = "Small print gives 95% intervals, from resampling people."
     if "hter" in measures:
         caption += " HTER, FAR and FRR are at the validation set's equal-error threshold."
@@ -42,61 +45,65 @@ def rates_table(evaluation: Evaluation) -> Table:
 
 
 def differences_table(evaluation: Evaluation) -> Table:
+    """The table of paired differences between methods."""
     measures = list(evaluation.comparisons[0].differences)
-    rows = [
-        [Entry(c.first, f"minus {c.second}"), *(gap_entry(c.differences[m]) for m in measures)]
-        for c in evaluation.comparisons
-    ]
+    rows = []
+    for comparison in evaluation.comparisons:
+        gaps = [gap_entry(comparison.differences[measure]) for measure in measures]
+        rows.append([Entry(comparison.first, f"minus {comparison.second}"), *gaps])
     caption = (
         "In percentage points. Both methods are resampled with the same people; an interval that "
         "spans zero leaves the order open."
     )
-    return Table(
-        "Paired differences", ["Methods", *map(MEASURES.__getitem__, measures)], rows, caption
-    )
+    header = ["Methods", *(MEASURES[measure] for measure in measures)]
+    return Table("Paired differences", header, rows, caption)
 
 
 def settings_table(evaluation: Evaluation) -> Table:
+    """The table of settings, with a row for each key and a column for each method."""
     results = evaluation.results + evaluation.controls
-    rows = [
-        [Entry(key), *(Entry(_as_typed(result.settings.get(key, "–"))) for result in results)]
-        for key in KEYS
-    ]
+    rows = []
+    for key in KEYS:
+        values = [_as_typed(result.settings.get(key, "–")) for result in results]
+        rows.append([Entry(key), *map(Entry, values)])
     header = ["Key", *(result.method for result in results)]
     return Table("Every setting", header, rows, "Sizes are those really used, on the first split.")
 
 
 def results_sheet(evaluation: Evaluation) -> Sheet:
-    """Rates as fractions, each with its interval; then the settings."""
-    rates = [f"{measure}{end}" for measure in MEASURES for end in ("", "_low", "_high")]
-    rows = [
-        [
-            result.method,
-            place >= len(evaluation.results),
-            *(
-                value
-                for m in MEASURES
-                for value in (getattr(result, m), *result.intervals.get(m, (None, None)))
-            ),
-            result.failed,
-            *map(result.settings.get, KEYS),
-        ]
-        for place, result in enumerate(evaluation.results + evaluation.controls)
-    ]
-    return Sheet(["method", "control", *rates, "failed", *KEYS], rows)
+    """The content of results.csv: rates as fractions, their intervals, and the settings."""
+    header = ["method", "control"]
+    for measure in MEASURES:
+        header += [measure, f"{measure}_low", f"{measure}_high"]
+    header += ["failed", *KEYS]
+
+    rows = []
+    for place, result in enumerate(evaluation.results + evaluation.controls):
+        is_control = place >= len(evaluation.results)
+        row: list[object] = [result.method, is_control]
+        for measure in MEASURES:
+            low, high = result.intervals.get(measure, (None, None))
+            row += [getattr(result, measure), low, high]
+        row.append(result.failed)
+        row += [result.settings.get(key) for key in KEYS]
+        rows.append(row)
+    return Sheet(header, rows)
 
 
 def _measures(evaluation: Evaluation) -> list[str]:
+    """The measures that this evaluation has. HTER, FAR and FRR need a validation set."""
     return [measure for measure in MEASURES if measure in evaluation.results[0].intervals]
 
 
 def _as_typed(value: object) -> str:
+    """A setting's value as a user would type it, with true and false in lower case."""
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _summary(evaluation: Evaluation) -> str:
-    """The method with the least EER, and whether its lead over the next is beyond doubt."""
-    best, *others = sorted(evaluation.results + evaluation.controls, key=lambda r: r.eer)
+    """A sentence that names the method with the least EER, and says whether its lead is clear."""
+    results = evaluation.results + evaluation.controls
+    best, *others = sorted(results, key=lambda result: result.eer)
     if not others:
         return f"{best.method} {rates_in_words(best)}."
     close = [other for other in others if best.minus(other, "eer").verdict("lower") != "holds"]
