@@ -1,4 +1,4 @@
-"""A paper's claim, and the verdict that a paired difference passes on it."""
+"""Judging a paper's claims by the confidence intervals of paired differences."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -19,7 +19,10 @@ Expected = Literal["higher", "lower", "similar", "no higher"]
 
 @dataclass(frozen=True)
 class Finding:
-    """`difference` is the first of the two things in `evidence` minus the second."""
+    """One claim, and the verdict on it.
+
+    `evidence` quotes two rates, and `difference` is the first of them minus the second.
+    """
 
     claim: str
     source: str  # the figure or table behind it, or CONTROL
@@ -29,7 +32,7 @@ class Finding:
 
 
 def judge(gap: Difference, expected: Expected, margin: float = 0.0) -> Verdict:
-    """The verdict of a 95% interval.
+    """Judge whether a difference is as `expected`, by its 95% interval.
 
     An interval that holds zero does not show that two methods are alike: it may merely be wide.
     So `similar` and `no higher` hold only if it also stays within `margin`.
@@ -38,10 +41,13 @@ def judge(gap: Difference, expected: Expected, margin: float = 0.0) -> Verdict:
         holds = -margin <= gap.low and gap.high <= margin
         fails = gap.low > margin or gap.high < -margin
     elif expected == "no higher":
-        holds, fails = gap.high <= margin, gap.low > 0
+        holds = gap.high <= margin
+        fails = gap.low > 0
     else:
         return gap.verdict(expected)
-    return "does not hold" if fails else "holds" if holds else "too close to call"
+    if fails:
+        return "does not hold"
+    return "holds" if holds else "too close to call"
 
 
 def between(
@@ -54,10 +60,11 @@ def between(
     expected: Expected,
     margin: float = 0.0,
 ) -> Finding:
-    """Judge a claim about two methods."""
+    """Judge the claim that `first`'s rate is as `expected`, compared with `second`'s."""
     gap = first.minus(second, measure)
-    rates = (f"{percent(getattr(result, measure))}%" for result in (first, second))
-    evidence = f"{MEASURES[measure]} {' against '.join(rates)}"
+    first_rate = percent(getattr(first, measure))
+    second_rate = percent(getattr(second, measure))
+    evidence = f"{MEASURES[measure]} {first_rate}% against {second_rate}%"
     return Finding(claim, source, judge(gap, expected, margin), evidence, gap)
 
 
@@ -70,21 +77,29 @@ def lower_across(
     measure: str,
     statistic: Literal["mean", "standard deviation"],
 ) -> Finding:
-    """Judge that a statistic over one family of results is lower than over another."""
+    """Judge the claim that a statistic of the `first` results is lower than that of the `second`.
+
+    Each family of results is one method at several values of P.
+    """
     reduce: Callable[..., Array] = np.mean if statistic == "mean" else np.std
-    draws = [reduce([r.draws[measure] for r in family], axis=0) for family in (first, second)]
-    seen = [float(reduce([getattr(r, measure) for r in family])) for family in (first, second)]
-    paired = paired_difference(*draws)
-    gap = Difference(seen[0] - seen[1], paired.low, paired.high)
+
+    def resampled(family: Sequence[Result]) -> Array:
+        return reduce([result.draws[measure] for result in family], axis=0)
+
+    def observed(family: Sequence[Result]) -> float:
+        return float(reduce([getattr(result, measure) for result in family]))
+
+    paired = paired_difference(resampled(first), resampled(second))
+    gap = Difference(observed(first) - observed(second), paired.low, paired.high)
     evidence = (
         f"{MEASURES[measure]}, {statistic} over {len(first)} values of P: "
-        f"{percent(seen[0])}% against {percent(seen[1])}%"
+        f"{percent(observed(first))}% against {percent(observed(second))}%"
     )
     return Finding(claim, source, gap.verdict("lower"), evidence, gap)
 
 
 def tally(findings: Sequence[Finding]) -> str:
-    """How the paper's own claims fared, and how ICA did against its controls."""
+    """Say how the paper's own claims fared, and how ICA did against its controls."""
     controls = [finding.verdict for finding in findings if finding.source == CONTROL]
     count = Counter(finding.verdict for finding in findings if finding.source != CONTROL)
     return (

@@ -1,4 +1,7 @@
-"""Havran and others' ICA for face authentication: figures 1 and 2, and table 1."""
+"""Havran and others' ICA for face authentication: figures 1 and 2, and table 1.
+
+As in the paper, P is the number of principal axes, and Q the number of components kept of them.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -23,7 +26,14 @@ from facespace.papers.findings import CONTROL, Finding, between, lower_across
 from facespace.papers.reproduction import Reproduction
 from facespace.report.content import MEASURES, Bar, Chart, Curve, Entry, Table, percent, rate_entry
 
-_SMALLEST, _LARGEST, _MARKS, _RESTARTS = 10, 100, 10, 8
+# The sweep tries every P in this range.
+_SMALLEST = 10
+_LARGEST = 100
+# Restarts and the test set are measured only at this many evenly spaced values of P, the "marks".
+_MARKS = 10
+# FastICA is run from this many random starts, the first one included.
+_RESTARTS = 8
+# An error rate that is higher by no more than this counts as "no cost".
 _MARGIN = 0.01
 _DISTANCES = {"euclidean": "Euclidean", "angle": "angle"}
 _HAVRAN = PRESETS["havran-ica"].variant(keep="all")
@@ -33,6 +43,7 @@ _FAMILIES = {
     "Whitened PCA": _HAVRAN.variant(ica="none", rank="variance", whiten=True),
     "Whitened PCA + selection": _HAVRAN.variant(ica="none", whiten=True),
 }
+# The families that are controls, and the words for them in a claim.
 _CONTROLS = {
     "Whitened PCA": "whitened PCA",
     "Whitened PCA + selection": "whitened PCA with the same selection",
@@ -44,7 +55,9 @@ _PUBLISHED = {
     "PCA, angle": (100, None, 0.0644, 0.0544),
     "ICA, angle": (81, 71, 0.0562, 0.0521),
 }
-_ICA, _PCA, _WORST = "ICA, Euclidean", "PCA, Euclidean", "The worst restart"
+_ICA = "ICA, Euclidean"
+_PCA = "PCA, Euclidean"
+_WORST = "The worst restart"
 _OPTIMISTIC = (
     "This protocol has no validation set, so P and Q were chosen on the test set. The rates are "
     "optimistic, the more so for methods that choose Q as well. The protocol lausanne has one."
@@ -54,45 +67,55 @@ _OPTIMISTIC = (
 def reproduce_havran(
     faces: Faces | str | Path, *, protocol: ProtocolSource, seed: int, **loading: Any
 ) -> Reproduction:
-    """Every choice is made on the validation set, and then the test set is read in one pass."""
+    """Run the paper's experiment, and judge its claims.
+
+    Every choice is made on the validation set, and then the test set is read in one pass.
+    """
     protocol = protocol or _nearest_protocol(faces, seed)
     experiment = prepare_experiment(faces, [_HAVRAN], protocol=protocol, seed=seed, **loading)
     validated = experiment.has_validation_set
     rank = experiment.training_rank(_HAVRAN, _LARGEST)
-    sizes = range(_SMALLEST if rank >= 2 * _SMALLEST else min(2, rank), rank + 1)
-    marks = sorted({round(size) for size in np.linspace(sizes[0], sizes[-1], _MARKS).tolist()})
-    methods = {
-        f"{family}, {distance}": base.variant(name=f"{family}, {distance}", metric=key, seed=seed)
-        for (key, distance), (family, base) in product(_DISTANCES.items(), _FAMILIES.items())
-    }
+    smallest = _SMALLEST if rank >= 2 * _SMALLEST else min(2, rank)
+    sizes = range(smallest, rank + 1)
+    evenly_spaced = np.linspace(sizes[0], sizes[-1], _MARKS).tolist()
+    marks = sorted({round(size) for size in evenly_spaced})
+
+    # Sweep P and Q, and keep the cell with the best Q for each method and each P.
+    methods = _methods(seed)
     restarts = [
-        methods[_ICA].variant(name=f"Restart {n}", seed=seed + n) for n in range(1, _RESTARTS)
+        methods[_ICA].variant(name=f"Restart {number}", seed=seed + number)
+        for number in range(1, _RESTARTS)
     ]
     sweeps = [(method, _grid(method, sizes)) for method in methods.values()]
     sweeps += [(method, _grid(method, marks)) for method in restarts]
     cells = sweep_together(experiment, sweeps, "dev" if validated else "test")
-    # For each method and each P, the cell with the best Q.
     best = {name: _best_by_size(found) for name, found in cells.items()}
-    starts = [methods[_ICA], *restarts]
-    errors = np.array([[best[method.name][size].eer for size in marks] for method in starts])
-    along = {_ICA: methods[_ICA], _PCA: methods[_PCA], _WORST: starts[errors.mean(axis=1).argmax()]}
 
+    starts = [methods[_ICA], *restarts]
+    errors = np.empty((len(starts), len(marks)))
+    for row, method in enumerate(starts):
+        errors[row] = [best[method.name][size].eer for size in marks]
+    worst_start = starts[errors.mean(axis=1).argmax()]
+
+    # Test each method at its best P and Q, and those of figures 1 and 2 at every mark as well.
     winners = {name: leaders(best[name].values(), "eer", 1)[0] for name in methods}
     tested = [methods[name].with_settings(cell.settings) for name, cell in winners.items()]
-    tested += [
-        method.with_settings(best[method.name][size].settings).variant(name=f"{name}, P = {size}")
-        for name, method in along.items()
-        for size in marks
-    ]
+    at_marks = {_ICA: methods[_ICA], _PCA: methods[_PCA], _WORST: worst_start}
+    for name, method in at_marks.items():
+        for size in marks:
+            sized = method.with_settings(best[method.name][size].settings)
+            tested.append(sized.variant(name=f"{name}, P = {size}"))
     results = {result.method: result for result in run_methods(experiment, tested)}
-    families = {name: [results[f"{name}, P = {size}"] for size in marks] for name in along}
 
-    measure = "hter" if validated else "eer"
-    notes = [
-        f"{r.method}: {note}" for found in families.values() for r in found for note in r.notes
-    ]
+    families = {}
+    notes = []
+    for name in at_marks:
+        families[name] = [results[f"{name}, P = {size}"] for size in marks]
+        for result in families[name]:
+            notes += [f"{result.method}: {note}" for note in result.notes]
     if rank < _LARGEST:
         notes.append(f"P stops at {rank}, since the training images span no more directions.")
+    measure = "hter" if validated else "eer"
     rows = [_row(results[name], cell) for name, cell in winners.items()]
     return Reproduction(
         "havran",
@@ -119,18 +142,33 @@ def _nearest_protocol(faces: Faces | str | Path, seed: int) -> ProtocolSource:
         return None
 
 
+def _methods(seed: int) -> dict[str, Method]:
+    """Each family with each distance, under names such as "ICA, angle"."""
+    methods = {}
+    for metric, distance in _DISTANCES.items():
+        for family, base in _FAMILIES.items():
+            name = f"{family}, {distance}"
+            methods[name] = base.variant(name=name, metric=metric, seed=seed)
+    return methods
+
+
 def _grid(method: Method, sizes: Sequence[int]) -> dict[str, Values]:
+    """What to sweep: these values of P and, if the method selects components, every Q."""
     return {"pca": sizes, "keep": "all"} if method.rank == "separability" else {"pca": sizes}
 
 
 def _best_by_size(cells: Sequence[Cell]) -> dict[int, Cell]:
+    """The cell with the least EER at each P."""
     groups = grouped(cells, lambda cell: cell.settings["pca"])
     return {group[0].settings["pca"]: leaders(group, "eer", 1)[0] for group in groups}
 
 
 def _evaluation(experiment: Experiment, results: Mapping[str, Result]) -> Evaluation:
+    """The evaluation of each method at its best sizes, with ICA compared against the others."""
+
     def named(*families: str) -> tuple[Result, ...]:
-        return tuple(results[f"{f}, {d}"] for d in _DISTANCES.values() for f in families)
+        pairs = product(_DISTANCES.values(), families)
+        return tuple(results[f"{family}, {distance}"] for distance, family in pairs)
 
     comparisons = tuple(
         compare(results[f"ICA, {distance}"], results[f"{other}, {distance}"])
@@ -143,6 +181,11 @@ def _evaluation(experiment: Experiment, results: Mapping[str, Result]) -> Evalua
 def _claims(
     results: Mapping[str, Result], families: Mapping[str, Sequence[Result]], measure: str
 ) -> Iterator[Finding]:
+    """Judge the paper's claims, and then whether ICA beats each control.
+
+    `families` holds the results at every mark, for ICA, PCA and ICA's worst restart.
+    """
+
     def beats(claim: str, source: str, first: str, second: str) -> Finding:
         pair = results[first], results[second]
         return between(claim, source, *pair, measure=measure, expected="lower")
@@ -154,34 +197,43 @@ def _claims(
     yield across("ICA beats PCA over a wide range of P", "Figure 1", _ICA, "mean")
     yield across("ICA is less sensitive to P than PCA", "Figure 1", _ICA, "standard deviation")
     yield across("Even ICA's worst restart beats PCA", "Figure 2", _WORST, "mean")
-    for d in _DISTANCES.values():
-        yield beats(f"ICA beats PCA ({d})", "Table 1", f"ICA, {d}", f"PCA, {d}")
-    for f in ("ICA", "PCA"):
-        claim = f"The angle beats the Euclidean distance ({f})"
-        yield beats(claim, "Table 1", f"{f}, angle", f"{f}, Euclidean")
-    for d in _DISTANCES.values():
-        yield _smaller(results[f"ICA, {d}"], results[f"PCA, {d}"], d, measure)
-    for (control, words), d in product(_CONTROLS.items(), _DISTANCES.values()):
-        claim, pair = f"ICA beats {words} ({d})", (f"ICA, {d}", f"{control}, {d}")
-        found = beats(claim, CONTROL, *pair)
+    for distance in _DISTANCES.values():
+        claim = f"ICA beats PCA ({distance})"
+        yield beats(claim, "Table 1", f"ICA, {distance}", f"PCA, {distance}")
+    for family in ("ICA", "PCA"):
+        claim = f"The angle beats the Euclidean distance ({family})"
+        yield beats(claim, "Table 1", f"{family}, angle", f"{family}, Euclidean")
+    for distance in _DISTANCES.values():
+        yield _fewer_features(
+            results[f"ICA, {distance}"], results[f"PCA, {distance}"], distance, measure
+        )
+    for (family, words), distance in product(_CONTROLS.items(), _DISTANCES.values()):
+        ica = f"ICA, {distance}"
+        control = f"{family}, {distance}"
+        found = beats(f"ICA beats {words} ({distance})", CONTROL, ica, control)
         # With Q = P, ICA only rotates whitened PCA. No amount of data could part the two.
-        if len({results[name].settings[key] for name in pair for key in ("pca", "keep")}) == 1:
+        sizes = {results[name].settings[key] for name in (ica, control) for key in ("pca", "keep")}
+        if len(sizes) == 1:
             evidence = f"{found.evidence}; both chose Q = P, so their scores are the same"
             found = replace(found, verdict="does not hold", evidence=evidence)
         yield found
 
 
-def _smaller(ica: Result, pca: Result, distance: str, measure: str) -> Finding:
-    """The sizes are taken as they were chosen; only the cost in accuracy is resampled."""
+def _fewer_features(ica: Result, pca: Result, distance: str, measure: str) -> Finding:
+    """Judge the claim that ICA needs fewer features than PCA, at no cost in accuracy.
+
+    The sizes are taken as they were chosen; only the cost in accuracy is resampled.
+    """
     claim = f"ICA needs fewer features than PCA, at no cost ({distance})"
     found = between(
         claim, "Table 1", ica, pca, measure=measure, expected="no higher", margin=_MARGIN
     )
-    ours, theirs = ica.settings["keep"], pca.settings["keep"]
+    ica_features = ica.settings["keep"]
+    pca_features = pca.settings["keep"]
     return replace(
         found,
-        verdict=found.verdict if ours < theirs else "does not hold",
-        evidence=f"{ours} features against {theirs}; {found.evidence}",
+        verdict=found.verdict if ica_features < pca_features else "does not hold",
+        evidence=f"{ica_features} features against {pca_features}; {found.evidence}",
     )
 
 
@@ -191,25 +243,27 @@ def _figures(
     families: Mapping[str, Sequence[Result]],
     restarts: Array,
 ) -> Iterator[Chart]:
-    """`restarts` is (restarts, marks): the EER of each at the sizes that `families` has."""
+    """The charts of the paper's figures 1 and 2.
+
+    `restarts` holds EERs, with a row for each random start and a column for each mark.
+    """
 
     def bar(name: str, result: Result) -> Bar:
         claims = [outcome.dev or outcome.test for outcome in result.outcomes]
         size = result.settings["pca"]
-        return Bar(
-            size, best[name][size].eer, *interval(resample(claims, seed=experiment.seed)["eer"])
-        )
+        draws = resample(claims, seed=experiment.seed)["eer"]
+        return Bar(size, best[name][size].eer, *interval(draws))
 
     curves = []
+    # Whitened PCA takes line style 1, as it does in the other paper's figures.
     for family, style in zip(_FAMILIES, (0, 2, 1, 3), strict=True):
         name = f"{family}, Euclidean"
-        bars = [bar(name, result) for result in families.get(name, ())[::3]]
+        every_third_mark = families.get(name, ())[::3]
+        bars = [bar(name, result) for result in every_third_mark]
         errors = [cell.eer for cell in best[name].values()]
         curves.append(Curve(family, list(best[name]), errors, bars, style=style))
-    axes = (
-        "P, principal axes",
-        f"{'Validation' if experiment.has_validation_set else 'Test'} EER, %",
-    )
+    role = "Validation" if experiment.has_validation_set else "Test"
+    axes = "P, principal axes", f"{role} EER, %"
     yield Chart(
         "figure-1",
         "Figure 1. The error against P",
@@ -219,10 +273,12 @@ def _figures(
         curves,
     )
     marks = [result.settings["pca"] for result in families[_ICA]]
-    mean, spread = restarts.mean(axis=0).tolist(), restarts.std(axis=0, ddof=1).tolist()
-    others = [
-        replace(c, x=marks, y=[c.y[c.x.index(size)] for size in marks], bars=()) for c in curves[1:]
-    ]
+    mean = restarts.mean(axis=0).tolist()
+    spread = restarts.std(axis=0, ddof=1).tolist()
+    others = []
+    for curve in curves[1:]:
+        errors = [curve.y[curve.x.index(size)] for size in marks]
+        others.append(replace(curve, x=marks, y=errors, bars=()))
     yield Chart(
         "figure-2",
         "Figure 2. The spread over restarts",
@@ -234,6 +290,7 @@ def _figures(
 
 
 def _row(result: Result, cell: Cell) -> dict[str, Any]:
+    """One method's row of table 1 as numbers: ours, and then the paper's where it has them."""
     keys = "pca", "keep", "chosen_eer", "hter"
     ours = cell.settings["pca"], cell.settings.get("keep"), cell.eer, result.hter
     theirs = _PUBLISHED.get(result.method, (None,) * len(keys))
@@ -245,17 +302,18 @@ def _row(result: Result, cell: Cell) -> dict[str, Any]:
 
 
 def _table(rows: Sequence[dict[str, Any]], results: Mapping[str, Result], measure: str) -> Table:
+    """Table 1 as it is shown, from the rows that `_row` made."""
+
     def entry(value: float | None) -> Entry:
         if value is None:
             return Entry("–")
         return Entry(str(value) if isinstance(value, int) else percent(value))
 
     def entries(row: dict[str, Any]) -> list[Entry]:
-        name, *numbers = row.values()
-        shown = [Entry(name), *map(entry, numbers)]
+        shown = {key: entry(value) for key, value in row.items() if key != "method"}
         if measure == "hter":
-            shown[4] = rate_entry(results[name], measure)
-        return shown
+            shown["hter"] = rate_entry(results[row["method"]], measure)
+        return [Entry(row["method"]), *shown.values()]
 
     header = ["P", "Q", "EER %", "HTER %"]
     return Table(

@@ -1,4 +1,7 @@
-"""Liu and Wechsler's comparative assessment of ICA for face recognition: figures 2 to 8."""
+"""Liu and Wechsler's comparative assessment of ICA for face recognition: figures 2 to 8.
+
+As in the paper, m is the number of principal axes that ICA starts from. The code calls it a size.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -16,11 +19,16 @@ from facespace.papers.findings import CONTROL, Finding, between
 from facespace.papers.reproduction import Reproduction
 from facespace.report.content import Chart, Curve, bar_of
 
+# The paper's values of m, and the one that it found best.
 _SIZES = (30, 40, 50, 70, 100, 200, 369)
-_CHOSEN, _LARGE = 40, 100
+_CHOSEN = 40
+# Sizes from this one up are in figure 4, and smaller ones in figure 3.
+_LARGE = 100
+# Rank-1 rates within this of each other count as comparable.
 _MARGIN = 0.03
-_POINTS = 40
-_ICA, _WHITENED = "liu-ica", "whitened-pca"
+_CURVE_POINTS = 40
+_ICA = "liu-ica"
+_WHITENED = "whitened-pca"
 _RIVALS = {
     "eigenfaces": "Eigenfaces",
     "fisherfaces": "Fisherfaces",
@@ -40,7 +48,10 @@ _READING = (
 def reproduce_liu_wechsler(
     faces: Faces | str | Path, *, protocol: ProtocolSource, **loading: Any
 ) -> Reproduction:
-    """By default two images of each person train, as in the paper, and the others test."""
+    """Run the paper's experiment, and judge its claims.
+
+    By default two images of each person train, as in the paper, and the others test.
+    """
     experiment = prepare_experiment(
         faces, [PRESETS[_ICA]], protocol=protocol or "first:2", **loading
     )
@@ -50,22 +61,35 @@ def reproduce_liu_wechsler(
     methods = _methods(chosen, sizes)
     results = {result.method: result for result in run_methods(experiment, methods)}
     by_size = {size: results[_name(size, chosen)] for size in sizes}
-    # The first Q whitened axes are the same at any m, so one curve is the control for every size.
-    swept = [m.with_settings({"pca": sizes[-1]}) if m.name == _WHITENED else m for m in methods]
-    counts = {m.name: _counts(results[m.name].settings["keep"]) for m in methods}
-    counts[_WHITENED] = sorted({count for size in sizes for count in _counts(size)})
-    cells = sweep_together(experiment, [(m, {"keep": counts[m.name]}) for m in swept], "test")
+
+    # Each curve is a sweep over the number of features. The first whitened axes are the same at
+    # any m, so one curve at the largest m is the control for every size.
+    sweeps = []
+    for method in methods:
+        if method.name == _WHITENED:
+            counts = sorted({count for size in sizes for count in _counts(size)})
+            sweeps.append((method.with_settings({"pca": sizes[-1]}), {"keep": counts}))
+        else:
+            counts = _counts(results[method.name].settings["keep"])
+            sweeps.append((method, {"keep": counts}))
+    cells = sweep_together(experiment, sweeps, "test")
 
     notes = []
-    if left_out := [str(size) for size in _SIZES if size > rank]:
+    left_out = [str(size) for size in _SIZES if size > rank]
+    if left_out:
         notes.append(
             f"Left out, with the claims about them: m = {', '.join(left_out)}. "
             f"The training images span only {rank} directions."
         )
     if chosen != _CHOSEN:
         notes.append(f"m = {chosen}, half of those directions, stands in for the paper's 40.")
-    notes += [f"{r.method}: {n}" for r in by_size.values() if r.method != _ICA for n in r.notes]
-    ica, control, rivals = results[_ICA], results[_WHITENED], [results[name] for name in _RIVALS]
+    for result in by_size.values():
+        if result.method != _ICA:  # the evaluation already carries that method's notes
+            notes += [f"{result.method}: {note}" for note in result.notes]
+
+    ica = results[_ICA]
+    control = results[_WHITENED]
+    rivals = [results[name] for name in _RIVALS]
     comparisons = tuple(compare(ica, other) for other in (*rivals, control))
     return Reproduction(
         "liu-wechsler",
@@ -79,14 +103,20 @@ def reproduce_liu_wechsler(
 
 
 def _name(size: int, chosen: int) -> str:
+    """The name of ICA at this size. At the chosen size it keeps the preset's name."""
     return _ICA if size == chosen else f"{_ICA}, m = {size}"
 
 
 def _methods(chosen: int, sizes: Sequence[int]) -> list[Method]:
-    """ICA at exactly each size. The rivals' sizes may shrink to what they can safely invert."""
-    methods = [
-        PRESETS[_ICA].variant(name=_name(m, chosen)).with_settings({"pca": m}) for m in sizes
-    ]
+    """ICA at each size, then the rivals and the control with `chosen` features.
+
+    A size given by `with_settings` is exact. The methods with Fisher's discriminant get theirs by
+    `variant`, so that it may shrink to what they can safely invert.
+    """
+    methods = []
+    for size in sizes:
+        method = PRESETS[_ICA].variant(name=_name(size, chosen))
+        methods.append(method.with_settings({"pca": size}))
     for name in (*_RIVALS, _WHITENED):
         method = PRESETS[name].variant(keep=chosen)
         if method.discriminant != "fld":
@@ -99,29 +129,35 @@ def _methods(chosen: int, sizes: Sequence[int]) -> list[Method]:
 
 def _counts(most: int) -> list[int]:
     """Numbers of features for a curve: evenly spaced, and ending at `most`."""
-    return sorted(range(most, 0, -max(1, round(most / _POINTS))))
+    step = max(1, round(most / _CURVE_POINTS))
+    return sorted(range(most, 0, -step))
 
 
 def _claims(
     results: Mapping[str, Result], by_size: Mapping[int, Result], chosen: int
 ) -> Iterator[Finding]:
-    ica, test = results[_ICA], partial(between, measure="rank1", margin=_MARGIN)
+    """Judge the paper's claims, and then whether ICA beats its control."""
+    ica = results[_ICA]
+    test = partial(between, measure="rank1", margin=_MARGIN)
     for size, other in by_size.items():
         if size != chosen:
             claim = f"ICA does better at m = {chosen} than at m = {size}"
-            yield test(claim, f"Figure {3 if size < _LARGE else 4}", ica, other, expected="higher")
+            source = "Figure 3" if size < _LARGE else "Figure 4"
+            yield test(claim, source, ica, other, expected="higher")
     for name in ("eigenfaces", "fisherfaces"):
         yield test(f"ICA beats {_RIVALS[name]}", "Figure 5", ica, results[name], expected="higher")
     for name in ("prm-1", "efm-1"):
         claim = f"ICA is comparable with {_RIVALS[name]}"
         yield test(claim, "Figure 6", ica, results[name], expected="similar")
-    bayes, fld = results["liu-ica-bayes"], results["liu-ica-fld"]
+    bayes = results["liu-ica-bayes"]
+    fld = results["liu-ica-fld"]
     yield test("The Bayes rule does not improve ICA", "Figure 7", bayes, ica, expected="no higher")
     yield test("Fisher's discriminant makes ICA worse", "Figure 8", fld, ica, expected="lower")
     yield test("ICA beats whitened PCA", CONTROL, ica, results[_WHITENED], expected="higher")
 
 
 def _spectrum(largest: Result, chosen: int) -> Chart:
+    """The chart of the paper's figure 2, from the result with the most principal axes."""
     spectrum = largest.outcomes[0].spectrum
     assert spectrum is not None
     shares = spectrum[: 5 * _CHOSEN].tolist()
@@ -138,33 +174,41 @@ def _spectrum(largest: Result, chosen: int) -> Chart:
 def _figures(
     results: Mapping[str, Result], by_size: Mapping[int, Result], cells: Mapping[str, list[Cell]]
 ) -> Iterator[Chart]:
+    """The charts of the paper's figures 3 to 8: the rank-1 rate against the number of features."""
+
     def curve(name: str, label: str, reach: int, style: int | None = None) -> Curve:
+        """One method's curve, up to `reach` features."""
         shown = [cell for cell in cells[name] if cell.settings["keep"] <= reach]
         bar = bar_of(results[name], "rank1", results[name].settings["keep"])
-        counts, rates = [c.settings["keep"] for c in shown], [c.rank1 for c in shown]
+        counts = [cell.settings["keep"] for cell in shown]
+        rates = [cell.rank1 for cell in shown]
         return Curve(label, counts, rates, [bar], style=style)
 
     def figure(number: int, title: str, rivals: Mapping[str, str]) -> Chart:
+        """A chart of ICA, the control and `rivals`, which maps methods' names to labels."""
         reach = max(results[name].settings["keep"] for name in (_ICA, *rivals))
-        curves = [curve(_ICA, f"ICA, m = {results[_ICA].settings['pca']}", reach, 0)]
-        curves += [curve(n, text, reach, 2 + i) for i, (n, text) in enumerate(rivals.items())]
+        # ICA and the control keep line styles 0 and 1 in every figure.
+        curves = [curve(_ICA, f"ICA, m = {results[_ICA].settings['pca']}", reach, style=0)]
+        for style, (name, label) in enumerate(rivals.items(), start=2):
+            curves.append(curve(name, label, reach, style))
+        curves.append(curve(_WHITENED, "Whitened PCA", reach, style=1))
         return Chart(
             f"figure-{number}",
             f"Figure {number}. {title}",
             "On the test set. Bars are 95% intervals; whitened PCA is the control.",
             "Number of features",
             "Rank-1 recognition rate, %",
-            [*curves, curve(_WHITENED, "Whitened PCA", reach, 1)],
+            curves,
         )
 
     def named(*names: str) -> dict[str, str]:
         return {name: f"{_RIVALS[name]}, m = {results[name].settings['pca']}" for name in names}
 
     others = {size: result.method for size, result in by_size.items() if result.method != _ICA}
-    yield figure(
-        3, "Small subspaces", {n: f"ICA, m = {m}" for m, n in others.items() if m < _LARGE}
-    )
-    if large := {name: f"ICA, m = {m}" for m, name in others.items() if m >= _LARGE}:
+    small = {name: f"ICA, m = {size}" for size, name in others.items() if size < _LARGE}
+    large = {name: f"ICA, m = {size}" for size, name in others.items() if size >= _LARGE}
+    yield figure(3, "Small subspaces", small)
+    if large:
         yield figure(4, "Large subspaces", large)
     yield figure(5, "Against eigenfaces and Fisherfaces", named("eigenfaces", "fisherfaces"))
     yield figure(6, "Against PRM-1 and EFM-1", named("prm-1", "efm-1"))

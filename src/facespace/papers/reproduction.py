@@ -20,7 +20,7 @@ _TONES: dict[str, Literal["good", "bad", "open"]] = {
 
 @dataclass(frozen=True)
 class Reproduction:
-    """The verdicts, the paper's figures and table, and the methods that they rest on."""
+    """The verdicts on a paper's claims, with its figures and table redone on other faces."""
 
     paper: str
     title: str
@@ -35,13 +35,16 @@ class Reproduction:
 
     @property
     def summary(self) -> str:
+        """Two sentences that count the verdicts."""
         return tally(self.claims)
 
     @property
     def optimistic(self) -> bool:
+        """Whether sizes were chosen on the test set, which flatters the rates."""
         return bool(self.caution)
 
     def to_dict(self) -> dict[str, Any]:
+        """What `facespace reproduce --json` prints."""
         evaluation = self.evaluation.to_dict()
         return {
             "paper": self.paper,
@@ -59,7 +62,23 @@ class Reproduction:
     def write(
         self, out: str | os.PathLike[str], *, command: str = "", photos: bool = False
     ) -> Path:
-        """Write the report and its files into the folder `out`, and return the page's path."""
+        """Write report.html and its files, and return the page's path.
+
+        Parameters
+        ----------
+        out
+            The folder to write to. Of what is there, only an earlier report is replaced.
+        command
+            Shown on the page as the way to run the experiment again.
+        photos
+            Whether the page may show people's faces, such as those of the worst errors.
+
+        Examples
+        --------
+        >>> found = facespace.reproduce("liu-wechsler", facespace.load_sample())
+        >>> found.write("liu-wechsler").name
+        'report.html'
+        """
         from facespace.report.page import publish
 
         report = Report(
@@ -90,13 +109,17 @@ class Reproduction:
         return [verdicts, self.table] if self.table else [verdicts]
 
     def _sheets(self) -> dict[str, Sheet]:
-        claims = [(*astuple(found)[:-1], *astuple(found.difference)) for found in self.claims]
-        points = [
-            (figure.name, curve.label, x, y, curve.spread[place] if curve.spread else None)
-            for figure in self.figures
-            for curve in figure.curves
-            for place, (x, y) in enumerate(zip(curve.x, curve.y, strict=True))
+        """The CSV files of the claims, the figures' points and the paper's table, by name."""
+        claims = [
+            (found.claim, found.source, found.verdict, found.evidence, *astuple(found.difference))
+            for found in self.claims
         ]
+        points = []
+        for figure in self.figures:
+            for curve in figure.curves:
+                for place, (x, y) in enumerate(zip(curve.x, curve.y, strict=True)):
+                    spread = curve.spread[place] if curve.spread else None
+                    points.append((figure.name, curve.label, x, y, spread))
         sheets = {
             "claims.csv": Sheet(
                 ["claim", "source", "verdict", "evidence", "difference", "low", "high"], claims
@@ -104,5 +127,6 @@ class Reproduction:
             "curves.csv": Sheet(["figure", "curve", "x", "y", "spread"], points),
         }
         if self.rows:
-            sheets["table.csv"] = Sheet(list(self.rows[0]), [[*r.values()] for r in self.rows])
+            header = list(self.rows[0])
+            sheets["table.csv"] = Sheet(header, [list(row.values()) for row in self.rows])
         return sheets
