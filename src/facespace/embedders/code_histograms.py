@@ -17,19 +17,26 @@ from facespace.errors import RequestError
 from facespace.method import Method
 from facespace.subspace.pca import principal_axes
 
+# Votes are summed in square cells of this many pixels a side, and cells are pooled into blocks.
 CELL = 8
 BLOCK_ROWS = 12
 BLOCK_COLUMNS = 8
 # The deviations of a block's Gaussian window, in block spacings: down, across.
 _WINDOW = (0.55, 0.7)
+# Filters are learned from this many random patches.
 _PATCHES = 12_000
-# Responses well below one grey level's worth vote for all codes alike.
+# This is added to the responses' energy, so that those far below one grey level vote for all codes
+# alike.
 _QUIET = 1e-6
 
 
 @dataclass(frozen=True)
 class Bank:
-    """`bits` filters of `size` x `size`, on the face reduced by `reduction`."""
+    """A bank of `bits` filters of `size` x `size` pixels.
+
+    They are applied to the face shrunk by the factor `reduction`. `weight` is the bank's
+    importance beside the others.
+    """
 
     size: int
     bits: int
@@ -41,15 +48,19 @@ BANKS = (Bank(7, 9, 1, 1.0), Bank(5, 8, 2, 0.7))
 
 
 def learn_filters(images: Array, bank: Bank, method: Method) -> Array:
-    """Filters (bits, size, size) of zero sum, from light-normalised faces (n, h, w)."""
+    """Learn zero-sum filters (bits, size, size) from light-normalised faces (n, h, w)."""
     reduced = np.stack([_reduced(image, bank) for image in images])
     windows = sliding_window_view(reduced, (bank.size, bank.size), axis=(1, 2))
-    places = np.random.default_rng(method.seed).integers(windows.shape[:3], size=(_PATCHES, 3))
+    # Each place is an image, a row and a column.
+    rng = np.random.default_rng(method.seed)
+    places = rng.integers(windows.shape[:3], size=(_PATCHES, 3))
     patches = windows[tuple(places.T)].reshape(_PATCHES, -1).astype(np.float64)
     patches -= patches.mean(axis=1, keepdims=True)
     # Codes ignore contrast, so a few strong edges should not decide the filters.
     contrast = np.linalg.norm(patches, axis=1, keepdims=True)
-    principal = principal_axes(patches / (contrast + 0.2 * contrast.mean() + _QUIET), bank.bits)
+    # A share of the mean contrast is added, so that the noise of flat patches is not magnified.
+    divisor = contrast + 0.2 * contrast.mean() + _QUIET
+    principal = principal_axes(patches / divisor, bank.bits)
     if len(principal.variances) < bank.bits or contrast.mean() ** 2 < _QUIET:
         raise RequestError("The training images have too little detail to learn filters from.")
     deviations = np.sqrt(principal.variances)
@@ -57,14 +68,16 @@ def learn_filters(images: Array, bank: Bank, method: Method) -> Array:
     if method.filters == "ica":
         from facespace.subspace.ica import fastica
 
-        # So few filters are cheap to settle fully, and then depend little on rounding.
+        # With so few filters a tight tolerance is cheap, and makes them depend little on rounding.
         found = fastica(principal.coordinates / deviations, seed=method.seed, tol=1e-6)
         filters = found.matrix @ filters
     return np.asarray(filters, np.float32).reshape(bank.bits, bank.size, bank.size)
 
 
 def block_histograms(images: Array, bank: Bank, filters: Array, method: Method) -> Array:
-    """(n, h, w) float32 -> (blocks, n, 2^bits): square roots of the blocks' shares of each code.
+    """The square root of each code's share of each block, as an array (blocks, n, 2^bits).
+
+    `images` is (n, h, w), in float32.
 
     Blocks run row by row. With `method.mirror` the right half of the face is flipped onto the
     left and votes in the same blocks, so a face and its mirror image have the same histograms.
@@ -78,6 +91,7 @@ def block_histograms(images: Array, bank: Bank, filters: Array, method: Method) 
 
 
 def _reduced(image: Array, bank: Bank) -> Array:
+    """The image shrunk to the scale at which the bank's filters work."""
     if bank.reduction == 1:
         return image
     size = (image.shape[1] // bank.reduction, image.shape[0] // bank.reduction)
@@ -85,14 +99,17 @@ def _reduced(image: Array, bank: Bank) -> Array:
 
 
 def _responses(image: Array, filters: Array, rows: Array, columns: Array, bank: Bank) -> Array:
-    """The filters' responses (bits, cells, pixels of a cell)."""
+    """The filters' responses (bits, cells, pixels of a cell), at the places that `_layout` gave."""
     size, across, per_cell = columns.shape
-    height, side = len(rows) - size + 1, CELL // bank.reduction
+    height = len(rows) - size + 1
+    side = CELL // bank.reduction
     # With each row stored at `size` shifts, all the patches of one row are one block of memory.
     shifted = image[rows].take(columns.ravel(), axis=1).reshape(len(rows), size, -1)
     patches = as_strided(shifted, (height, size * size, across * per_cell), shifted.strides)
     responses = filters.reshape(bank.bits, -1) @ patches
-    by_cell = responses.reshape(-1, side, bank.bits, across, per_cell).transpose(2, 0, 3, 1, 4)
+    # The axes are: cells down, rows of a cell, bits, cells across, columns of a cell.
+    by_row = responses.reshape(-1, side, bank.bits, across, per_cell)
+    by_cell = by_row.transpose(2, 0, 3, 1, 4)
     return np.ascontiguousarray(by_cell).reshape(bank.bits, -1, side * per_cell)
 
 
@@ -105,10 +122,12 @@ def _votes(responses: Array, sharpness: float) -> Array:
     bits, cells, _ = responses.shape
     energy = np.einsum("bcp,bcp->cp", responses, responses)
     responses *= sharpness / np.sqrt(energy / bits + _QUIET)
+    # The chance that a bit is on is (1 + tanh) / 2. It is computed in place, for speed.
     on = np.tanh(responses, out=responses)
     on += 1
     on /= 2
-    low, high = _code_chances(on[: bits // 2]), _code_chances(on[bits // 2 :])
+    low = _code_chances(on[: bits // 2])
+    high = _code_chances(on[bits // 2 :])
     votes: Array = high.transpose(1, 0, 2) @ low.transpose(1, 2, 0)
     return votes.reshape(cells, -1)
 
@@ -118,21 +137,42 @@ def _code_chances(on: Array) -> Array:
     chances = np.empty((2 ** len(on), *on.shape[1:]), np.float32)
     chances[0] = 1
     for bit, chance in enumerate(on):
-        clear, set_ = chances[: 2**bit], chances[2**bit : 2 ** (bit + 1)]
-        np.multiply(clear, chance, out=set_)
-        clear -= set_
+        # Each code so far splits into one with this bit off and one with it on.
+        known = 2**bit
+        bit_off = chances[:known]
+        bit_on = chances[known : 2 * known]
+        np.multiply(bit_off, chance, out=bit_on)
+        bit_off -= bit_on
     return chances
 
 
 @cache
 def _layout(height: int, width: int, bank: Bank, mirror: bool) -> tuple[Array, Array, Array]:
-    """The rows (r,) and columns (size, cells across, c) to read, and weights (blocks, cells)."""
-    side, reach = CELL // bank.reduction, bank.size // 2
-    height, width = height // bank.reduction, width // bank.reduction
-    down, across = height // side, width // (2 * side) * 2
-    rows = np.arange(-reach, down * side + reach) + (height - down * side) // 2
-    inside = np.arange(across * side).reshape(across, side) + (width - across * side) // 2
-    columns = inside + np.arange(-reach, reach + 1)[:, None, None]
+    """Which pixels the filters read, and how cells are pooled into blocks.
+
+    Returns
+    -------
+    rows
+        The image's rows to read, with the filters' reach above and below the cells.
+    columns
+        The columns to read, as (shifts of a filter, cells across, columns of a cell). With
+        `mirror`, each cell of the left half also holds the columns of its mirror image.
+    pooling
+        The weights (blocks, cells) that turn cells' votes into blocks' shares.
+    """
+    side = CELL // bank.reduction
+    reach = bank.size // 2
+    height //= bank.reduction
+    width //= bank.reduction
+    # The cells are centred on the face. An even number go across, so that the halves match.
+    down = height // side
+    across = width // (2 * side) * 2
+    top_margin = (height - down * side) // 2
+    left_margin = (width - across * side) // 2
+    rows = np.arange(-reach, down * side + reach) + top_margin
+    inside = np.arange(across * side).reshape(across, side) + left_margin
+    shifts = np.arange(-reach, reach + 1)
+    columns = inside + shifts[:, None, None]
     sideways = _windows(across, BLOCK_COLUMNS, _WINDOW[1])
     if mirror:
         left = columns[:, : across // 2]
@@ -145,7 +185,9 @@ def _layout(height: int, width: int, bank: Bank, mirror: bool) -> tuple[Array, A
 
 def _windows(cells: int, blocks: int, deviation: float) -> Array:
     """Gaussian weights (blocks, cells) along one side of the face."""
-    distance = (np.arange(cells) + 0.5) * blocks / cells - (np.arange(blocks)[:, None] + 0.5)
+    cell_centres = (np.arange(cells) + 0.5) * blocks / cells
+    block_centres = np.arange(blocks)[:, None] + 0.5
+    distance = cell_centres - block_centres
     weights = np.exp(-((distance / deviation) ** 2) / 2)
     # Far tails would only make denormal numbers, which are slow.
     return np.where(weights > 1e-3 * weights.max(axis=1, keepdims=True), weights, 0)

@@ -15,12 +15,17 @@ from facespace.images.sources import ImageSource
 
 _MAX_CROP_SIDE = 512
 _LEAST_SIDE = 16
+# This many images are sampled for their size, and this many are searched for a face.
 _SIZE_SAMPLE = 200
 _FACE_SAMPLE = 12
+# A size is the usual one if this share of the images have it.
 _USUAL_SHARE = 0.8
-# A face's size over the image's: 0.3 to 0.55 in portraits, and above 0.7 in crops.
+# A face fills an image if its size is at least this fraction of the image's. The fraction is 0.3
+# to 0.55 in portraits, and above 0.7 in crops.
 _FILLS = 0.62
 _ASPECT_TOLERANCE = 0.03
+# A crop is suspected of lying sideways only if its symmetry from top to bottom is above this.
+_LEAST_SYMMETRY = 0.25
 
 
 def usual_size(sources: Sequence[ImageSource] | Array) -> tuple[int, int] | None:
@@ -29,7 +34,10 @@ def usual_size(sources: Sequence[ImageSource] | Array) -> tuple[int, int] | None
     for source in _sample(sources, _SIZE_SAMPLE):
         with suppress(ImageError, LimitError):  # reported when the image is used
             sizes[image_size(source)] += 1
-    return next((size for size, n in sizes.items() if n >= _USUAL_SHARE * sizes.total()), None)
+    for size, count in sizes.items():
+        if count >= _USUAL_SHARE * sizes.total():
+            return size
+    return None
 
 
 def are_crops(sources: Sequence[ImageSource] | Array, size: tuple[int, int]) -> bool:
@@ -39,15 +47,19 @@ def are_crops(sources: Sequence[ImageSource] | Array, size: tuple[int, int]) -> 
     fills = []
     for source in _sample(sources, _FACE_SAMPLE):
         with suppress(ImageError, LimitError):
-            if (picture := decode(source)).size == size:
+            picture = decode(source)
+            if picture.size == size:
                 fills.append(_fill(picture))
     loose = sum(0 < fill < _FILLS for fill in fills)
-    return loose <= max(sum(fill >= _FILLS for fill in fills), len(fills) / 4)
+    tight = sum(fill >= _FILLS for fill in fills)
+    # They are photos only if loose faces outnumber tight ones, in over a quarter of the images.
+    return loose <= max(tight, len(fills) / 4)
 
 
 def check_crop(picture: Picture, size: tuple[int, int]) -> None:
     """Refuse a picture that is not a crop like those of `size`, at whatever resolution."""
-    if cause := _mismatch(picture, size):
+    cause = _mismatch(picture, size)
+    if cause:
         raise ImageError(
             f"{picture.name}: this image of {picture.size[0]}x{picture.size[1]} {cause}, but face "
             f"crops of {size[0]}x{size[1]} are expected. Give an upright crop like those, or train "
@@ -56,7 +68,9 @@ def check_crop(picture: Picture, size: tuple[int, int]) -> None:
 
 
 def _mismatch(picture: Picture, size: tuple[int, int]) -> str | None:
-    fits, fits_turned = _same_shape(picture.size, size), _same_shape(picture.size[::-1], size)
+    """Why the picture is no crop like those of `size`, in words for an error; None if it is one."""
+    fits = _same_shape(picture.size, size)
+    fits_turned = _same_shape(picture.size[::-1], size)
     if fits_turned and (not fits or _lies_sideways(picture)):
         return "is transposed or turned on its side"
     if not fits:
@@ -76,24 +90,30 @@ def _lies_sideways(picture: Picture) -> bool:
     if min(picture.size) < _LEAST_SIDE:
         return False
     small = thumbnail(picture.pixels)
-    if symmetry(small.T) <= max(symmetry(small), 0.25):
+    if symmetry(small.T) <= max(symmetry(small), _LEAST_SYMMETRY):
         return False
     turned = (decode(np.rot90(picture.pixels, turns)) for turns in (1, 3))
     return any(map(_fill, turned)) and not _fill(picture)
 
 
 def _same_shape(size: tuple[int, int], other: tuple[int, int]) -> bool:
+    """Whether two sizes have the same aspect ratio, allowing for rounding to whole pixels."""
     rounding = 1 / min(*size, *other)
-    return abs(size[0] * other[1] / (size[1] * other[0]) - 1) <= _ASPECT_TOLERANCE + rounding
+    ratio_of_aspects = size[0] * other[1] / (size[1] * other[0])
+    return abs(ratio_of_aspects - 1) <= _ASPECT_TOLERANCE + rounding
 
 
 def _fill(picture: Picture) -> float:
     """The largest face's size as a fraction of the picture's; 0 if the cascade sees none."""
     faces = Detector("haar").find(picture, background=False)
-    return faces[0].side / float(np.sqrt(np.prod(picture.size))) if faces else 0.0
+    if not faces:
+        return 0.0
+    picture_side = float(np.sqrt(np.prod(picture.size)))
+    return faces[0].side / picture_side
 
 
 def _sample(sources: Sequence[ImageSource] | Array, count: int) -> list[ImageSource]:
-    """A fixed random sample: even steps could fall on each person's one odd frame."""
-    chosen = np.random.default_rng(0).choice(len(sources), min(count, len(sources)), replace=False)
+    """A random sample, the same every time. Even steps could hit each person's one odd frame."""
+    rng = np.random.default_rng(0)
+    chosen = rng.choice(len(sources), min(count, len(sources)), replace=False)
     return [sources[index] for index in chosen.tolist()]

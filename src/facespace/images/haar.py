@@ -36,12 +36,14 @@ _SEARCH_TILTS = np.radians([0, -22, 22])
 _VOTING_TILTS = np.radians([-30, -20, -10, 0, 10, 20, 30])
 _FACE_WINDOW = Frame(44, 44, eye_gap=0.26, eye_height=0.43)
 _EYE_WINDOW = Frame(88, 56, eye_gap=0.45, eye_height=0.55)
-# The eyes in a hit of the face cascade, from its centre, in units of its side.
+# Where the eyes lie in a hit of the face cascade: x + iy from its centre, in units of its side.
 _EYES_IN_HIT = np.array([-0.195 - 0.105j, 0.195 - 0.105j])
-# The pupil in a hit of an eye cascade, likewise.
+# Where the pupil lies in a hit of an eye cascade, in the same units.
 _PUPIL_IN_HIT = 0.1j
 _MIN_VOTES = 14
 _MAX_PROPOSALS = 300
+# A search adds this many pixels on each side, so that it can see a face that fills the image.
+_MARGIN = 12
 
 
 class Haar:
@@ -59,67 +61,89 @@ class Haar:
         return [_cascade("righteye_2splits"), _cascade("lefteye_2splits")]
 
     def propose(self, pixels: Array, side: int) -> Iterator[Detection]:
-        """Rough faces, upright ones first, in a copy whose longer side is `side`."""
+        """Find rough faces, upright ones first, in a copy whose longer side is `side`."""
         small, factors = fit_within(pixels, side)
         small = _stretched(small)
-        # The margin lets the cascade see a face that fills the image.
-        view = Frame(small.shape[1] + 24, small.shape[0] + 24, eye_gap=0.5, eye_height=0.5)
-        level = tuple(np.subtract(view.eyes, 12).tolist())
+        height, width = small.shape[:2]
+        view = Frame(width + 2 * _MARGIN, height + 2 * _MARGIN, eye_gap=0.5, eye_height=0.5)
+        # A warp is defined by a pair of eyes. This pair only moves the image inside the margin.
+        level = tuple(np.subtract(view.eyes, _MARGIN).tolist())
         for tilt in _SEARCH_TILTS:
             turned = _turned(level, tilt)
-            hits = self._face.detectMultiScale(warp(small, turned, view), 1.15, 2)
+            tilted = warp(small, turned, view)
+            hits = self._face.detectMultiScale(tilted, scaleFactor=1.15, minNeighbors=2)
             for pair in _points(hits, _EYES_IN_HIT, view, turned)[:_MAX_PROPOSALS]:
                 eyes = scale_eyes(eyes_at(*pair), factors)
                 yield Detection(eyes, box_around(eyes))
 
     def confirm(self, pixels: Array, rough: Detection) -> Detection | None:
         """The face with exact eyes, or None if it is no face on a closer look."""
-        votes = np.concatenate([self._votes(pixels, _turned(rough.eyes, t)) for t in _VOTING_TILTS])
+        by_tilt = [self._votes(pixels, _turned(rough.eyes, tilt)) for tilt in _VOTING_TILTS]
+        votes = np.concatenate(by_tilt)
         if len(votes) < _MIN_VOTES:
             return None
-        middle, gaps = votes.mean(), votes[:, 1] - votes[:, 0]
+        middle = votes.mean()
+        gaps = votes[:, 1] - votes[:, 0]
         half = cmath.rect(np.abs(gaps).mean() / 2, cmath.phase(gaps.sum()))
         eyes = eyes_at(middle - half, middle + half)
-        return Detection(on_pupils(pixels, self._on_eyes(pixels, eyes)), box_around(eyes))
+        refined = self._on_eyes(pixels, eyes)
+        return Detection(on_pupils(pixels, refined), box_around(eyes))
 
     def _votes(self, pixels: Array, eyes: Eyes) -> Array:
         """The (n, 2) eyes of every hit near a face that is taken to be upright at `eyes`."""
         window = _stretched(warp(pixels, eyes, _FACE_WINDOW))
-        hits = self._face.detectMultiScale(window, 1.08, 0, minSize=(23, 23), maxSize=(38, 38))
+        hits = self._face.detectMultiScale(
+            window, scaleFactor=1.08, minNeighbors=0, minSize=(23, 23), maxSize=(38, 38)
+        )
         return _points(hits, _EYES_IN_HIT, _FACE_WINDOW, eyes)
 
     def _on_eyes(self, pixels: Array, eyes: Eyes) -> Eyes:
+        """Move each eye to the mean of the eye cascade's hits near it."""
         window = _stretched(warp(pixels, eyes, _EYE_WINDOW))
         guesses = eye_points(eyes)
         reach = 0.25 * abs(guesses[1] - guesses[0])
         found = []
         for cascade, guess in zip(self._eyes, guesses, strict=True):
-            hits = cascade.detectMultiScale(window, 1.1, 0, minSize=(20, 20), maxSize=(32, 32))
+            hits = cascade.detectMultiScale(
+                window, scaleFactor=1.1, minNeighbors=0, minSize=(20, 20), maxSize=(32, 32)
+            )
             votes = _points(hits, np.array([_PUPIL_IN_HIT]), _EYE_WINDOW, eyes).ravel()
-            found.append(np.mean([guess, guess, *votes[np.abs(votes - guess) < reach]]))
+            near = votes[np.abs(votes - guess) < reach]
+            # The guess counts as two votes, so one stray hit cannot move the eye far.
+            found.append(np.mean([guess, guess, *near]))
         return eyes_at(*found)
 
 
 def _points(hits: Any, within: Array, frame: Frame, eyes: Eyes) -> Array:
-    """The image's (n, k) points for k places `within` each of n hits in a warped frame."""
-    # The cascade returns its hits in no fixed order.
-    x, y, side, _ = np.unique(np.reshape(hits, (-1, 4)), axis=0).T[..., None]
-    a, b = similarity(frame, eyes)
-    return a * (x + 1j * y + (side - 1) * (0.5 + 0.5j) + side * within) + b
+    """Map k places `within` each of n hits back to the image, as (n, k) points x + iy.
+
+    The hits were found in the view that `warp` made from `frame` and `eyes`.
+    """
+    # The cascade returns its hits in no fixed order, so they are sorted.
+    boxes = np.unique(np.reshape(hits, (-1, 4)), axis=0)
+    x, y, side, _ = boxes.T[..., None]
+    centres = x + 1j * y + (side - 1) * (0.5 + 0.5j)
+    scale, shift = similarity(frame, eyes)
+    return scale * (centres + side * within) + shift
 
 
 def _turned(eyes: Eyes, angle: float) -> Eyes:
+    """The eyes turned about their midpoint by `angle`, in radians."""
     half = complex(math.cos(angle), math.sin(angle)) / 2
     return placed(eyes, -half, half)
 
 
 def _stretched(pixels: Array) -> Array:
-    """Full contrast: the cascade skips windows whose deviation is under ten grey levels."""
+    """Lift the shadows and stretch the image to full contrast.
+
+    The cascade skips windows whose deviation is under ten grey levels.
+    """
     roots = np.sqrt(pixels, dtype=np.float32)
     return cv2.normalize(roots, roots, 0, 255, cv2.NORM_MINMAX).astype(np.uint8)
 
 
 def _cascade(name: str) -> Any:
+    """Load one of the cascades that come with OpenCV."""
     path = Path(cv2.__file__).parent / "data" / f"haarcascade_{name}.xml"
     if not path.is_file() or not hasattr(cv2, "CascadeClassifier"):
         raise DetectorError(

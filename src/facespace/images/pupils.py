@@ -16,6 +16,7 @@ from facespace.images.geometry import Eyes, Frame, eye_points, eyes_at, similari
 
 # The eyes are at (20, 22) and (60, 22). All lengths below are in this frame's pixels.
 _BAND = Frame(81, 45, eye_gap=40 / 81, eye_height=0.5)
+# A pupil is sought up to this far from the detector's eye, along x and y.
 _REACH = 8
 _IRIS_RADIUS = 3.6
 _CHEEK_DEPTH = 6
@@ -24,7 +25,8 @@ _WEIGHTS = (20.0, 9.0, 6.0)
 # Lashes draw the best score a little above and outside each pupil.
 _CORRECTIONS = (0.25 + 0.4j, -0.25 + 0.4j)
 # The prior's deviations: of the midpoint along x and y, and of the eyes' difference.
-_SHIFT, _STRETCH = 1.6, 2.2
+_SHIFT = 1.6
+_STRETCH = 2.2
 
 
 def on_pupils(pixels: Array, eyes: Eyes) -> Eyes:
@@ -33,23 +35,30 @@ def on_pupils(pixels: Array, eyes: Eyes) -> Eyes:
     places = eye_points(_BAND.eyes)
     first, second = (np.exp(_around(scores, place)) for place in places)
     offsets, prior = _prior()
+    # Each eye's posterior is its likelihood times the prior, summed over the other eye's places.
     posteriors = first * (prior @ second), second * (first @ prior)
-    a, b = similarity(_BAND, eyes)
-    return eyes_at(
-        *(
-            a * (place + offsets @ posterior / posterior.sum() + correction) + b
-            for place, posterior, correction in zip(places, posteriors, _CORRECTIONS, strict=True)
-        )
-    )
+    scale, shift = similarity(_BAND, eyes)
+    pupils = []
+    for place, posterior, correction in zip(places, posteriors, _CORRECTIONS, strict=True):
+        mean_offset = offsets @ posterior / posterior.sum()
+        in_band = place + mean_offset + correction
+        pupils.append(scale * in_band + shift)
+    return eyes_at(*pupils)
 
 
 def _eye_scores(band: Array) -> Array:
     """The log likelihood of a pupil at each pixel. It hardly depends on light or contrast."""
     light = np.log(band.astype(np.float32) + np.float32(0.1 * band.mean() + 1))
     smooth = _blur(light, 0.7, 0.7)
-    across, down = (cv2.Sobel(smooth, -1, x, 1 - x, ksize=1) for x in (1, 0))
+
+    # An iris is a dark disc, so the gradient points outwards at its sides.
+    across = cv2.Sobel(smooth, -1, dx=1, dy=0, ksize=1)
+    down = cv2.Sobel(smooth, -1, dx=0, dy=1, ksize=1)
     strength = np.hypot(across, down)
-    iris = cv2.filter2D(across / (strength + strength.mean() + 1e-6), -1, _iris_sides())
+    direction = across / (strength + strength.mean() + 1e-6)
+    iris = cv2.filter2D(direction, -1, _iris_sides())
+
+    # An eye is a wide slit that is darker than its surroundings, with a brighter cheek below it.
     detail = light - _blur(light, 5, 5)
     detail = np.tanh(detail / (2 * np.abs(detail).mean() + 1e-6))
     slit = -_blur(detail, 5, 1.5)
@@ -58,6 +67,7 @@ def _eye_scores(band: Array) -> Array:
 
 
 def _around(scores: Array, place: complex) -> Array:
+    """The scores within reach of `place`, in the order of the offsets that `_prior` gives."""
     x, y = round(place.real), round(place.imag)
     return scores[y - _REACH : y + _REACH + 1, x - _REACH : x + _REACH + 1].ravel()
 
