@@ -6,13 +6,14 @@ import unicodedata
 from facespace.errors import LimitError, RequestError
 from facespace.limits import MAX_NAME_LENGTH
 
-# Controls, halves of surrogate pairs, line breaks, and the marks that reverse the text after them.
+# A name may not hold control characters, halves of surrogate pairs, line breaks, or the marks that
+# reverse the text after them.
 _FORBIDDEN = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-\u2069]")
 _DIGITS = re.compile("([0-9]+)")
 
 
 def person_name(text: str) -> str:
-    """The one spelling of a name: trimmed and composed (NFC), and otherwise as typed."""
+    """Check a person's name, and return it trimmed and in Unicode's composed form (NFC)."""
     if not isinstance(text, str):
         raise RequestError(f"A person's name must be text, not {type(text).__name__}.")
     name = unicodedata.normalize("NFC", text.strip())
@@ -21,10 +22,12 @@ def person_name(text: str) -> str:
             f"The name {name[:30]!r}... has {len(name):,} characters; "
             f"the limit is {MAX_NAME_LENGTH}."
         )
-    if found := _FORBIDDEN.search(name):
+    found = _FORBIDDEN.search(name)
+    if found:
         raise RequestError(
             f"The name {name!r} holds {found[0]!r}, which is not a printable character. Remove it."
         )
+    # Format characters (Cf) and spaces (Zs) are invisible, so a name of only those looks empty.
     if all(unicodedata.category(letter) in ("Cf", "Zs") for letter in name):
         raise RequestError("A person's name cannot be empty.")
     return name
@@ -33,7 +36,13 @@ def person_name(text: str) -> str:
 def natural_key(text: str) -> tuple[tuple[str | tuple[int, str], ...], str]:
     """A sort key that puts `s2` before `s10`, whatever the letter case or Unicode form."""
     parts: list[str | tuple[int, str]] = []
-    for place, part in enumerate(_DIGITS.split(unicodedata.normalize("NFC", text).casefold())):
-        # Numbers are compared by length and then digit by digit, so none is too long to convert.
-        parts.append((len(part.lstrip("0")), part.lstrip("0")) if place % 2 else part)
+    folded = unicodedata.normalize("NFC", text).casefold()
+    # The split gives text and digits in turn, starting with text.
+    for place, part in enumerate(_DIGITS.split(folded)):
+        if place % 2 == 0:
+            parts.append(part)
+        else:
+            # Numbers are compared by length and then digit by digit, since int() refuses long ones.
+            digits = part.lstrip("0")
+            parts.append((len(digits), digits))
     return tuple(parts), text

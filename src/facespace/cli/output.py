@@ -13,8 +13,12 @@ import click
 
 from facespace.progress import listening
 
+# These are the control characters other than the newline, and halves of surrogate pairs.
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+# A loop gets a progress bar only once it has run this long.
 _QUIET_SECONDS = 0.4
+# A table that goes to a file or a pipe may be this wide, so that its lines are not wrapped.
+_PIPED_WIDTH = 1000
 
 # The library's arguments that messages name, and the options that stand for them.
 _SAME_NAME = "align detector distances far features fpir model out pattern protocol top vary"
@@ -23,20 +27,23 @@ _ARGUMENT = re.compile(rf"`(?P<name>{'|'.join(_FLAGS)})(=(?P<value>[^`]*))?`")
 
 
 def say(text: str = "", *, err: bool = False) -> None:
+    """Print a line with its control characters escaped, on standard error if `err`."""
     click.echo(_printable(text), err=err)
 
 
 def note(notes: Iterable[str]) -> None:
+    """Print each note on standard error."""
     for text in notes:
         say(f"Note: {with_flags(text)}", err=True)
 
 
 def complain(text: str) -> None:
+    """Print an error message on standard error."""
     say(f"Error: {with_flags(text)}", err=True)
 
 
 def with_flags(message: str) -> str:
-    """The library's message, with each argument that it names in backticks as an option."""
+    """Reword a library message, so that each argument in backticks becomes its option."""
 
     def option(found: re.Match[str]) -> str:
         flag = _FLAGS[found["name"]]
@@ -53,7 +60,7 @@ def print_json(document: Any) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, text: int = 1) -> None:
-    """The first `text` columns are set left, the others right."""
+    """Print a table whose first `text` columns are aligned left, and the others right."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -64,20 +71,26 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, text: i
     for row in rows:
         table.add_row(*map(_printable, row))
     on_screen = sys.stdout.isatty()
-    width = None if on_screen else 1000
-    Console(
+    width = None if on_screen else _PIPED_WIDTH
+    console = Console(
         markup=False, emoji=False, highlight=False, force_terminal=on_screen, width=width
-    ).print(table)
+    )
+    console.print(table)
 
 
 def percent(rate: float | None) -> str:
+    """A fraction as a percentage with no percent sign, or a dash for None."""
     return "-" if rate is None else f"{100 * rate:.2f}"
 
 
 def one_in(chance: float) -> str:
+    """A chance in words: "25%" if it is large, and otherwise as in "1 in 1,200"."""
     if chance < 1e-6:
         return "under 1 in a million"
-    return f"{chance:.0%}" if chance > 0.095 else f"1 in {float(f'{1 / chance:.2g}'):,.0f}"
+    if chance > 0.095:  # it rounds to 10% or more
+        return f"{chance:.0%}"
+    two_figures = float(f"{1 / chance:.2g}")
+    return f"1 in {two_figures:,.0f}"
 
 
 def command_line() -> str:
@@ -95,24 +108,28 @@ def progress_bars() -> Iterator[None]:
 
 
 class _Bars:
-    """A bar for the outermost loop, once it has run for a moment."""
+    """Shows a progress bar for the outermost loop, once it has run for a moment."""
 
     def __init__(self, cleanup: ExitStack) -> None:
         self._cleanup = cleanup
         self._busy = False
 
     def follow(self, items: Iterable[Any], label: str, total: int) -> Iterator[Any]:
+        """Yield the items, and show their progress unless an outer loop is being followed."""
         if self._busy or total < 2:
             yield from items
             return
-        self._busy, started, bar = True, time.monotonic(), None
+        self._busy = True
+        started = time.monotonic()
+        bar = None
         try:
             for done, item in enumerate(items, 1):
                 if bar is None and time.monotonic() - started > _QUIET_SECONDS:
                     bar = self._bar(label, total)
                 if bar is not None:
                     bar.update(bar.task_ids[0], completed=done)
-                if done == total:  # a consumer need not ask for more
+                # The consumer may never come back after the last item, so the bar ends before it.
+                if done == total:
                     self._finish(bar)
                 yield item
         finally:
@@ -133,4 +150,5 @@ class _Bars:
 
 
 def _printable(text: str) -> str:
+    """Replace each unprintable character by its escape sequence, as Python writes it."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)

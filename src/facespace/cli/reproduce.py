@@ -15,6 +15,7 @@ from facespace.cli.results import show_experiment
 
 if TYPE_CHECKING:
     from facespace.papers import Reproduction
+    from facespace.report.content import Entry
 
 
 @click.command()
@@ -55,14 +56,16 @@ def reproduce(
 
 
 def _show(found: Reproduction) -> None:
+    """Print the experiment, its tables, the summary and any notes."""
     show_experiment(found.evaluation.experiment)
     for table in found.tables():
         say(f"\n{table.title}\n")
-        rows = [
-            [f"{cell.text} ({cell.detail})" if cell.detail else cell.text for cell in row]
-            for row in table.rows
-        ]
+        rows = [list(map(_as_text, row)) for row in table.rows]
         print_table(table.header, rows)
         say(f"\n{table.caption}")
     say(f"\n{found.summary} {found.caution}".rstrip())
     note(found.notes)
+
+
+def _as_text(cell: Entry) -> str:
+    return f"{cell.text} ({cell.detail})" if cell.detail else cell.text

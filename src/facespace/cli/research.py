@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -16,8 +17,10 @@ if TYPE_CHECKING:
     from facespace.datasets import Faces
     from facespace.evaluation.results import Evaluation
     from facespace.evaluation.sweep import Sweep
+    from facespace.method import Method
 
 _CHECKPOINT = "sweep.checkpoint"
+_BEST_CELLS_SHOWN = 5
 
 
 @click.command()
@@ -60,6 +63,7 @@ def evaluate(
     Example:
       facespace evaluate photos/ --method ica-codes --method liu-ica --out report/
     """
+    # A file of features is named by its stem, unless two files share one.
     distinct = len({path.stem for path in features}) == len(features)
     named = {path.stem if distinct else str(path): path for path in features}
     with facespace.cluster(scheduler):
@@ -111,24 +115,13 @@ def sweep(
     Example:
       facespace sweep photos/ --method havran-ica --vary pca=10:100 --vary keep=all
     """
-    checkpoint = out and out / _CHECKPOINT
+    checkpoint = out / _CHECKPOINT if out else None
     with facespace.cluster(scheduler):
         found = facespace.sweep(faces_at(data, pattern), by=by, checkpoint=checkpoint, **request)
     if as_json:
         print_json(found.to_dict())
     else:
-        show_experiment(found.evaluation.experiment)
-        leaders = found.leaders(5)
-        say()
-        say(f"The best {len(leaders)} of {len(found.cells):,} cells. {found.caution}")
-        print_table(
-            [*found.best.settings, "Rank-1 %", "EER %"],
-            [[*map(str, c.settings.values()), percent(c.rank1), percent(c.eer)] for c in leaders],
-            text=0,
-        )
-        say()
-        say("The best cell on the test set:")
-        show_evaluation(found.evaluation)
+        _show_sweep(found)
     report(found, out, photos=photos)
     if checkpoint:
         checkpoint.unlink(missing_ok=True)
@@ -169,19 +162,13 @@ def methods(method: str | None, as_json: bool) -> None:
     Example:
       facespace methods liu-ica > mine.toml
     """
-    import json
 
     from facespace.method import DEFAULT_METHOD, KEYS, PRESETS, SUMMARIES, load_method
 
     if method is not None and as_json:
         print_json(load_method(method).settings())
     elif method is not None:
-        chosen = load_method(method)
-        say(f"base = {json.dumps(chosen.name)}" if chosen.name in PRESETS else "")
-        for key, value in chosen.settings().items():
-            # A size that is set cannot shrink to fit the data, so a preset's is left to the base.
-            comment = "# " * (chosen.name in PRESETS and key in ("pca", "keep"))
-            say(f"{f'{comment}{key} = {json.dumps(value)}':<28}# {KEYS[key]}")
+        _show_as_toml(load_method(method))
     elif as_json:
         rows = [
             {"name": name, "summary": SUMMARIES[name], "settings": preset.settings()}
@@ -194,12 +181,45 @@ def methods(method: str | None, as_json: bool) -> None:
         print_table(["Key", "Meaning"], KEYS.items(), text=2)
 
 
+def _show_sweep(found: Sweep) -> None:
+    """Print a sweep's best cells, and then the best one's rates on the test set."""
+    show_experiment(found.evaluation.experiment)
+    rows = []
+    for cell in found.leaders(_BEST_CELLS_SHOWN):
+        values = [str(value) for value in cell.settings.values()]
+        rows.append([*values, percent(cell.rank1), percent(cell.eer)])
+    say()
+    say(f"The best {len(rows)} of {len(found.cells):,} cells. {found.caution}")
+    print_table([*found.best.settings, "Rank-1 %", "EER %"], rows, text=0)
+    say()
+    say("The best cell on the test set:")
+    show_evaluation(found.evaluation)
+
+
+def _show_as_toml(method: Method) -> None:
+    """Print a method as a TOML file, with each key's meaning in a comment."""
+    from facespace.method import KEYS, PRESETS
+
+    is_preset = method.name in PRESETS
+    say(f"base = {json.dumps(method.name)}" if is_preset else "")
+    for key, value in method.settings().items():
+        line = f"{key} = {json.dumps(value)}"
+        # A size that a file sets cannot shrink to fit the data, so a preset's is commented out.
+        if is_preset and key in ("pca", "keep"):
+            line = f"# {line}"
+        say(f"{line:<28}# {KEYS[key]}")
+
+
 def faces_at(data: Path, pattern: str | None) -> Faces | Path:
-    """Without a pattern the path is passed on, since a protocol file suits any folder's layout."""
+    """Load the faces at `data` by `pattern`, or without one return the path itself.
+
+    The path is left for the library to read, since a protocol file suits a folder of any layout.
+    """
     return data if pattern is None else facespace.load_faces(data, pattern=pattern)
 
 
 def report(subject: Evaluation | Sweep, out: Path | None, *, photos: bool) -> None:
+    """Write a report and say where it is, if the user named a folder for one."""
     if out is not None:
         from facespace.report import write_report
 

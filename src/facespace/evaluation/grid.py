@@ -1,4 +1,4 @@
-"""From `pca=10:100` and `keep=all` to the methods of a sweep."""
+"""Turning a sweep's ranges, such as `pca=10:100` and `keep=all`, into the methods to try."""
 
 import itertools
 import math
@@ -35,8 +35,11 @@ def make_grid(method: Method, vary: Mapping[str, Values]) -> list[Series]:
     every_q = keeps is not None and len(keeps) == 1 and keeps[0] == "all"
 
     # A grid that is too large is refused before it is built.
-    _refuse_size(math.prod(map(len, axes.values())) * len(keeps or [None]))
+    combinations = math.prod(len(values) for values in axes.values())
+    cells_each = len(keeps) if keeps else 1
+    _refuse_size(combinations * cells_each)
     if every_q and isinstance(axes.get("pca"), range):
+        # With every Q, a series has as many cells as its P.
         others = math.prod(len(values) for key, values in axes.items() if key != "pca")
         _refuse_size(sum(axes["pca"]) * others)
 
@@ -44,17 +47,22 @@ def make_grid(method: Method, vary: Mapping[str, Values]) -> list[Series]:
         keeps = EVERY_Q
     elif keeps is not None:
         keeps = [method.with_settings({"keep": keep}).keep for keep in keeps]
+    # Keying by method drops the combinations that come to the same thing.
     grid = {}
     for values in itertools.product(*axes.values()):
         cell = method.with_settings(dict(zip(axes, values, strict=True)))
-        grid[cell] = Series(cell, {key: getattr(cell, key) for key in axes}, keeps)
+        varied = {key: getattr(cell, key) for key in axes}
+        grid[cell] = Series(cell, varied, keeps)
     if every_q:
         _refuse_size(sum(cell.pca for cell in grid if isinstance(cell.pca, int)))
     return list(grid.values())
 
 
 def _values(key: str, values: Values) -> Sequence[Any]:
-    """Text is `a,b,c`, or `first:last` or `first:last:step` with both ends included."""
+    """The values to try for one key.
+
+    Text is a list `a,b,c`, or a range `first:last` or `first:last:step` with both ends included.
+    """
     if isinstance(values, int | float):
         return [values]
     if isinstance(values, str) and ":" in values:
@@ -75,6 +83,7 @@ def _values(key: str, values: Values) -> Sequence[Any]:
 
 
 def _refuse_size(cells: int) -> None:
+    """Raise an error if a sweep of this many cells is over the limit."""
     if cells > MAX_SWEEP_CELLS:
         raise LimitError(
             f"This sweep has {cells:,} cells or more; the limit is {MAX_SWEEP_CELLS:,}. "

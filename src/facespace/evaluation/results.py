@@ -17,7 +17,7 @@ from facespace.version import __version__
 
 @dataclass(frozen=True)
 class Outcome:
-    """One method on one split."""
+    """The scores of one method on one split, and what fitting it found."""
 
     method: Method  # with the sizes that were really used
     roster: Roster
@@ -45,7 +45,7 @@ class Result:
     hter: float | None
     failed: int  # images, in any role, that gave no face
     failed_probes: int  # those of them in a test set
-    eer_far: float
+    eer_far: float  # the FAR and FRR at the test set's own equal-error threshold
     eer_frr: float
     dev_eer: float | None
     threshold: float | None  # None also for per-client thresholds and for repeated splits
@@ -55,7 +55,7 @@ class Result:
     settings: dict[str, Any] = field(repr=False)
     cmc: Array = field(repr=False)
     outcomes: tuple[Outcome, ...] = field(repr=False)
-    draws: dict[str, Array] = field(repr=False)
+    draws: dict[str, Array] = field(repr=False)  # each measure in every resampling of people
 
     def minus(self, other: "Result", measure: str) -> Difference:
         """The paired difference between two methods, with its 95% interval.
@@ -81,7 +81,8 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """The rates and settings as plain values, for JSON."""
-        plain = {k: v for k, v in vars(self).items() if k not in ("outcomes", "draws")}
+        left_out = ("outcomes", "draws")
+        plain = {name: value for name, value in vars(self).items() if name not in left_out}
         test = self.outcomes[0].test
         return plain | {
             "cmc": self.cmc.tolist(),
@@ -92,7 +93,7 @@ class Result:
 
 @dataclass(frozen=True)
 class Comparison:
-    """`first` minus `second`, in each measure."""
+    """The paired differences between two methods: `first` minus `second`, in each measure."""
 
     first: str
     second: str
@@ -101,7 +102,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The methods that were asked for, and the controls that their ICA stages call for."""
+    """The results of the methods that were asked for, and of their controls without ICA."""
 
     results: tuple[Result, ...]
     controls: tuple[Result, ...]
@@ -126,10 +127,12 @@ class Evaluation:
 
 def describe_experiment(experiment: Experiment) -> dict[str, Any]:
     """The data, protocol and alignment of a run, as JSON."""
-    protocol, split = experiment.protocol, experiment.protocol.splits[0]
+    protocol = experiment.protocol
+    split = protocol.splits[0]
+    root = protocol.faces.root
     return {
         "data": {
-            "root": protocol.faces.root and str(protocol.faces.root),
+            "root": str(root) if root else None,
             "images": len(protocol.faces),
             "people": len(experiment.people),
         },
@@ -150,21 +153,29 @@ def describe_experiment(experiment: Experiment) -> dict[str, Any]:
 
 
 def summarise(outcomes: Sequence[Outcome], seed: int) -> Result:
-    """Read one method's test sets."""
-    method, tests = outcomes[0].method, [outcome.test for outcome in outcomes]
+    """Measure one method's rates and their intervals, from its outcome on each split."""
+    method = outcomes[0].method
+    tests = [outcome.test for outcome in outcomes]
     points = [test.equal_error() for test in tests]
+
+    # Each validation set's threshold is applied to its test set. There may be no validation sets.
     devs = [outcome.dev for outcome in outcomes if outcome.dev is not None]
     dev_points = [dev.equal_error() for dev in devs]
     thresholds: list[float | Array] = [point.threshold for point in dev_points]
     if method.threshold == "client":
         thresholds = [dev.client_thresholds() for dev in devs]
-    applied = [test.rates_at(t) for test, t in zip(tests, thresholds, strict=False)]
+    applied = [test.rates_at(threshold) for test, threshold in zip(tests, thresholds, strict=False)]
+    one_threshold = len(dev_points) == 1 and method.threshold == "global"
+
     draws = resample(tests, thresholds=thresholds or None, seed=seed)
     ranks = min(test.people for test in tests)
+    cmc = np.mean([test.cmc()[:ranks] for test in tests], axis=0)
     found = outcomes[0].roster.found
     probes = np.unique(np.concatenate([outcome.roster.split.test for outcome in outcomes]))
-    cmc = np.mean([test.cmc()[:ranks] for test in tests], axis=0)
-    one_threshold = len(dev_points) == 1 and method.threshold == "global"
+    notes = [note for outcome in outcomes for note in outcome.notes]
+    converged = None
+    if outcomes[0].converged is not None:
+        converged = all(outcome.converged for outcome in outcomes)
 
     def mean(points: Sequence[Any], rate: str) -> Any:
         return float(np.mean([getattr(point, rate) for point in points])) if points else None
@@ -183,8 +194,8 @@ def summarise(outcomes: Sequence[Outcome], seed: int) -> Result:
         dev_eer=mean(dev_points, "rate"),
         threshold=dev_points[0].threshold if one_threshold else None,
         intervals={measure: interval(values) for measure, values in draws.items()},
-        converged=None if outcomes[0].converged is None else all(o.converged for o in outcomes),
-        notes=tuple(dict.fromkeys(note for outcome in outcomes for note in outcome.notes)),
+        converged=converged,
+        notes=tuple(dict.fromkeys(notes)),
         settings=method.settings(),
         cmc=cmc,
         outcomes=tuple(outcomes),
@@ -193,6 +204,9 @@ def summarise(outcomes: Sequence[Outcome], seed: int) -> Result:
 
 
 def compare(first: Result, second: Result) -> Comparison:
-    """`first` minus `second`, in each measure that they have."""
+    """Subtract `second` from `first` in rank-1 rate, EER and, where they have it, HTER."""
     measures = [measure for measure in ("rank1", "eer", "hter") if measure in first.draws]
-    return Comparison(first.method, second.method, {m: first.minus(second, m) for m in measures})
+    differences: dict[str, Difference] = {
+        measure: first.minus(second, measure) for measure in measures
+    }
+    return Comparison(first.method, second.method, differences)

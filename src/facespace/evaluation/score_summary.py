@@ -64,7 +64,11 @@ class ScoreSummary:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON, with rates as fractions and None for what the files lack."""
-        search, test = self.open_set, None
+        open_set = None
+        if self.open_set:
+            search = self.open_set
+            open_set = {"threshold": search.threshold, "fpir": search.fpir, "fnir": search.fnir}
+        test = None
         if self.test and self.test_failed:
             test = _rates(self.test) | _counts(self.test, self.test_failed)
         return {
@@ -78,8 +82,7 @@ class ScoreSummary:
             "at_far": [{"asked": far, **_rates(point)} for far, point in self.at_far.items()],
             "rank1": self.cmc[0] if self.cmc else None,
             "cmc": list(self.cmc) if self.cmc else None,
-            "open_set": search
-            and {"threshold": search.threshold, "fpir": search.fpir, "fnir": search.fnir},
+            "open_set": open_set,
             "test": test,
             "notes": list(self.notes),
         }
@@ -87,7 +90,7 @@ class ScoreSummary:
 
 @dataclass(frozen=True, eq=False)
 class _Usable:
-    """A file's scores, without its failures to acquire and known to point the right way."""
+    """A file's scores without the failures to acquire. A higher score means more alike."""
 
     scores: dict[str, Array]
     claims: Claims | None
@@ -113,7 +116,10 @@ def measure_scores(
         require_rate(rate, "FAR")
     first = _load(path, distances)
     second = None if test is None else _load(test, distances)
-    scores, notes = first.scores, first.notes + (second.notes if second else [])
+    scores = first.scores
+    notes = list(first.notes)
+    if second:
+        notes += second.notes
     impostors = scores["impostor"].size
     asked = far or [rate for rate in DEFAULT_FARS if supports_far(rate, impostors)]
     try:
@@ -130,6 +136,7 @@ def measure_scores(
         )
 
     def in_file_units(found: _Point) -> _Point:
+        # Distances were negated on reading. Subtracting from 0.0 undoes that, and never gives -0.0.
         return replace(found, threshold=0.0 - found.threshold) if distances else found
 
     return ScoreSummary(
@@ -148,29 +155,34 @@ def measure_scores(
 
 
 def _load(path: Path | str, distances: bool) -> _Usable:
+    """Read a score file, drop its failures to acquire, and check its scores' direction."""
     file = read_scores(path, distances=distances)
     genuine = _acquired(path, file.genuine, "genuine")
     impostor = _acquired(path, file.impostor, "impostor")
     auc = area_under_curve(genuine=genuine, impostor=impostor)
     _require_direction(path, auc, genuine.size, impostor.size, distances)
     notes = [f"{path}: left out {file.attacks:,} presentation attacks."] if file.attacks else []
-    if claims := file.claims:
+    claims = file.claims
+    if claims:
+        # A probe whose scores are all NaN gave no face.
         kept = ~np.isnan(claims.scores).all(axis=1)
-        claims = claims if kept.all() else Claims(claims.scores[kept], claims.owner[kept])
+        if not kept.all():
+            claims = Claims(claims.scores[kept], claims.owner[kept])
     failed = Failures(file.genuine.size - genuine.size, file.impostor.size - impostor.size)
     return _Usable({"genuine": genuine, "impostor": impostor}, claims, failed, auc, notes)
 
 
 def _acquired(path: Path | str, scores: Array, kind: str) -> Array:
+    """The scores that are not NaN. If there are none, raise an error that says why."""
     usable = scores[~np.isnan(scores)]
     if usable.size:
         return usable
-    label, relation = ("1", "the same") if kind == "genuine" else ("-1 or 0", "different")
-    cause = (
-        f"all {scores.size:,} are NaN or empty"
-        if scores.size
-        else f"no line has the label {label}, or a claimed and a real person who are {relation}"
-    )
+    if scores.size:
+        cause = f"all {scores.size:,} are NaN or empty"
+    elif kind == "genuine":
+        cause = "no line has the label 1, or a claimed and a real person who are the same"
+    else:
+        cause = "no line has the label -1 or 0, or a claimed and a real person who are different"
     raise DataError(
         f"{path}: has no {kind} scores: {cause}. Put genuine and impostor scores in one file."
     )
@@ -180,8 +192,10 @@ def _require_direction(
     path: Path | str, auc: float, genuine: int, impostor: int, distances: bool
 ) -> None:
     """Refuse scores that point the wrong way by more than chance explains (Mann-Whitney)."""
-    chance = math.sqrt((genuine + impostor + 1) / (12 * genuine * impostor))
-    if auc >= 0.5 - min(3 * chance, 0.25):
+    # Random scores have an AUC of 0.5, with this standard deviation. Three deviations are allowed,
+    # but an AUC under 0.25 is refused however few the scores.
+    deviation = math.sqrt((genuine + impostor + 1) / (12 * genuine * impostor))
+    if auc >= 0.5 - min(3 * deviation, 0.25):
         return
     if distances:
         side, kind, mend = "higher", "similarities", "Leave out"
