@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from facespace.datasets import scores as module
-from facespace.datasets.scores import read_scores, write_scores
+from facespace.datasets import score_files as module
+from facespace.datasets.score_files import read_scores, write_scores
 from facespace.errors import DataError, FacespaceError, LimitError, RequestError
 from facespace.evaluation.score_summary import measure_scores
 from facespace.metrics import Claims

@@ -45,7 +45,7 @@ class Row:
 
 
 @dataclass
-class Table:
+class CsvFile:
     """A table whose header has been found. Each pass over it streams the rows from the file."""
 
     path: Path
@@ -140,7 +140,7 @@ def read_table(
     optional: Sequence[str] = (),
     aliases: Mapping[str, str] | None = None,
     max_rows: int,
-) -> Table:
+) -> CsvFile:
     """Find the header: the first line that names every required column.
 
     `aliases` maps other spellings to column names. Letter case, spaces and punctuation in a
@@ -172,7 +172,7 @@ def read_table(
                     )
                 while not header[-1].strip():
                     header.pop()
-                return Table(path, columns, delimiter, header, number, max_rows)
+                return CsvFile(path, columns, delimiter, header, number, max_rows)
             nearest = max(nearest, columns, key=len)
     missing = ", ".join(name for name in required if name not in nearest)
     cause = f"has no column named {missing}" if "".join(lines).strip() else "is empty"

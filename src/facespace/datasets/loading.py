@@ -15,7 +15,7 @@ from facespace.datasets.layouts import YALE_B_AMBIENT, by_published_names, with_
 from facespace.datasets.manifests import open_manifest, read_rows
 from facespace.errors import DataError, LimitError, RequestError
 from facespace.names import person_name
-from facespace.tables import MissingColumnError, Table
+from facespace.tables import CsvFile, MissingColumnError
 
 _MANIFEST_NAMES = ("faces.csv", "manifest.csv")
 
@@ -68,7 +68,7 @@ def _from_folder(root: Path, listing: Listing) -> Faces:
         return _from_manifest(tables[0], listing)
 
 
-def _from_manifest(table: Table, listing: Listing | None) -> Faces:
+def _from_manifest(table: CsvFile, listing: Listing | None) -> Faces:
     root = table.path.parent
     faces, rows = read_rows(table, root)
     notes = []

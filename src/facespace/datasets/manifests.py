@@ -11,7 +11,7 @@ from facespace.errors import DataError, LimitError, RequestError
 from facespace.images.geometry import Eyes, checked_eyes
 from facespace.limits import MAX_MANIFEST_ROWS
 from facespace.names import person_name
-from facespace.tables import Row, Table, read_table
+from facespace.tables import CsvFile, Row, read_table
 
 _EYE_COLUMNS = ("eye1_x", "eye1_y", "eye2_x", "eye2_y")
 _ALIASES = {
@@ -21,7 +21,7 @@ _ALIASES = {
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 
 
-def open_manifest(path: Path, *, roles: bool = False) -> Table:
+def open_manifest(path: Path, *, roles: bool = False) -> CsvFile:
     """The table of a manifest or, with `roles`, of a protocol file."""
     table = read_table(
         path,
@@ -36,7 +36,7 @@ def open_manifest(path: Path, *, roles: bool = False) -> Table:
     return table
 
 
-def read_rows(table: Table, root: Path) -> tuple[list[Face], list[tuple[int, Row]]]:
+def read_rows(table: CsvFile, root: Path) -> tuple[list[Face], list[tuple[int, Row]]]:
     """Each image once, in the table's order, and each row with the place of its image."""
     faces: list[Face] = []
     rows: list[tuple[int, Row]] = []
@@ -59,7 +59,7 @@ def read_rows(table: Table, root: Path) -> tuple[list[Face], list[tuple[int, Row
     return faces, rows
 
 
-def _faces(table: Table, root: Path) -> Iterator[tuple[Row, Face]]:
+def _faces(table: CsvFile, root: Path) -> Iterator[tuple[Row, Face]]:
     listings: dict[Path, dict[str, list[str]]] = {}
     for row in table:
         for column in ("path", "subject"):
@@ -75,7 +75,7 @@ def _faces(table: Table, root: Path) -> Iterator[tuple[Row, Face]]:
         yield row, Face(root / name, subject, name, normalize("NFC", row["session"]) or None, eyes)
 
 
-def _eyes(table: Table, row: Row) -> Eyes | None:
+def _eyes(table: CsvFile, row: Row) -> Eyes | None:
     if all(row[column].lower() in _NO_VALUE for column in _EYE_COLUMNS):
         return None
     return checked_eyes([table.number(row, column) for column in _EYE_COLUMNS])

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from facespace.arrays import Array
-from facespace.datasets.scores import read_scores
+from facespace.datasets.score_files import read_scores
 from facespace.errors import DataError, RequestError
 from facespace.metrics import (
     Claims,

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from facespace.arrays import Array
-from facespace.datasets.scores import write_scores
+from facespace.datasets.score_files import write_scores
 from facespace.evaluation.experiment import Experiment, Roster
 from facespace.evaluation.results import Evaluation
 from facespace.metrics import Claims

@@ -18,9 +18,9 @@ from facespace.files import whole_file
 from facespace.limits import MAX_SCORE_ROWS
 from facespace.metrics import Claims
 from facespace.tables import (
+    CsvFile,
     MissingColumnError,
     Row,
-    Table,
     open_text,
     read_table,
     text_lines,
@@ -164,7 +164,7 @@ def _as_text(name: str) -> str:
     return name if plain else _clean(f"'{name}'")
 
 
-def _open(path: Path) -> Table:
+def _open(path: Path) -> CsvFile:
     keys = [key for spare in _KEYS.values() for key in spare]
     for required, optional in (
         ([_CLAIMED, _REAL, _SCORE], [_PROBE, _MODEL, _ATTACK, *keys]),
@@ -187,7 +187,7 @@ def _open(path: Path) -> Table:
     return _open_headless(path)
 
 
-def _open_headless(path: Path) -> Table:
+def _open_headless(path: Path) -> CsvFile:
     """A table whose columns are known by their number, below any lines of comment."""
     with open_text(path) as file:
         lines = list(islice(text_lines(file), _HEAD_LINES))
@@ -226,7 +226,7 @@ def _open_headless(path: Path) -> Table:
             f"Name the columns label,score or {_CLAIMED},{_REAL},score."
         )
     columns = {name: place for place, name in enumerate(header)}
-    return Table(path, columns, delimiter, header, start, MAX_SCORE_ROWS)
+    return CsvFile(path, columns, delimiter, header, start, MAX_SCORE_ROWS)
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
@@ -259,7 +259,7 @@ def _is_genuine(label: str) -> bool | None:
     return True if _GENUINE.fullmatch(label) else False if _IMPOSTOR.fullmatch(label) else None
 
 
-def _read_plain(table: Table) -> _Columns | None:
+def _read_plain(table: CsvFile) -> _Columns | None:
     """The columns by NumPy's compiled parser, or None if any line needs the table's care."""
     if table.delimiter == ";":  # where 1.234 may be a thousand
         return None
@@ -276,7 +276,7 @@ def _read_plain(table: Table) -> _Columns | None:
     return columns
 
 
-def _plain_batches(table: Table) -> Iterator[_Batch]:
+def _plain_batches(table: CsvFile) -> Iterator[_Batch]:
     names = {place: name for name, place in table.columns.items()}
     fields = [
         (names[place], float if names[place] == _SCORE else object)
@@ -296,14 +296,14 @@ def _plain_batches(table: Table) -> Iterator[_Batch]:
             yield rows[_SCORE].copy(), {name: rows[name] for name in _text_columns(table)}
 
 
-def _careful_batches(table: Table) -> Iterator[_Batch]:
+def _careful_batches(table: CsvFile) -> Iterator[_Batch]:
     rows, needed = iter(table), _needed(table)
     while batch := list(islice(rows, _BATCH)):
         scores = np.array([_score(table, row, needed) for row in batch])
         yield scores, {name: [_clean(row[name]) for row in batch] for name in _text_columns(table)}
 
 
-def _score(table: Table, row: Row, needed: list[str]) -> float:
+def _score(table: CsvFile, row: Row, needed: list[str]) -> float:
     for name in needed:
         if not row[name]:
             raise table.error(row, f"{name} is empty.")
@@ -316,15 +316,15 @@ def _clean(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip()).replace("\xa0", " ")
 
 
-def _text_columns(table: Table) -> list[str]:
+def _text_columns(table: CsvFile) -> list[str]:
     return [name for name in table.columns if name != _SCORE]
 
 
-def _needed(table: Table) -> list[str]:
+def _needed(table: CsvFile) -> list[str]:
     return [name for name in (_LABEL, _CLAIMED, _REAL) if name in table.columns]
 
 
-def _gather(table: Table, batches: Iterable[_Batch]) -> _Columns:
+def _gather(table: CsvFile, batches: Iterable[_Batch]) -> _Columns:
     number: defaultdict[str, int] = defaultdict(count().__next__)
     scores, total = [np.empty(0)], 0
     numbers = {name: [np.empty(0, np.int32)] for name in _text_columns(table)}
@@ -338,7 +338,7 @@ def _gather(table: Table, batches: Iterable[_Batch]) -> _Columns:
     return _Columns(np.concatenate(scores), joined, list(number))
 
 
-def _labels(table: Table, columns: _Columns) -> Array:
+def _labels(table: CsvFile, columns: _Columns) -> Array:
     """True for each genuine comparison."""
     meanings = [_is_genuine(text) for text in columns.texts]
     if None in meanings:
