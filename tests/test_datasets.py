@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from facespace.datasets import Faces, folders, load_faces, load_sample
-from facespace.errors import DataError, FacespaceError, RequestError
+from facespace.datasets import Faces, folders, load_faces, load_sample, manifests
+from facespace.errors import DataError, FacespaceError, LimitError, RequestError
 
 EYES = "eye1_x,eye1_y,eye2_x,eye2_y"
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
@@ -191,6 +191,13 @@ def test_a_protocol_file_serves_as_a_manifest(tmp_path):
 def test_faulty_manifests(tmp_path, content, message):
     (fill(tmp_path, "1.jpg") / "faces.csv").write_text(content)
     with pytest.raises(FacespaceError, match=message):
+        load_faces(tmp_path)
+
+
+def test_a_manifest_past_the_limit_is_refused_before_files_are_looked_for(tmp_path, monkeypatch):
+    monkeypatch.setattr(manifests, "MAX_MANIFEST_ROWS", 2000)
+    (tmp_path / "faces.csv").write_text("path,subject\n" + "absent.jpg,a\n" * 2001)
+    with pytest.raises(LimitError, match="2,000 rows"):
         load_faces(tmp_path)
 
 

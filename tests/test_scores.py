@@ -58,6 +58,11 @@ def test_presentation_attacks_are_no_impostors(data):
         "1.000000000000000000e+00 2.5\n-1.000000000000000000e+00 -0.5\n-1.0 nan\n",
         "1 2,5\n-1 -0,5\n-1 nan\n",
         "1,2.5\n0,-0.5\n0,\n",
+        "Lee, A\tLee, A\tx, 1\t2,5\nLee, A\tRay, B\tx, 2\t-0,5\nRay, B\tLee, A\tx, 3\tnan\n",
+        "a a x,1 2.5\na b y -0,5\nb a z nan\n",
+        "1;2,5\n0;-0,5\n0;nan\n",
+        "# label score\n1 2.5\n-1 -0.5\n-1 nan\n",
+        "claimed;real;score\nLee, A;Lee, A;2,5\nLee, A;Ray, B;-0,5\nRay, B;Lee, A;\n",
         "a a x 2.5\na b y -0.5\nb a z nan\n",
         "Ann Lee\tAnn Lee\tx\t2.5\n007\t7\ty\t-0.5\nNA\tb\tz\tnan\n",
         "a\xa0b,a b,x,2.5\na,b,y,-0.5\nb,a,z,nan\n",
@@ -93,6 +98,9 @@ def test_every_layout_gives_the_same_scores(save, text):
         ("a a x 1\na b x 0\na m b x 0\n", "line 3: has 5 values"),
         ("claimed,real,score\na,a,1\n,,0\n", "line 3: bio_ref_subject_id is empty"),
         ("left,file,right,score\na,x,a,1\n", "line 1: the header does not say"),
+        ("a,1 b,1 x 0.5\n", "no name may hold a comma"),
+        ("1 0.5\n-1 1_0\n", "line 2: score is '1_0'"),
+        ("label;score\n1;1.234\n0;7\n", "line 2: .*decimals or thousands"),
         ("1 0.5\n1 0.6\n", "no impostor scores"),
         ("a b x 0.5\n", "no genuine scores"),
         ("1 nan\n-1 0.5\n", "no genuine scores: all 1 are NaN"),
@@ -109,6 +117,11 @@ def test_rows_are_limited(save, monkeypatch, line):
     assert read_scores(save(line * 10)).genuine.size == 10
     with pytest.raises(LimitError, match="10 rows"):
         read_scores(save(line * 11))
+
+
+def test_a_decimal_comma_far_down_makes_a_point_mark_thousands(save):
+    file = read_scores(save("label\tscore\n" + "1\t1.234\n" * 2000 + "0\t0,5\n"))
+    assert (set(file.genuine), set(file.impostor)) == ({1234}, {0.5})
 
 
 def test_distances_and_a_test_file(save):

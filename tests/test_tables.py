@@ -85,6 +85,17 @@ def test_what_cannot_be_read_surely_is_refused(path, content, message):
         read(path, content)
 
 
+@pytest.mark.parametrize("fault", ["a,high", "a,1,2", '"a,1'])
+def test_a_fault_far_down_is_reported_with_its_line(path, fault):
+    content = 'Title\r\nname,x\r\n"two\r\nlines",1\r\n\r\n' + "a,1\r\n" * 5000 + fault
+    with pytest.raises(DataError, match="line 5006:"):
+        read(path, content, max_rows=10_000)
+
+
+def test_commas_in_the_data_do_not_hide_the_delimiter(path):
+    assert read(path, "name;x\n" + "Lee, Ann, Dr;1,5\n" * 30) == [("Lee, Ann, Dr", 1.5)] * 30
+
+
 def test_limits(path):
     with pytest.raises(LimitError, match="2 rows"):
         read(path, "name,x\n" + "a,1\n" * 3, max_rows=2)

@@ -38,6 +38,9 @@ def open_manifest(path: Path, *, roles: bool = False) -> CsvFile:
 
 def read_rows(table: CsvFile, root: Path) -> tuple[list[Face], list[tuple[int, Row]]]:
     """Each image once, in the table's order, and each row with the place of its image."""
+    # Counting is quick, and refuses a table past the limit before any file is looked for.
+    if table.count_rows() == 0:
+        raise DataError(f"{table.path}: lists no images.")
     faces: list[Face] = []
     rows: list[tuple[int, Row]] = []
     first: dict[str, tuple[int, Row]] = {}
@@ -50,12 +53,11 @@ def read_rows(table: CsvFile, root: Path) -> tuple[list[Face], list[tuple[int, R
             if old is None and new is not None:
                 faces[place] = replace(faces[place], **{field: new})
             elif new is not None and new != old:
+                line = table.line(earlier.index)
                 raise table.error(
-                    row, f"{face.name} has the {field} {new}, but {old} on line {earlier.line}."
+                    row, f"{face.name} has the {field} {new}, but {old} on line {line}."
                 )
         rows.append((place, row))
-    if not faces:
-        raise DataError(f"{table.path}: lists no images.")
     return faces, rows
 
 
@@ -71,7 +73,7 @@ def _faces(table: CsvFile, root: Path) -> Iterator[tuple[Row, Face]]:
         try:
             subject, eyes = person_name(row["subject"]), _eyes(table, row)
         except (RequestError, LimitError) as error:
-            raise type(error)(f"{table.path}, line {row.line}: {error}") from error
+            raise type(error)(f"{table.path}, line {table.line(row.index)}: {error}") from error
         yield row, Face(root / name, subject, name, normalize("NFC", row["session"]) or None, eyes)
 
 

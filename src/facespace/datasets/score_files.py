@@ -1,32 +1,38 @@
 """Score files, one comparison a line: two, four or five columns, or CSV with a header."""
 
-import csv
 import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count, islice, repeat
+from functools import partial
+from itertools import count
 from pathlib import Path
+from statistics import mode
 
 import numpy as np
 
 from facespace.arrays import Array
-from facespace.errors import DataError, LimitError, RequestError
+from facespace.errors import DataError, RequestError
 from facespace.files import whole_file
 from facespace.limits import MAX_SCORE_ROWS
 from facespace.metrics import Claims
 from facespace.tables import (
+    DELIMITERS,
+    Batch,
     CsvFile,
     MissingColumnError,
     Row,
-    open_text,
+    find_delimiter,
+    first_lines,
     read_table,
-    text_lines,
+    split_line,
     write_table,
 )
 
+# The columns have the names that bob.bio.base gives them.
 _CLAIMED, _REAL, _PROBE = "bio_ref_subject_id", "probe_subject_id", "probe_template_id"
 _MODEL, _ATTACK, _LABEL, _SCORE = "bio_ref_template_id", "probe_attack_type", "label", "score"
 _SPELLINGS = {
@@ -39,7 +45,7 @@ _SPELLINGS = {
 }
 _ALIASES = {alias: name for name, aliases in _SPELLINGS.items() for alias in aliases.split()}
 # bob writes these beside its template ids. They stand in only where those are missing.
-_KEYS = {_PROBE: ("probe_key", "key"), _MODEL: ("bio_ref_key",)}
+_STAND_INS = {"probe_key": _PROBE, "key": _PROBE, "bio_ref_key": _MODEL}
 _LAYOUTS = {
     2: [_LABEL, _SCORE],
     4: [_CLAIMED, _REAL, _PROBE, _SCORE],
@@ -54,10 +60,6 @@ _IMPOSTOR = re.compile(
     re.IGNORECASE,
 )
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "none", "null"})
-_HEAD_LINES = 100
-_BATCH = 2**14
-
-_Batch = tuple[Array, Mapping[str, Iterable[str]]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,31 +76,24 @@ class ScoreFile:
     attacks: int
 
 
-@dataclass(frozen=True, eq=False)
-class _Columns:
-    """The scores, and each text column as numbers into the distinct `texts` of all of them."""
-
-    scores: Array
-    numbers: dict[str, Array]
-    texts: list[str]
-
-
 def read_scores(path: Path | str, *, distances: bool = False) -> ScoreFile:
     """Read a score file. With `distances`, lower values mean more alike, and they are negated."""
     table = _open(Path(path))
-    columns = _read_plain(table) or _gather(table, _careful_batches(table))
-    if not columns.scores.size:
-        raise DataError(f"{path}: has a header but no scores.")
-    scores, numbers = -columns.scores if distances else columns.scores, columns.numbers
-    if _LABEL in numbers:
-        same = _labels(table, columns)
-        return ScoreFile(scores[same], scores[~same], None, 0)
-    if _ATTACK in numbers:
-        licit = np.array([text.casefold() in _MISSING for text in columns.texts])[numbers[_ATTACK]]
-        scores, numbers = scores[licit], {name: column[licit] for name, column in numbers.items()}
-    same = numbers[_CLAIMED] == numbers[_REAL]
-    attacks = columns.scores.size - scores.size
-    return ScoreFile(scores[same], scores[~same], _matrix(scores, numbers), attacks)
+    scores, codes, texts = _read_columns(table)
+    if distances:
+        scores = -scores
+    if _LABEL in codes:
+        is_genuine = _label_meanings(table, texts)[codes[_LABEL]]
+        return ScoreFile(scores[is_genuine], scores[~is_genuine], None, 0)
+    attacks = 0
+    if _ATTACK in codes:
+        names_an_attack = np.array([text.casefold() not in _MISSING for text in texts])
+        is_attack = names_an_attack[codes[_ATTACK]]
+        attacks = int(is_attack.sum())
+        scores = scores[~is_attack]
+        codes = {name: column[~is_attack] for name, column in codes.items()}
+    is_genuine = codes[_CLAIMED] == codes[_REAL]
+    return ScoreFile(scores[is_genuine], scores[~is_genuine], _claims(scores, codes), attacks)
 
 
 def write_scores(
@@ -114,45 +109,39 @@ def write_scores(
     A `.csv` file has bob.bio.base's columns. Any other has bob.measure's two, label and score.
     """
     path = Path(path)
-    if (len(people), len(probe_subjects), len(probe_names)) != (
-        claims.people,
-        claims.probes,
-        claims.probes,
-    ):
+    row_counts = {len(probe_subjects), len(probe_names)}
+    if len(people) != claims.people or row_counts != {claims.probes}:
         raise RequestError("Give a name for each enrolled person, and two for each probe.")
     if path.suffix.lower() != ".csv":
         with whole_file(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-            for _, owner, columns, scores in _by_probe(claims):
+            for _, owner, scores in _by_probe(claims):
                 file.writelines(
-                    f"{1 if column == owner else -1} {score!r}\n"
-                    for column, score in zip(columns, scores, strict=True)
+                    f"{1 if column == owner else -1} {score!r}\n" for column, score in scores
                 )
         return
     enrolled = [_as_text(name) for name in people]
     subjects = [_as_text(name) for name in probe_subjects]
+    probes = [_as_text(name) for name in probe_names]
     column_of = {name: column for column, name in enumerate(enrolled)}
-    named = [column_of.get(name, claims.people) for name in subjects]
-    if len(column_of) < claims.people or named != claims.owner.clip(max=claims.people).tolist():
+    # For this check, all strangers count as one owner, just past the last column.
+    owners = claims.owner.clip(max=claims.people).tolist()
+    named_owners = [column_of.get(name, claims.people) for name in subjects]
+    if len(column_of) < claims.people or named_owners != owners:
         raise RequestError("People's names must be distinct, and agree with the probes' owners.")
     rows = (
-        line
-        for row, _, columns, scores in _by_probe(claims)
-        for line in zip(
-            map(enrolled.__getitem__, columns),
-            repeat(subjects[row]),
-            repeat(_as_text(probe_names[row])),
-            scores,
-        )
+        (enrolled[column], subjects[row], probes[row], score)
+        for row, _, scores in _by_probe(claims)
+        for column, score in scores
     )
     write_table(path, _LAYOUTS[4], rows)
 
 
-def _by_probe(claims: Claims) -> Iterator[tuple[int, int, range, list[float]]]:
-    """Each probe's row and owner, the columns that it claims to be, and its scores there."""
+def _by_probe(claims: Claims) -> Iterator[tuple[int, int, Iterator[tuple[int, float]]]]:
+    """Each probe's row and owner, with the column and score of each claim that it makes."""
     for row, owner in enumerate(claims.owner.tolist()):
-        only_own = not claims.cross and owner < claims.people
-        start, stop = (owner, owner + 1) if only_own else (0, claims.people)
-        yield row, owner, range(start, stop), claims.scores[row, start:stop].tolist()
+        claims_only_itself = not claims.cross and owner < claims.people
+        start, stop = (owner, owner + 1) if claims_only_itself else (0, claims.people)
+        yield row, owner, enumerate(claims.scores[row, start:stop].tolist(), start)
 
 
 def _as_text(name: str) -> str:
@@ -165,84 +154,68 @@ def _as_text(name: str) -> str:
 
 
 def _open(path: Path) -> CsvFile:
-    keys = [key for spare in _KEYS.values() for key in spare]
-    for required, optional in (
-        ([_CLAIMED, _REAL, _SCORE], [_PROBE, _MODEL, _ATTACK, *keys]),
-        ([_LABEL, _SCORE], []),
-    ):
-        try:
-            table = read_table(
-                path,
-                required=required,
-                optional=optional,
-                aliases=_ALIASES,
-                max_rows=MAX_SCORE_ROWS,
-            )
-        except MissingColumnError:
-            continue
-        for name, spare in _KEYS.items():
-            for key in filter(table.columns.__contains__, spare):
-                table.columns.setdefault(name, table.columns.pop(key))
+    open_with = partial(read_table, path, aliases=_ALIASES, max_rows=MAX_SCORE_ROWS)
+    with suppress(MissingColumnError):
+        optional = [_PROBE, _MODEL, _ATTACK, *_STAND_INS]
+        table = open_with(required=[_CLAIMED, _REAL, _SCORE], optional=optional)
+        for stand_in, name in _STAND_INS.items():
+            if stand_in in table.columns:
+                table.columns.setdefault(name, table.columns.pop(stand_in))
         return table
-    return _open_headless(path)
+    with suppress(MissingColumnError):
+        return open_with(required=[_LABEL, _SCORE])
+    return _open_by_position(path)
 
 
-def _open_headless(path: Path) -> CsvFile:
-    """A table whose columns are known by their number, below any lines of comment."""
-    with open_text(path) as file:
-        lines = list(islice(text_lines(file), _HEAD_LINES))
-    if not "".join(lines).strip():
+def _open_by_position(path: Path) -> CsvFile:
+    """A table without a header, whose number of columns says what they hold."""
+    texts = first_lines(path)
+    if not "".join(texts).strip():
         raise DataError(f"{path}: is empty.")
-    # The layout that most lines have, so that one odd line is reported and not obeyed.
-    votes = [
-        (delimiter, len(cells))
-        for line in lines
-        for delimiter in "\t;, "
-        if _is_comparison(cells := _cells(line, delimiter))
-    ]
-    if not votes:
+    layouts = []
+    for text in texts:
+        delimiter = find_delimiter(text, DELIMITERS + " ")
+        cells = split_line(text, delimiter)
+        if _is_comparison(cells):
+            layouts.append((delimiter, len(cells)))
+    if not layouts:
         raise DataError(
             f"{path}: lacks the columns of a score file. A CSV header needs label,score or "
             f"{_CLAIMED},{_REAL},score. With no header, lines need 2 columns (label, score), "
-            "4 (claimed person, real person, probe, score) or 5 (with a model's name second)."
+            "4 (claimed person, real person, probe, score) or 5 (with a model's name second). "
+            "If spaces part the columns, no name may hold a comma or a semicolon."
         )
-    delimiter, width = max(votes, key=votes.count)
-    rows = [_cells(line, delimiter) for line in lines]
-    data = [cells for cells in rows if len(cells) == width and _is_comparison(cells)]
-    ids = 1 if width == 2 else width - 2
-    known = {cell for cells in data for cell in cells[:ids] if cell}
-    # A damaged first line is no title: it names a known person or label, or is all numbers.
-    start = next(
-        place
-        for place, cells in enumerate(rows)
-        if cells and (cells in data or cells[0] in known or all(map(_is_number, cells)))
-    )
+    # Taking the commonest layout means that one odd line is reported, and not obeyed.
+    delimiter, width = mode(layouts)
+    lines = [[cell.strip() for cell in split_line(text, delimiter)] for text in texts]
+    comparisons = [cells for cells in lines if len(cells) == width and _is_comparison(cells)]
+    # The data start at the first label, person or number, so that a damaged first line is
+    # reported and not passed over as a title.
+    known = {cell for cells in comparisons for cell in cells[:-1]}
+    start = next(place for place, cells in enumerate(lines) if _may_be_data(cells, known))
+    above = lines[start - 1] if start else []
+    if delimiter != " " and len(above) == width:
+        last_name = above[-1].casefold()
+        if _ALIASES.get(last_name, last_name) == _SCORE:
+            raise DataError(
+                f"{path}, line {start}: the header does not say which comparisons are "
+                f"genuine. Name the columns label,score or {_CLAIMED},{_REAL},score."
+            )
     header = _LAYOUTS[width]
-    # Columns are taken by place, which is a guess once a header has given them unknown names.
-    names = [cell.casefold() for cell in rows[start - 1]] if start else []
-    if len(names) == width and delimiter != " " and _ALIASES.get(names[-1], names[-1]) == _SCORE:
-        raise DataError(
-            f"{path}, line {start}: the header does not say which comparisons are genuine. "
-            f"Name the columns label,score or {_CLAIMED},{_REAL},score."
-        )
     columns = {name: place for place, name in enumerate(header)}
     return CsvFile(path, columns, delimiter, header, start, MAX_SCORE_ROWS)
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    try:
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    except csv.Error:
-        return []
-    while cells and not cells[-1].strip():
-        cells.pop()
-    return [] if line.startswith("#") else [cell.strip() for cell in cells]
-
-
 def _is_comparison(cells: list[str]) -> bool:
-    if len(cells) not in _LAYOUTS or (len(cells) == 2 and _is_genuine(cells[0]) is None):
+    if len(cells) not in _LAYOUTS or cells[0].startswith("#"):
+        return False
+    if len(cells) == 2 and _is_genuine(cells[0]) is None:
         return False
     return _is_number(cells[-1])
+
+
+def _may_be_data(cells: list[str], known: set[str]) -> bool:
+    return bool(cells) and (cells[0] in known or all(map(_is_number, cells)))
 
 
 def _is_number(text: str) -> bool:
@@ -255,131 +228,104 @@ def _is_number(text: str) -> bool:
 
 def _is_genuine(label: str) -> bool | None:
     # numpy.savetxt writes labels as 1.000000000000000000e+00.
-    label = label.lower().removesuffix("e+00")
-    return True if _GENUINE.fullmatch(label) else False if _IMPOSTOR.fullmatch(label) else None
-
-
-def _read_plain(table: CsvFile) -> _Columns | None:
-    """The columns by NumPy's compiled parser, or None if any line needs the table's care."""
-    if table.delimiter == ";":  # where 1.234 may be a thousand
-        return None
-    try:
-        columns = _gather(table, _plain_batches(table))
-    except ValueError:
-        return None
-    if any(text != _clean(text) or text.startswith('"') for text in columns.texts):
-        return None
-    if "" in columns.texts:
-        blank = columns.texts.index("")
-        if any((columns.numbers[name] == blank).any() for name in _needed(table)):
-            return None
-    return columns
-
-
-def _plain_batches(table: CsvFile) -> Iterator[_Batch]:
-    names = {place: name for name, place in table.columns.items()}
-    fields = [
-        (names[place], float if names[place] == _SCORE else object)
-        if place in names
-        else (str(place), "U1")
-        for place in range(len(table.header))
-    ]
-    delimiter = None if table.delimiter == " " else table.delimiter
-    with open_text(table.path) as file:
-        lines = filter(str.strip, islice(text_lines(file), table.header_line, None))
-        while batch := list(islice(lines, _BATCH)):
-            rows = np.loadtxt(
-                batch, fields, comments=None, delimiter=delimiter, quotechar='"', ndmin=1
-            )
-            if rows.size != len(batch):
-                raise ValueError("a quotation spans lines")
-            yield rows[_SCORE].copy(), {name: rows[name] for name in _text_columns(table)}
-
-
-def _careful_batches(table: CsvFile) -> Iterator[_Batch]:
-    rows, needed = iter(table), _needed(table)
-    while batch := list(islice(rows, _BATCH)):
-        scores = np.array([_score(table, row, needed) for row in batch])
-        yield scores, {name: [_clean(row[name]) for row in batch] for name in _text_columns(table)}
-
-
-def _score(table: CsvFile, row: Row, needed: list[str]) -> float:
-    for name in needed:
-        if not row[name]:
-            raise table.error(row, f"{name} is empty.")
-    if not row[_SCORE] and table.delimiter == " ":
-        raise table.error(row, f"has fewer than the {len(table.header)} columns of other lines.")
-    return math.nan if row[_SCORE].casefold() in _MISSING else table.number(row, _SCORE)
+    label = label.strip().lower().removesuffix("e+00")
+    if _GENUINE.fullmatch(label):
+        return True
+    return False if _IMPOSTOR.fullmatch(label) else None
 
 
 def _clean(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip()).replace("\xa0", " ")
 
 
-def _text_columns(table: CsvFile) -> list[str]:
-    return [name for name in table.columns if name != _SCORE]
+def _read_columns(table: CsvFile) -> tuple[Array, dict[str, Array], list[str]]:
+    """The scores, each other column as codes, and the distinct texts that the codes index."""
+    code_of: defaultdict[str, int] = defaultdict(count().__next__)
+    score_parts = []
+    code_parts: dict[str, list[Array]] = {name: [] for name in table.columns if name != _SCORE}
+    for batch in table.batches():
+        score_parts.append(_scores(table, batch))
+        for name, parts in code_parts.items():
+            parts.append(np.fromiter(map(code_of.__getitem__, batch.columns[name]), np.int32))
+    if not code_of:
+        raise DataError(f"{table.path}: has a header but no scores.")
+
+    # Spellings that differ only in spaces or Unicode form get one code.
+    texts = list(dict.fromkeys(map(_clean, code_of)))
+    clean_code_of = {text: code for code, text in enumerate(texts)}
+    clean_codes = np.array([clean_code_of[_clean(text)] for text in code_of], np.int32)
+    codes = {name: clean_codes[np.concatenate(parts)] for name, parts in code_parts.items()}
+
+    for name in (_LABEL, _CLAIMED, _REAL):
+        if name in codes and clean_code_of.get("", -1) in codes[name]:
+            row = next(row for row in table if not row[name])
+            raise table.error(row, f"{name} is empty.")
+    return np.concatenate(score_parts), codes, texts
 
 
-def _needed(table: CsvFile) -> list[str]:
-    return [name for name in (_LABEL, _CLAIMED, _REAL) if name in table.columns]
+def _scores(table: CsvFile, batch: Batch) -> Array:
+    """A batch's scores. Only those that Python would refuse or misread need a look each."""
+    cells = batch.columns[_SCORE]
+    text = "".join(cells)
+    points_are_decimal = "." not in text or table.decimal_mark(_SCORE, ".") == "."
+    if points_are_decimal and "_" not in text:
+        with suppress(ValueError):
+            return np.array(cells, float)
+    return np.array([_score(table, row) for row in batch])
 
 
-def _gather(table: CsvFile, batches: Iterable[_Batch]) -> _Columns:
-    number: defaultdict[str, int] = defaultdict(count().__next__)
-    scores, total = [np.empty(0)], 0
-    numbers = {name: [np.empty(0, np.int32)] for name in _text_columns(table)}
-    for values, texts in batches:
-        if (total := total + values.size) > table.max_rows:
-            raise LimitError(f"{table.path}: over the limit of {table.max_rows:,} rows.")
-        scores.append(values)
-        for name, column in texts.items():
-            numbers[name].append(np.fromiter(map(number.__getitem__, column), np.int32))
-    joined = {name: np.concatenate(parts) for name, parts in numbers.items()}
-    return _Columns(np.concatenate(scores), joined, list(number))
+def _score(table: CsvFile, row: Row) -> float:
+    if not row[_SCORE] and table.delimiter == " ":
+        raise table.error(row, f"has fewer than the {len(table.header)} columns of other lines.")
+    return math.nan if row[_SCORE].casefold() in _MISSING else table.number(row, _SCORE)
 
 
-def _labels(table: CsvFile, columns: _Columns) -> Array:
-    """True for each genuine comparison."""
-    meanings = [_is_genuine(text) for text in columns.texts]
+def _label_meanings(table: CsvFile, labels: list[str]) -> Array:
+    """For each distinct label, whether it marks a genuine comparison."""
+    meanings = [_is_genuine(label) for label in labels]
     if None in meanings:
-        row = next(row for row in table if _is_genuine(row[_LABEL]) is None)
+        row = next(row for row in table if _is_genuine(_clean(row[_LABEL])) is None)
         raise table.error(
             row,
             f"the label is {row[_LABEL][:40]!r}. Use 1 or genuine for the same person, "
             "and -1, 0 or impostor for different people.",
         )
-    if {"0", "-1"} <= set(columns.texts):
+    if {"0", "-1"} <= set(labels):
         raise DataError(
             f"{table.path}: has both 0 and -1 as labels, so it is unclear which are impostors. "
             "Use 1 for the same person, and one of them for different people."
         )
-    return np.array(meanings)[columns.numbers[_LABEL]]
+    return np.array(meanings)
 
 
-def _matrix(scores: Array, numbers: dict[str, Array]) -> Claims | None:
-    """Probes against people, each person by the best of their models, if no cell is missing."""
-    if _PROBE not in numbers or not scores.size:
+def _claims(scores: Array, codes: dict[str, Array]) -> Claims | None:
+    """The matrix of probes by people, if it is complete. A person's best model gives the score."""
+    if _PROBE not in codes or not scores.size:
         return None
-    people, column = np.unique(numbers[_CLAIMED], return_inverse=True)
-    probes, row = np.unique(_pairs(numbers[_REAL], numbers[_PROBE]), return_inverse=True)
-    cells = probes.size * people.size
-    if people.size < 2 or cells > scores.size:
+    people, column = np.unique(codes[_CLAIMED], return_inverse=True)
+    probes, row = np.unique(_pair_codes(codes[_REAL], codes[_PROBE]), return_inverse=True)
+    cell_count = probes.size * people.size
+    if people.size < 2 or cell_count > scores.size:
         return None
     cell = row * people.size + column
-    if not np.bincount(cell, minlength=cells).all():
+    if not np.bincount(cell, minlength=cell_count).all():
         return None
-    if cells < scores.size:
-        # A probe that meets one model twice is a placeholder name, shared by many images.
-        meetings = np.sort(_pairs(cell, numbers.get(_MODEL, 0)))
+    if cell_count < scores.size:
+        # If a probe meets one model twice, its name is a placeholder that many images share.
+        meetings = np.sort(_pair_codes(cell, codes.get(_MODEL, 0)))
         if (meetings[1:] == meetings[:-1]).any():
             return None
-    matrix = np.full(cells, math.nan)
+    matrix = np.full(cell_count, math.nan)
     np.fmax.at(matrix, cell, scores)
-    real = probes >> 32
-    strangers = people.size + np.unique(real, return_inverse=True)[1]
-    owner = np.where(np.isin(real, people), people.searchsorted(real), strangers)
+
+    # An enrolled person's probes belong to that column. Strangers are numbered after the last.
+    real_person = probes >> 32
+    _, person_number = np.unique(real_person, return_inverse=True)
+    is_enrolled = np.isin(real_person, people)
+    owner = np.where(is_enrolled, people.searchsorted(real_person), people.size + person_number)
     return Claims(matrix.reshape(probes.size, people.size), owner)
 
 
-def _pairs(first: Array, second: Array | int) -> Array:
-    return first.astype(np.int64) << 32 | second
+def _pair_codes(first: Array, second: Array | int) -> Array:
+    """One code for each pair of codes, with `first` in the upper 32 bits."""
+    return (first.astype(np.int64) << 32) | second
