@@ -71,7 +71,7 @@ def test_plain_layouts_are_found(tmp_path, names, subjects):
     ],
 )
 def test_unclear_layouts_ask_for_a_pattern(tmp_path, names):
-    with pytest.raises(DataError, match="--pattern"):
+    with pytest.raises(DataError, match="`pattern="):
         load_faces(fill(tmp_path, names))
 
 
@@ -250,7 +250,7 @@ def test_any_layout_gives_faces_or_a_message(tmp_path_factory, paths):
     try:
         faces = load_faces(fill(tmp_path_factory.mktemp("layout"), names))
     except DataError as error:
-        assert "--pattern" in str(error)
+        assert "`pattern=" in str(error)
     else:
         assert all(face.subject in face.name for face in faces)
         assert len(faces) == len(names) or any("Left out" in note for note in faces.notes)

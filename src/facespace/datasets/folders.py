@@ -1,5 +1,6 @@
 """Finding the images in a folder, among everything else that folders hold."""
 
+import math
 import os
 import re
 from collections import Counter, deque
@@ -15,8 +16,8 @@ from facespace.names import natural_key
 
 _IMAGE = r"\.(?:jpe?g|jpe|jfif|png|p[bgnp]m|tiff?|bmp|gif|webp|hei[cf]|avif)"
 IMAGE_SUFFIX = re.compile(_IMAGE + r"(?:\.bz2)?$", re.IGNORECASE)
-# Never opened. Some would decode: camera raw files beside their JPEGs, and images set aside by
-# renaming, as in `1.pgm.bad`.
+# Files with these endings are never opened, although some would decode: camera raw files beside
+# their JPEGs, and images that were set aside by renaming, as in `1.pgm.bad`.
 _OTHER_FILE = re.compile(
     _IMAGE + r"\.\w+$|~$|\.(?:bad|bak|old|orig|tmp|part|txt|md|log|info|csv|tsv|json|xml|html|db"
     r"|ini|pos|pts|gnd|srt|names|mat|np[yz]|zip|gz|pdf|ico|psd|xmp|aae|mov|mp4|cr[23]|nef|arw|dng"
@@ -25,8 +26,9 @@ _OTHER_FILE = re.compile(
 )
 _SYSTEM_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 
-_LARGEST_CROP = 224
+# A folder is a set of crops if this share of its images have one size, and that size is small.
 _CROP_SHARE = 0.9
+_LARGEST_CROP = 224
 _HEADERS_SAMPLED = 256
 
 
@@ -42,6 +44,7 @@ def list_folder(root: Path) -> Listing:
     """Every visible file below `root`, in natural order. Links are followed, each folder once."""
     listing = Listing()
     top = root.resolve()
+    # Counting the folders above as seen keeps a link from leading up and around again.
     seen = set(top.parents)
     pending = deque([("", top)])
     while pending:
@@ -57,7 +60,8 @@ def list_folder(root: Path) -> Listing:
                 listing.files.append(name)
             elif kind == "folder":
                 pending.appendleft((f"{name}/", folder / entry.name))
-            elif kind == "link":  # last, so that a folder is known by its own name if it has one
+            elif kind == "link":
+                # Links wait until last, so that a folder is known by its own name if it has one.
                 pending.append((f"{name}/", Path(entry.path).resolve()))
             else:
                 listing.skipped.append(name)
@@ -72,13 +76,13 @@ def images_among(root: Path, listing: Listing) -> tuple[list[str], list[str]]:
     """The images, and a note on the rest. Only a file with a strange suffix is opened."""
     images: list[str] = []
     others = sorted(listing.skipped)
-    packed_copies = {f"{name}.bz2" for name in listing.files}
+    compressed_copies = {f"{name}.bz2" for name in listing.files}
     for name in listing.files:
-        is_image = IMAGE_SUFFIX.search(name) or (
-            not _OTHER_FILE.search(name) and _size(root / name)
-        )
-        (images if is_image and name not in packed_copies else others).append(name)
-    kinds = Counter(map(_label, others)).most_common()
+        if _is_image(root, name) and name not in compressed_copies:
+            images.append(name)
+        else:
+            others.append(name)
+    kinds = Counter(map(_file_type, others)).most_common()
     summary = examples([f"{kind} ({count:,})" if count > 1 else kind for kind, count in kinds])
     note = f"Left out {counted(len(others), 'other file')}: {summary}."
     return images, [note] if others else []
@@ -90,20 +94,23 @@ def without_odd_frames(root: Path, faces: list[Face]) -> tuple[list[Face], list[
     A large set is sampled. Beyond the sample, only files with more or fewer bytes than any
     sampled crop are opened.
     """
-    step = -(-len(faces) // _HEADERS_SAMPLED)
+    step = math.ceil(len(faces) / _HEADERS_SAMPLED)
     sizes = {face.name: _size(root / face.name) for face in faces[::step]}
     usual, count = Counter(sizes.values()).most_common(1)[0]
     if usual is None or max(usual) > _LARGEST_CROP or count < _CROP_SHARE * len(sizes):
         return faces, []
-    lengths = [(root / name).stat().st_size for name, size in sizes.items() if size == usual]
-    least, most = min(lengths), max(lengths)
+    crop_bytes = [(root / name).stat().st_size for name, size in sizes.items() if size == usual]
+    fewest_bytes, most_bytes = min(crop_bytes), max(crop_bytes)
     for face in faces:
-        if face.name not in sizes and not least <= (root / face.name).stat().st_size <= most:
-            sizes[face.name] = _size(root / face.name)
+        path = root / face.name
+        if face.name not in sizes and not fewest_bytes <= path.stat().st_size <= most_bytes:
+            sizes[face.name] = _size(path)
     # An unreadable image stays, to be reported with its cause when it is decoded.
     odd = {name for name, size in sizes.items() if size not in (usual, None)}
     kept = [face for face in faces if face.name not in odd]
-    if not odd or len(kept) < _CROP_SHARE * len(faces) or _people(kept) != _people(faces):
+    loses_many_images = len(kept) < _CROP_SHARE * len(faces)
+    loses_a_person = _people(kept) != _people(faces)
+    if not odd or loses_many_images or loses_a_person:
         return faces, []
     return kept, [
         f"Left out {counted(len(odd), 'odd frame')} among crops of {usual[0]}x{usual[1]}: "
@@ -120,14 +127,21 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
 
 
 def _kind(entry: os.DirEntry[str]) -> str | None:
+    """One of "file", "folder" and "link" (to a folder), or None for an entry to pass over."""
     if entry.name.startswith(".") or entry.name in _SYSTEM_FOLDERS:
         return None
     try:
         if entry.is_dir():
             return "link" if entry.is_symlink() else "folder"
         return "file" if entry.is_file() else None
-    except OSError:  # a link that leads back to itself
+    except OSError:  # This is a link that leads back to itself.
         return None
+
+
+def _is_image(root: Path, name: str) -> bool:
+    if IMAGE_SUFFIX.search(name):
+        return True
+    return not _OTHER_FILE.search(name) and _size(root / name) is not None
 
 
 def _size(path: Path) -> tuple[int, int] | None:
@@ -137,7 +151,8 @@ def _size(path: Path) -> tuple[int, int] | None:
         return None
 
 
-def _label(name: str) -> str:
+def _file_type(name: str) -> str:
+    """What a note calls this kind of file: `*.txt`, or the whole name if it has no suffix."""
     path = Path(name)
     return f"*{path.suffix}" if path.suffix else path.name
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import chain, groupby
+from itertools import chain
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -14,7 +14,7 @@ from facespace.errors import RequestError
 from facespace.names import natural_key
 
 T = TypeVar("T")
-Person = list[list[int]]  # one person's images, session by session
+Person = list[list[int]]  # The indices of one person's images, in a list for each session.
 
 # XM2VTS has 200 clients, 25 validation impostors and 70 test impostors.
 _DEV_IMPOSTORS, _TEST_IMPOSTORS, _EVERYBODY = 25, 70, 295
@@ -22,6 +22,8 @@ _PEOPLE_FOR_LAUSANNE = 30
 
 
 class _Cut(NamedTuple):
+    """The indices of one person's images, by role."""
+
     enroll: list[int]
     dev: list[int]
     test: list[int]
@@ -31,9 +33,11 @@ def automatic(faces: Faces, seed: int) -> Protocol:
     """`lausanne` where there are people to spare as impostors, and otherwise `holdout`."""
     cuts, _ = _cuts(_people(faces), np.random.default_rng(seed))
     if len(cuts) < _PEOPLE_FOR_LAUSANNE:
-        protocol, reason = holdout(faces, seed), "there are too few people to spare as impostors"
-    elif 2 * sum(bool(cut.dev) for cut in cuts) < len(cuts):
-        protocol, reason = holdout(faces, seed), "most people have too few images for lausanne"
+        protocol = holdout(faces, seed)
+        reason = "there are too few people to spare as impostors"
+    elif _with_dev(cuts) < len(cuts) / 2:
+        protocol = holdout(faces, seed)
+        reason = "most people have too few images for lausanne"
     else:
         protocol = lausanne(faces, seed)
         reason = "the data allow a validation set and impostors whom training never sees"
@@ -75,32 +79,36 @@ def unseen(faces: Faces, count: int, seed: int) -> Protocol:
         else:
             training.append(person)
     if len(enrolled) < 2:
+        and_sessions = " and their sessions" if by_session else ""
         raise RequestError(
             f"unseen:{count} needs 4 people, 2 of them with images to test beyond the first "
-            f"{count}{' and their sessions' if by_session else ''}. Try holdout."
+            f"{count}{and_sessions}. Try holdout."
         )
     enroll, _, test = _joined(enrolled)
+    tested = "later sessions" if by_session else "the rest"
     description = (
         f"{counted(len(training), 'person')} to train. Of {len(enrolled):,} others, the first "
-        f"{counted(count, 'image')} to enroll and {'later sessions' if by_session else 'the rest'}"
-        " to test."
+        f"{counted(count, 'image')} to enroll and {tested} to test."
     )
-    split = split_of(_flat(map(_flat, training)), enroll, [], test)
+    train = _flat(_flat(person) for person in training)
+    split = split_of(train, enroll, [], test)
     return assemble(f"unseen:{count}", faces, [split], description)
 
 
 def holdout(faces: Faces, seed: int) -> Protocol:
     """Enroll everybody, and hold images of each back to validate and to test."""
     cuts, how = _cuts(_people(faces), np.random.default_rng(seed))
-    tested = sum(bool(cut.test) for cut in cuts)
+    tested = _with_test(cuts)
     if not tested:
         raise RequestError("Nobody has two images: one to enroll and another to test.")
     enroll, dev, test = _joined(cuts)
-    if 2 * sum(bool(cut.dev) for cut in cuts) < tested:
+    # A validation set that lacks most people is better spent on enrolment.
+    if _with_dev(cuts) < tested / 2:
         enroll, dev = enroll + dev, []
+    dev_size = f"{len(dev):,}" if dev else "none"
     description = (
         f"Each person's images are split {how}: {len(enroll):,} to train and enroll, "
-        f"{f'{len(dev):,}' if dev else 'none'} to validate and {len(test):,} to test."
+        f"{dev_size} to validate and {len(test):,} to test."
     )
     split = split_of(enroll, enroll, dev, test)
     return assemble("holdout", faces, [split], description, _untested(len(cuts) - tested))
@@ -112,17 +120,20 @@ def lausanne(faces: Faces, seed: int) -> Protocol:
     cuts, how = _cuts(_people(faces), rng)
     # Those with too few images to be clients come last, and so serve as impostors.
     cuts = sorted(_shuffled(cuts, rng), key=lambda cut: not cut.dev)
-    able = sum(bool(cut.dev) for cut in cuts)
-    if len(cuts) < 6 or able < 2:
+    possible_clients = _with_dev(cuts)
+    if len(cuts) < 6 or possible_clients < 2:
         raise RequestError(
             f"lausanne needs 6 people, 2 of them with images enough to enroll, validate and test. "
-            f"These data have {len(cuts):,} and {able:,}. Try holdout."
+            f"These data have {len(cuts):,} and {possible_clients:,}. Try holdout."
         )
-    # A threshold set on one or two impostors says little about the next.
-    for_dev = max(2, min(5, len(cuts) // 6), round(len(cuts) * _DEV_IMPOSTORS / _EVERYBODY))
+    # A threshold set on one or two impostors says little about the next impostor, so a small set
+    # gives validation more than its share: one person in six, up to five.
+    fewest_for_dev = max(2, min(5, len(cuts) // 6))
+    for_dev = max(fewest_for_dev, round(len(cuts) * _DEV_IMPOSTORS / _EVERYBODY))
     for_test = max(2, round(len(cuts) * _TEST_IMPOSTORS / _EVERYBODY))
-    clients = min(able, len(cuts) - for_dev - for_test)
+    clients = min(possible_clients, len(cuts) - for_dev - for_test)
     impostors = [_flat(cut) for cut in _shuffled(cuts[clients:], rng)]
+    # There may be more impostors than planned. They are shared out in the planned ratio.
     for_dev = len(impostors) * for_dev // (for_dev + for_test)
     enroll, dev, test = _joined(cuts[:clients])
     dev += _flat(impostors[:for_dev])
@@ -138,10 +149,12 @@ def lausanne(faces: Faces, seed: int) -> Protocol:
 def _by_count(
     name: str, faces: Faces, draws: Iterable[list[list[int]]], count: int, description: str
 ) -> Protocol:
+    """A split for each draw, which lists each person's images with those to enroll first."""
     splits = []
     for people in draws:
         enroll = _flat(images[:count] for images in people)
-        splits.append(split_of(enroll, enroll, [], _flat(images[count:] for images in people)))
+        test = _flat(images[count:] for images in people)
+        splits.append(split_of(enroll, enroll, [], test))
     sizes = [len(images) for images in people]
     if max(sizes) <= count:
         advice = f"The most that works is {max(sizes) - 1}." if max(sizes) > 1 else "Add images."
@@ -162,48 +175,69 @@ def _people(faces: Faces) -> list[Person]:
     """People and their sessions in natural order; within a session, images stay as listed."""
     if len(faces.people) < 2:
         raise RequestError(f"An evaluation needs 2 people; these data have {len(faces.people)}.")
-    sessions = [face.session or "" for face in faces]
-    order = {name: rank for rank, name in enumerate(sorted(set(sessions), key=natural_key))}
-    ranks = [order[session] for session in sessions]
-    images = defaultdict(list)
-    for index in sorted(range(len(faces)), key=ranks.__getitem__):
-        images[faces.subjects[index]].append(index)
-    return [
-        [list(session) for _, session in groupby(images[person], key=ranks.__getitem__)]
-        for person in faces.people
-    ]
+    images: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for index, face in enumerate(faces):
+        images[face.subject][face.session or ""].append(index)
+    people = []
+    for name in faces.people:
+        sessions = sorted(images[name], key=natural_key)
+        people.append([images[name][session] for session in sessions])
+    return people
 
 
 def _sessions_known(people: list[Person]) -> bool:
-    """Whether sessions can part enrolment from test, for most who have anything to test."""
-    several = sum(len(person) > 1 for person in people)
-    return several > 0 and 2 * several >= sum(len(_flat(person)) > 1 for person in people)
+    """Whether at least half of the people who have several images also have several sessions."""
+    with_sessions = sum(len(person) > 1 for person in people)
+    with_images = sum(len(_flat(person)) > 1 for person in people)
+    return with_sessions > 0 and with_sessions >= with_images / 2
 
 
 def _cuts(people: list[Person], rng: np.random.Generator) -> tuple[list[_Cut], str]:
-    """Each person's images in three parts, the later ones empty if need be; and how, in words."""
+    """Divide each person's images among the roles, and say in words how that was done.
+
+    Somebody with too few images gets none to validate and, with only one, none to test.
+    """
     if not _sessions_known(people):
-        images = (_shuffled(_flat(person), rng) for person in people)
-        return [_cut([[image] for image in person]) for person in images], "at random"
+        cuts = []
+        for person in people:
+            images = _shuffled(_flat(person), rng)
+            cuts.append(_cut([[image] for image in images]))
+        return cuts, "at random"
     cuts = [_cut(person) for person in people]
-    if 2 * sum(bool(cut.dev) for cut in cuts) >= sum(bool(cut.test) for cut in cuts):
+    if _with_dev(cuts) >= _with_test(cuts) / 2:
         return cuts, "by session"
     # With two sessions, validation shares the first, as in XM2VTS's configuration I.
     for place, cut in enumerate(cuts):
         if cut.test and not cut.dev and len(cut.enroll) > 1:
-            shots, held = _shuffled(cut.enroll, rng), max(1, len(cut.enroll) // 3)
-            cuts[place] = _Cut(shots[held:], shots[:held], cut.test)
+            shots = _shuffled(cut.enroll, rng)
+            dev_count = max(1, len(shots) // 3)
+            cuts[place] = _Cut(shots[dev_count:], shots[:dev_count], cut.test)
     return cuts, "by session (any validation images share the enrolled session)"
 
 
-def _cut(parts: Person) -> _Cut:
-    """About half to enroll, a quarter to validate and the last quarter to test."""
-    test = max(1, (len(parts) + 2) // 4) if len(parts) > 1 else 0
-    dev = max(1, len(parts) // 4) if len(parts) > 2 else 0
-    enroll = len(parts) - dev - test
+def _cut(sessions: Person) -> _Cut:
+    """About half of the sessions to enroll, a quarter to validate and the last quarter to test."""
+    count = len(sessions)
+    nearest_quarter = (count + 2) // 4
+    test_count = nearest_quarter if count > 1 else 0
+    dev_count = max(1, count // 4) if count > 2 else 0
+    test_start = count - test_count
+    dev_start = test_start - dev_count
     return _Cut(
-        _flat(parts[:enroll]), _flat(parts[enroll : enroll + dev]), _flat(parts[enroll + dev :])
+        enroll=_flat(sessions[:dev_start]),
+        dev=_flat(sessions[dev_start:test_start]),
+        test=_flat(sessions[test_start:]),
     )
+
+
+def _with_dev(cuts: list[_Cut]) -> int:
+    """How many people have images to validate."""
+    return sum(1 for cut in cuts if cut.dev)
+
+
+def _with_test(cuts: list[_Cut]) -> int:
+    """How many people have images to test."""
+    return sum(1 for cut in cuts if cut.test)
 
 
 def _shares_sessions(faces: Faces, split: Split) -> bool:
@@ -217,7 +251,8 @@ def _untested(people: int) -> list[str]:
 
 
 def _joined(cuts: Sequence[_Cut]) -> _Cut:
-    return _Cut(*(_flat(part) for part in zip(*cuts, strict=True)))
+    enroll, dev, test = zip(*cuts, strict=True)
+    return _Cut(_flat(enroll), _flat(dev), _flat(test))
 
 
 def _flat(parts: Iterable[list[int]]) -> list[int]:

@@ -10,10 +10,11 @@ from facespace.datasets.faces import counted, examples
 from facespace.datasets.folders import IMAGE_SUFFIX
 from facespace.errors import DataError, RequestError
 
-Label = tuple[str, str | None]
-Folder = tuple[str, ...]
+Label = tuple[str, str | None]  # A person and, if it is known, a session.
+Folder = tuple[str, ...]  # The parts of a folder's path.
 
 _SEXES = re.compile(r"(fe)?males?|(wo)?men|malestaff", re.IGNORECASE)
+# Names of folders that hold many people.
 _GROUP = re.compile(
     _SEXES.pattern + r"|(train(ing)?|test(ing)?|val|valid|validation|dev|eval|enroll?|gallery"
     r"|probes?)([ _-]?(set|data|images))?|images?|imgs?|photos?|pictures|faces|data|crops|cropped"
@@ -24,6 +25,7 @@ _SESSION = re.compile(
     r"(session|sess|day|visit|week)[ _-]?\d+|(19|20)\d\d([_.-]\d\d){1,2}", re.IGNORECASE
 )
 _YEAR = re.compile(r"(19|20)\d\d")
+# How the file names that cameras and phones make up begin.
 _CAMERA = re.compile(
     r"_?(img|dsc[nf]?|pxl|mvimg|win|gopr|image|photo|pic|picture|frame|face|scan|screenshot"
     r"|whatsapp|(19|20)\d\d-?\d\d-?\d\d)(?![a-z])",
@@ -56,20 +58,23 @@ def by_pattern(names: Sequence[str], pattern: str) -> Labels:
     try:
         regex = re.compile(normalize("NFC", pattern))
     except re.error as error:
-        raise RequestError(f"--pattern {pattern} is not a regular expression: {error}.") from error
+        raise RequestError(
+            f"`pattern='{pattern}'` is not a regular expression: {error}."
+        ) from error
     if "subject" not in regex.groupindex:
         raise RequestError(
-            f"--pattern {pattern} has no group named subject. "
-            "For ann_01.jpg, write '(?P<subject>[a-z]+)_'."
+            f"`pattern='{pattern}'` has no group named subject. "
+            "For ann_01.jpg, write `pattern='(?P<subject>[a-z]+)_'`."
         )
     labels = {}
     for name in names:
-        found = regex.search(normalize("NFC", name if "/" in pattern else name.rpartition("/")[2]))
+        searched = name if "/" in pattern else name.rpartition("/")[2]
+        found = regex.search(normalize("NFC", searched))
         if found and found["subject"]:
             labels[name] = (found["subject"], found.groupdict().get("session") or None)
     if not labels:
         raise RequestError(
-            f"--pattern {pattern} matches no image, such as {names[0]}. It is matched against "
+            f"`pattern='{pattern}'` matches no image, such as {names[0]}. It is matched against "
             "the file name, or against the whole path if it holds a slash."
         )
     return Labels(labels, left_out(names, labels, "that the pattern does not match"))
@@ -80,20 +85,21 @@ def by_layout(names: Sequence[str]) -> Labels:
     folders = {name: tuple(name.split("/")[:-1]) for name in names}
     inside = [name for name in names if folders[name]]
     distinct = {folders[name] for name in inside}
-    if 2 * len(inside) <= len(names):
+    if len(inside) <= len(names) / 2:
         loose = [name for name in names if not folders[name]]
         if len(distinct) > 1:
             raise _unclear(f"{loose[0]} is in no person's folder, unlike {inside[0]}")
         labels = _by_file_name(loose)
         notes = labels.notes + left_out(names, labels.by_name, "in a subfolder")
         return Labels(labels.by_name, notes)
-    if all(_GROUP.fullmatch(part) or _SESSION.fullmatch(part) for f in distinct for part in f):
+    folder_names = {part for folder in distinct for part in folder}
+    if all(_GROUP.fullmatch(part) or _SESSION.fullmatch(part) for part in folder_names):
         return _by_file_name(names)
     if len(distinct) == 1:
         try:
             return _by_file_name(names)
         except UnclearLayoutError:
-            pass  # one person's folder
+            pass  # The file names tell nothing, so the folder is one person's.
     people = _by_folder(distinct)
     found = {name: people[folders[name]] for name in inside}
     notes = left_out(names, found, "in no person's folder")
@@ -110,48 +116,74 @@ def left_out(names: Sequence[str], kept: dict[str, Label], reason: str) -> tuple
 
 
 def _by_folder(folders: set[Folder]) -> dict[Folder, Label]:
-    sexes = defaultdict(set)
+    """The person and session that each folder holds."""
+    sexes_by_name = defaultdict(set)
     for folder in folders:
-        sexes[_telling(folder)].add(tuple(part for part in folder if _SEXES.fullmatch(part)))
-    # female/001 and male/001 are two people; train/001 and test/001 are one.
-    if any(len(found) > 1 for found in sexes.values()):
+        sexes = tuple(part for part in folder if _SEXES.fullmatch(part))
+        sexes_by_name[_possible_names(folder)].add(sexes)
+    # train/001 and test/001 are one person, but female/001 and male/001 are likely to be two.
+    if any(len(sexes) > 1 for sexes in sexes_by_name.values()):
         raise _unclear_folder(folders)
-    if len(sexes) == 1:
-        return {folder: (_telling(folder)[-1], _session(folder)) for folder in folders}
-    shared = 0
-    while all(len(f) > shared + 1 for f in folders) and len({f[shared] for f in folders}) == 1:
-        shared += 1
-    below = {folder: folder[shared:] for folder in folders}
+    is_one_person = len(sexes_by_name) == 1
+    if is_one_person:
+        return {folder: (_possible_names(folder)[-1], _session(folder)) for folder in folders}
+
+    depth = _shared_depth(folders)
+    below = {folder: folder[depth:] for folder in folders}
     if all(len(parts) == 1 for parts in below.values()):
         return {folder: (parts[0], None) for folder, parts in below.items()}
 
-    telling = {folder: _telling(parts) for folder, parts in below.items()}
-    chains = set(telling.values())
-    tops = {chain[0] for chain in chains}
-    # ann/ beside ann/old/: most people's images are directly in their folders.
-    nested = {chain[0] for chain in chains if len(chain) > 1}
-    if all((top,) in chains for top in tops) and 2 * len(nested) <= len(tops):
-        return {f: (chain[0], _session(below[f])) for f, chain in telling.items()}
-    # staff/ann, staff/bob, students/cy: a few groups, and no name in two of them.
-    few_groups = len(tops) <= _MOST_GROUPS and 3 * len(tops) <= 2 * len(chains)
-    one_depth = len(set(map(len, chains))) == 1
-    if few_groups and one_depth and len({chain[-1] for chain in chains}) == len(chains):
-        return {f: (chain[-1], _session(below[f])) for f, chain in telling.items()}
-    raise _unclear_folder(folders)
+    names = {folder: _possible_names(parts) for folder, parts in below.items()}
+    level = _level_of_people(set(names.values()))
+    if level is None:
+        raise _unclear_folder(folders)
+    return {folder: (names[folder][level], _session(below[folder])) for folder in folders}
 
 
-def _telling(folder: Folder) -> Folder:
-    """The parts of a path that could be a person's name."""
+def _shared_depth(folders: set[Folder]) -> int:
+    """How many leading parts all the paths have in common, leaving each at least one."""
+    shortest = min(map(len, folders))
+    depth = 0
+    while depth + 1 < shortest and len({folder[depth] for folder in folders}) == 1:
+        depth += 1
+    return depth
+
+
+def _level_of_people(paths: set[Folder]) -> int | None:
+    """0 if the outermost folders are people, -1 if the innermost are, and None if in doubt."""
+    outer = {path[0] for path in paths}
+    inner = {path[-1] for path in paths}
+
+    # As with ann/ beside ann/old/: every outer folder holds images, and few have subfolders.
+    all_hold_images = all((name,) in paths for name in outer)
+    with_subfolders = {path[0] for path in paths if len(path) > 1}
+    if all_hold_images and len(with_subfolders) <= len(outer) / 2:
+        return 0
+
+    # As with staff/ann, staff/bob and students/cy: a few groups, and no name in two of them.
+    few_groups = len(outer) <= _MOST_GROUPS and len(outer) <= 2 * len(paths) / 3
+    one_depth = len({len(path) for path in paths}) == 1
+    if few_groups and one_depth and len(inner) == len(paths):
+        return -1
+    return None
+
+
+def _possible_names(folder: Folder) -> Folder:
+    """The parts of a path that could be a person's name or, if none could, its last part."""
     names = [
         normalize("NFC", part)
         for part in folder
-        if not (_GROUP.fullmatch(part) or _SESSION.fullmatch(part) or _YEAR.fullmatch(part))
+        if not (_GROUP.fullmatch(part) or _is_session(part))
     ]
     return tuple(names) or folder[-1:]
 
 
 def _session(folder: Folder) -> str | None:
-    return next((p for p in folder if _SESSION.fullmatch(p) or _YEAR.fullmatch(p)), None)
+    return next(filter(_is_session, folder), None)
+
+
+def _is_session(part: str) -> bool:
+    return bool(_SESSION.fullmatch(part) or _YEAR.fullmatch(part))
 
 
 def _by_file_name(names: Sequence[str]) -> Labels:
@@ -167,46 +199,68 @@ def _by_file_name(names: Sequence[str]) -> Labels:
 
 
 def _people_in(stems: list[str]) -> list[str] | None:
-    heads = [_SEPARATOR.split(text, maxsplit=1)[0] for text in stems]
-    tails = {text[len(head) :] for text, head in zip(stems, heads, strict=True)}
+    """The person that each file name shows, or None if the names could be read in two ways."""
+    first_words = [_SEPARATOR.split(text, maxsplit=1)[0] for text in stems]
+    endings = {text.removeprefix(word) for text, word in zip(stems, first_words, strict=True)}
+    word_count = len(set(first_words))
     unnumbered = [_SHOT_NUMBER.sub("", text) for text in stems]
-    people, first_words = len(set(unnumbered)), len(set(heads))
-    if unnumbered != stems and all(unnumbered):
-        # ann_01. But ann_smile_01 and ann_sad_01 may be one person or two, and f01 may be an id.
-        clear = first_words == 1 or 2 * people <= 3 * first_words
-        named = all(len(name) > 1 or name.isdigit() or not name.isascii() for name in unnumbered)
-        # In 1_1, 2_1, 3_2 the first number counts the photos.
-        counter = people == len(stems) and len(tails) > 1 and all(map(str.isdigit, unnumbered))
-        if clear and named and people > 1 and not counter:
-            return unnumbered
-    # In 1_ann, 2_ann, 1_bob, 2_bob the number is no more likely the person than the word is.
-    if not all(heads) or (all(map(str.isdigit, heads)) and first_words <= len(tails)):
+    is_numbered = unnumbered != stems
+
+    # A name and a shot number, as in ann_01.
+    if is_numbered and _are_people(unnumbered, word_count, len(endings)):
+        return unnumbered
+
+    if not all(first_words):
         return None
-    # subject01.happy, ann_smile: the first word repeats, and so does the rest.
-    identifiers = all(re.fullmatch(r"[^\W\d]+\d+", head) for head in heads)
-    if 1 < first_words <= len(stems) / 2 and (identifiers or len(tails) <= len(stems) / 2):
-        return heads if identifiers or unnumbered == stems else None
+    # In 1_ann, 2_ann, 1_bob and 2_bob, the number is no more likely the person than the word is.
+    if all(map(str.isdigit, first_words)) and word_count <= len(endings):
+        return None
+
+    # A name and a condition, as in subject01.happy or ann_smile. Each of them comes repeatedly.
+    if 1 < word_count <= len(stems) / 2:
+        words_are_ids = all(re.fullmatch(r"[^\W\d]+\d+", word) for word in first_words)
+        endings_repeat = len(endings) <= len(stems) / 2
+        if words_are_ids or (endings_repeat and not is_numbered):
+            return first_words
+
     # One photo each, named for the person.
-    if 3 * first_words > 2 * len(stems) and not any(re.search(r"\d", text) for text in stems):
-        return stems
-    return None
+    mostly_distinct = word_count > 2 * len(stems) / 3
+    has_digits = any(re.search(r"\d", text) for text in stems)
+    return stems if mostly_distinct and not has_digits else None
+
+
+def _are_people(names: list[str], first_word_count: int, ending_count: int) -> bool:
+    """Whether `names`, which are file names without their shot numbers, plainly are people."""
+    people = len(set(names))
+    if people < 2 or not all(names):
+        return False
+    # Where many names share a first word, ann_smile and ann_sad may be one person or two.
+    if first_word_count > 1 and people > 1.5 * first_word_count:
+        return False
+    # A single letter, as in f01, is more likely part of an id than a name.
+    if any(len(name) == 1 and name.isascii() and not name.isdigit() for name in names):
+        return False
+    # In 1_1, 2_1 and 3_2, the first number counts the photos.
+    never_repeat = people == len(names)
+    return not (never_repeat and ending_count > 1 and all(map(str.isdigit, names)))
 
 
 def _assumed(source: str, name: str, person: str) -> str:
-    return f"People were read from {source}: {name} shows {person}. If not, give --pattern."
+    return f"People were read from {source}: {name} shows {person}. If not, give `pattern`."
 
 
 def _unclear_folder(folders: set[Folder]) -> UnclearLayoutError:
     deepest = max(sorted(folders), key=len)
     return UnclearLayoutError(
         f"it is not plain which folder of {'/'.join(deepest)} names the person. "
-        "Give --pattern '^(?P<subject>[^/]+)/' for the first, "
-        "'(?P<subject>[^/]+)/[^/]+$' for the last, or '(?P<subject>.+)/' for all together."
+        "Give `pattern='^(?P<subject>[^/]+)/'` for the first, "
+        "`pattern='(?P<subject>[^/]+)/[^/]+$'` for the last, "
+        "or `pattern='(?P<subject>.+)/'` for all together."
     )
 
 
 def _unclear(cause: str) -> UnclearLayoutError:
     return UnclearLayoutError(
         f"{cause}. Give each person a folder, add a manifest (path,subject), or give a regular "
-        "expression, such as --pattern '(?P<subject>[a-z]+)_' for ann_01.jpg."
+        "expression, such as `pattern='(?P<subject>[a-z]+)_'` for ann_01.jpg."
     )

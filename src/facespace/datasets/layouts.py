@@ -23,23 +23,22 @@ _REDUCED_COPY = re.compile(r"(^|/)(smaller|thumbnails)/")
 
 def by_published_names(names: Sequence[str]) -> Labels | None:
     """People and sessions, if the files are named as in FERET, XM2VTS or MUCT."""
-    stems = [stem(name) for name in names]
-    found = {
-        layout: {n: m for n, m in zip(names, map(layout.fullmatch, stems), strict=True) if m}
-        for layout in (COLOUR_FERET, GREY_FERET, XM2VTS, MUCT)
-    }
+    found = {layout: _matches(layout, names) for layout in (COLOUR_FERET, GREY_FERET, XM2VTS, MUCT)}
     if sum(map(len, found.values())) < 0.9 * len(names):
         return None
-    # Colour FERET's discs also hold reduced and grey copies, which would leak across a split.
+    # Colour FERET's discs also hold grey and reduced copies, which would leak across a split.
     matches = found[COLOUR_FERET] or max(found.values(), key=len)
-    matches = {n: m for n, m in matches.items() if not _REDUCED_COPY.search(n)} or matches
+    full_size = {name: match for name, match in matches.items() if not _REDUCED_COPY.search(name)}
+    matches = full_size or matches
     if found[XM2VTS]:
-        # Anybody might number photos 001_1_1, so the folders must not say otherwise.
+        # Anybody might number photos 001_1_1, so the folders must not name other people.
         parents = {name: name.rpartition("/")[0] for name in matches}
         agree = all(parents[name].endswith(match["subject"]) for name, match in matches.items())
         if not agree and len(set(parents.values())) > 1:
             return None
-    labels: dict[str, Label] = {n: (m["subject"], m["session"]) for n, m in matches.items()}
+    labels: dict[str, Label] = {
+        name: (match["subject"], match["session"]) for name, match in matches.items()
+    }
     return Labels(labels, left_out(names, labels, "of another size or naming"))
 
 
@@ -47,11 +46,12 @@ def with_published_eyes(faces: Sequence[Face], folder: Path, files: Iterable[str
     """Add the eyes from `NAME.pos` (XM2VTS), `NAME.txt` (colour FERET) or `coords*` (grey)."""
     by_file_name = {name.rpartition("/")[2]: name for name in files}
     # Eye files are matched by name alone, which is safe only where a name belongs to one person.
-    owners = {(stem(face.name), face.subject) for face in faces}
-    if len(owners) > len({key for key, _ in owners}):
+    stems = {stem(face.name) for face in faces}
+    stems_with_people = {(stem(face.name), face.subject) for face in faces}
+    if len(stems_with_people) > len(stems):
         return list(faces)
     table: dict[str, Eyes] = {}
-    if any(GREY_FERET.fullmatch(stem(face.name)) for face in faces):
+    if any(map(GREY_FERET.fullmatch, stems)):
         for file_name, name in by_file_name.items():
             if "coords" in file_name.lower():
                 table |= _eye_table(folder / name)
@@ -65,10 +65,11 @@ def with_published_eyes(faces: Sequence[Face], folder: Path, files: Iterable[str
             return _eyes([*pairs[0], *pairs[1]], folder / name) if len(pairs) == 2 else None
         return table.get(key)
 
-    return [
-        replace(face, eyes=eyes) if not face.eyes and (eyes := eyes_of(stem(face.name))) else face
-        for face in faces
-    ]
+    completed = []
+    for face in faces:
+        eyes = None if face.eyes else eyes_of(stem(face.name))
+        completed.append(replace(face, eyes=eyes) if eyes else face)
+    return completed
 
 
 def words_in(path: Path) -> list[str]:
@@ -77,14 +78,19 @@ def words_in(path: Path) -> list[str]:
         return [word for line in text_lines(file) for word in line.split()]
 
 
+def _matches(layout: re.Pattern[str], names: Sequence[str]) -> dict[str, re.Match[str]]:
+    return {name: match for name in names if (match := layout.fullmatch(stem(name)))}
+
+
 def _eye_table(path: Path) -> dict[str, Eyes]:
+    """Grey FERET's eyes by image. Each line holds an image's name and then its coordinates."""
+    table = {}
     with open_text(path) as file:
-        rows = [line.split() for line in text_lines(file)]
-    return {
-        found[0]: _eyes(row[1:5], f"{path}, line {line}")
-        for line, row in enumerate(rows, 1)
-        if row and (found := GREY_FERET.match(row[0]))
-    }
+        for number, line in enumerate(text_lines(file), 1):
+            words = line.split()
+            if words and (image := GREY_FERET.match(words[0])):
+                table[image[0]] = _eyes(words[1:5], f"{path}, line {number}")
+    return table
 
 
 def _eyes(words: Sequence[str], place: Path | str) -> Eyes:

@@ -23,8 +23,32 @@ _MANIFEST_NAMES = ("faces.csv", "manifest.csv")
 def load_faces(data: str | Path, *, pattern: str | None = None) -> Faces:
     """List and label the images of a folder or a CSV manifest. No image is decoded.
 
-    `pattern` is a regular expression with the groups `subject` and, optionally, `session`, for
-    a folder whose layout does not say plainly who is who.
+    Parameters
+    ----------
+    data : str or Path
+        A folder of images, or a manifest with the columns `path` and `subject`. In a folder,
+        people are read from a manifest at its top, or else from the folders or the file names.
+    pattern : str, optional
+        A regular expression with a group `subject` and, optionally, `session`, for a folder
+        whose layout does not say plainly who is who. It is searched for in each file name or,
+        if it holds a slash, in each path below `data`. It overrides a manifest in the folder.
+
+    Returns
+    -------
+    Faces
+        The labelled images. Its `notes` say what was assumed or left out.
+
+    Raises
+    ------
+    DataError
+        If there are no images, the manifest is faulty, or the layout could be read in two ways.
+
+    Examples
+    --------
+    >>> faces = facespace.load_faces("photos/")
+    >>> faces.people
+    ('ann', 'bob')
+    >>> faces = facespace.load_faces("shots/", pattern="(?P<subject>[a-z]+)_")
     """
     path = Path(data).expanduser()
     if path.is_dir():
@@ -35,12 +59,14 @@ def load_faces(data: str | Path, *, pattern: str | None = None) -> Faces:
     if IMAGE_SUFFIX.search(path.name) or not path.is_file():
         raise DataError(f"{path}: give a folder of faces or a CSV manifest.")
     if pattern:
-        raise RequestError(f"{path}: a manifest names its own subjects. Leave out --pattern.")
+        raise RequestError(f"{path}: a manifest names its own subjects. Leave out `pattern`.")
     return _from_manifest(open_manifest(path), None)
 
 
 def _from_folder(root: Path, listing: Listing) -> Faces:
-    names = [n for n in listing.files if "/" not in n and n.lower().endswith((".csv", ".tsv"))]
+    """Use the manifest at the top of the folder, or else read the people from the paths."""
+    at_top = [name for name in listing.files if "/" not in name]
+    names = [name for name in at_top if name.lower().endswith((".csv", ".tsv"))]
     if named := [name for name in names if name.lower() in _MANIFEST_NAMES]:
         return _from_manifest(open_manifest(root / named[0]), listing)
     tables = []
@@ -53,8 +79,9 @@ def _from_folder(root: Path, listing: Listing) -> Faces:
             raise DataError(f"{error} If it is no manifest, move it out of the folder.") from error
     manifests = [table for table in tables if "role" not in table.columns]
     if len(manifests) > 1:
+        candidates = examples([table.path.name for table in manifests])
         raise DataError(
-            f"{root}: holds several manifests ({examples([t.path.name for t in manifests])}). "
+            f"{root}: holds several manifests ({candidates}). "
             "Give the one to use in place of the folder."
         )
     if manifests:
@@ -84,6 +111,7 @@ def _from_manifest(table: CsvFile, listing: Listing | None) -> Faces:
 
 
 def _scan(root: Path, listing: Listing, pattern: str | None) -> Faces:
+    """Label a folder's images by their paths."""
     names, notes = images_among(root, listing)
     if ambient := [name for name in names if YALE_B_AMBIENT.fullmatch(stem(name))]:
         unlit = set(ambient)
@@ -92,9 +120,10 @@ def _scan(root: Path, listing: Listing, pattern: str | None) -> Faces:
     if not names:
         raise DataError(" ".join([f"{root}: holds no images.", *notes]))
     try:
-        labels = (
-            by_pattern(names, pattern) if pattern else by_published_names(names) or by_layout(names)
-        )
+        if pattern:
+            labels = by_pattern(names, pattern)
+        else:
+            labels = by_published_names(names) or by_layout(names)
     except UnclearLayoutError as error:
         raise UnclearLayoutError(f"{root}: {error}") from error
     faces = []
@@ -105,6 +134,6 @@ def _scan(root: Path, listing: Listing, pattern: str | None) -> Faces:
             raise type(error)(f"{str(root / name)!r}: {error}") from error
     faces = with_published_eyes(faces, root, listing.files)
     if not any(face.eyes for face in faces):
-        faces, odd = without_odd_frames(root, faces)
-        notes += odd
+        faces, odd_frame_notes = without_odd_frames(root, faces)
+        notes += odd_frame_notes
     return Faces(faces, root, (*labels.notes, *notes))

@@ -20,6 +20,9 @@ _ALIASES = {
 }
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 
+# For each folder that was searched, its entries under their `_loosely` spelled names.
+_Listings = dict[Path, dict[str, list[str]]]
+
 
 def open_manifest(path: Path, *, roles: bool = False) -> CsvFile:
     """The table of a manifest or, with `roles`, of a protocol file."""
@@ -37,7 +40,10 @@ def open_manifest(path: Path, *, roles: bool = False) -> CsvFile:
 
 
 def read_rows(table: CsvFile, root: Path) -> tuple[list[Face], list[tuple[int, Row]]]:
-    """Each image once, in the table's order, and each row with the place of its image."""
+    """Read the faces, each image once, and the rows, each with the index of its face.
+
+    Rows that list the same image may add to each other, but must not disagree.
+    """
     # Counting is quick, and refuses a table past the limit before any file is looked for.
     if table.count_rows() == 0:
         raise DataError(f"{table.path}: lists no images.")
@@ -62,7 +68,7 @@ def read_rows(table: CsvFile, root: Path) -> tuple[list[Face], list[tuple[int, R
 
 
 def _faces(table: CsvFile, root: Path) -> Iterator[tuple[Row, Face]]:
-    listings: dict[Path, dict[str, list[str]]] = {}
+    listings: _Listings = {}
     for row in table:
         for column in ("path", "subject"):
             if not row[column]:
@@ -74,7 +80,8 @@ def _faces(table: CsvFile, root: Path) -> Iterator[tuple[Row, Face]]:
             subject, eyes = person_name(row["subject"]), _eyes(table, row)
         except (RequestError, LimitError) as error:
             raise type(error)(f"{table.path}, line {table.line(row.index)}: {error}") from error
-        yield row, Face(root / name, subject, name, normalize("NFC", row["session"]) or None, eyes)
+        session = normalize("NFC", row["session"]) or None
+        yield row, Face(root / name, subject, name, session, eyes)
 
 
 def _eyes(table: CsvFile, row: Row) -> Eyes | None:
@@ -83,28 +90,36 @@ def _eyes(table: CsvFile, row: Row) -> Eyes | None:
     return checked_eyes([table.number(row, column) for column in _EYE_COLUMNS])
 
 
-def _locate(root: Path, text: str, listings: dict[Path, dict[str, list[str]]]) -> str | None:
-    """The file's own name. Tables from Windows and macOS differ in slashes, case and accents."""
+def _locate(root: Path, text: str, listings: _Listings) -> str | None:
+    """The path of a listed file as the disk spells it, or None if there is no such file."""
     name = posixpath.normpath(text.replace("\\", "/"))
     try:
-        if (root / name).is_file():
-            path = Path(name)
-            inside = path.is_absolute() and path.is_relative_to(root.absolute())
-            return path.relative_to(root.absolute()).as_posix() if inside else name
-        folder, parts = root, []
-        for part in name.split("/"):
-            if folder not in listings:
-                listings[folder] = {}
-                for entry in folder.iterdir():
-                    listings[folder].setdefault(_loosely(entry.name), []).append(entry.name)
-            alike = listings[folder].get(_loosely(part), [])
-            if len(alike) != 1 and part not in alike:
-                return None
-            parts.append(part if part in alike else alike[0])
-            folder /= parts[-1]
-        return "/".join(parts) if folder.is_file() else None
+        if not (root / name).is_file():
+            return _locate_loosely(root, name, listings)
+        path = Path(name)
+        if path.is_absolute() and path.is_relative_to(root.absolute()):
+            return path.relative_to(root.absolute()).as_posix()
+        return name
     except OSError:
         return None
+
+
+def _locate_loosely(root: Path, name: str, listings: _Listings) -> str | None:
+    """Find a file whose path differs in letter case or Unicode form, as on Windows or macOS."""
+    path = root
+    for part in name.split("/"):
+        if path not in listings:
+            listings[path] = {}
+            for entry in path.iterdir():
+                listings[path].setdefault(_loosely(entry.name), []).append(entry.name)
+        alike = listings[path].get(_loosely(part), [])
+        if part in alike:
+            path /= part
+        elif len(alike) == 1:
+            path /= alike[0]
+        else:
+            return None
+    return path.relative_to(root).as_posix() if path.is_file() else None
 
 
 def _loosely(name: str) -> str:

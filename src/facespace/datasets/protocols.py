@@ -31,7 +31,7 @@ _MAX_REPEATS = 1000
 _COUNT = r"0*([1-9][0-9]{0,8})"
 _ROLE_WORDS = {
     **{role: role for role in ROLES},
-    **dict.fromkeys(("training",), "train"),
+    "training": "train",
     **dict.fromkeys(("enrol", "enrolment", "enrollment", "gallery"), "enroll"),
     **dict.fromkeys(("val", "valid", "validation", "development"), "dev"),
     **dict.fromkeys(("testing", "probe"), "test"),
@@ -39,15 +39,94 @@ _ROLE_WORDS = {
 
 
 def make_protocol(faces: Faces, protocol: str | Path | None = None, *, seed: int = 0) -> Protocol:
-    """Split `faces` by a protocol file, by a name in `PROTOCOLS`, or else as suits the data."""
+    """Split faces into images to train on, to enroll, to set thresholds on and to test.
+
+    Parameters
+    ----------
+    faces : Faces
+        The labelled images, as from `load_faces`.
+    protocol : str or Path, optional
+        A name in `PROTOCOLS`, such as "first:5", "random:5x20", "holdout" or "lausanne", or a
+        CSV file with the columns `path`, `subject` and `role`. By default, "lausanne" if there
+        are enough people and images for it, and otherwise "holdout".
+    seed : int, default 0
+        The seed of every random choice. It cannot be negative.
+
+    Returns
+    -------
+    Protocol
+        The faces that are used, their `splits`, and a `description` in words.
+
+    Raises
+    ------
+    RequestError
+        If the protocol is unknown, or there are too few people or images for it.
+    DataError
+        If a protocol file is faulty, or a probe is also among the training or enrolled images.
+
+    Examples
+    --------
+    >>> protocol = make_protocol(load_sample(), "first:5")
+    >>> len(protocol.splits[0].enroll)
+    200
+    """
     if seed < 0:
-        raise RequestError(f"The seed is {seed}, but cannot be negative.")
+        raise RequestError(f"`seed` is {seed}, but cannot be negative.")
     if protocol is None:
         return generic.automatic(faces, seed)
     if _is_file(protocol):
         return _from_file(faces, Path(protocol).expanduser())
-    name, _, argument = (part.strip() for part in str(protocol).partition(":"))
-    name = name.lower()
+    return _from_name(faces, str(protocol), seed)
+
+
+def load_protocol(
+    data: Faces | str | Path,
+    protocol: str | Path | None = None,
+    *,
+    pattern: str | None = None,
+    seed: int = 0,
+) -> Protocol:
+    """Load faces and split them: `load_faces`, and then `make_protocol`.
+
+    Parameters
+    ----------
+    data : Faces, str or Path
+        Faces that are already loaded, a folder of images, or a CSV manifest.
+    protocol : str or Path, optional
+        A name in `PROTOCOLS` or a protocol file, as for `make_protocol`. A file names the people
+        itself, so the folder may then have any layout. By default, one that suits the data.
+    pattern : str, optional
+        A regular expression that finds the person in each path, as for `load_faces`. It is not
+        used if `data` is already loaded.
+    seed : int, default 0
+        The seed of every random choice. It cannot be negative.
+
+    Returns
+    -------
+    Protocol
+        The faces that are used, their `splits`, and a `description` in words.
+
+    Examples
+    --------
+    >>> protocol = load_protocol("photos/", "random:5x20", seed=1)
+    >>> len(protocol.splits)
+    20
+    """
+    if isinstance(data, Faces):
+        return make_protocol(data, protocol, seed=seed)
+    try:
+        faces = load_faces(data, pattern=pattern)
+    except UnclearLayoutError:
+        if protocol is None or not _is_file(protocol):
+            raise
+        faces = Faces((), Path(data).expanduser())
+    return make_protocol(faces, protocol, seed=seed)
+
+
+def _from_name(faces: Faces, protocol: str, seed: int) -> Protocol:
+    name, _, argument = protocol.partition(":")
+    name = name.strip().lower()
+    argument = argument.strip()
     if name not in PROTOCOLS:
         raise RequestError(f"There is no protocol or file {protocol}. {suggest(name, PROTOCOLS)}")
     count = re.fullmatch(_COUNT, argument)
@@ -75,30 +154,15 @@ def make_protocol(faces: Faces, protocol: str | Path | None = None, *, seed: int
     raise RequestError(f"The protocol {protocol} is not understood. Write {PROTOCOLS[name]}.")
 
 
-def load_protocol(
-    data: Faces | str | Path,
-    protocol: str | Path | None = None,
-    *,
-    pattern: str | None = None,
-    seed: int = 0,
-) -> Protocol:
-    """`load_faces`, then `make_protocol`. A protocol file names people, so any layout will do."""
-    if isinstance(data, Faces):
-        return make_protocol(data, protocol, seed=seed)
-    try:
-        faces = load_faces(data, pattern=pattern)
-    except UnclearLayoutError:
-        if protocol is None or not _is_file(protocol):
-            raise
-        faces = Faces((), Path(data).expanduser())
-    return make_protocol(faces, protocol, seed=seed)
-
-
 def _is_file(protocol: str | Path) -> bool:
+    """Whether a file is meant. A protocol's name wins over a file that is called the same."""
+    if isinstance(protocol, Path):
+        return True
     text = str(protocol)
-    if isinstance(protocol, str) and text.partition(":")[0].strip().lower() in PROTOCOLS:
+    if text.partition(":")[0].strip().lower() in PROTOCOLS:
         return False
-    return isinstance(protocol, Path) or bool(re.search(r"[./\\]", text)) or Path(text).is_file()
+    looks_like_a_path = bool(re.search(r"[./\\]", text))
+    return looks_like_a_path or Path(text).is_file()
 
 
 def _from_file(known: Faces, path: Path) -> Protocol:

@@ -35,6 +35,7 @@ XM2VTS_TEST_IMPOSTORS = (
     313, 315, 317, 318, 323, 335, 341, 367,
 )
 # fmt: on
+# The images to enroll, validate and test in each configuration. Sums are clients' plus impostors'.
 _XM2VTS_SIZES = {1: (600, 600 + 200, 400 + 560), 2: (800, 400 + 200, 400 + 560)}
 
 # Each list's file name, as a pattern and as an example.
@@ -47,8 +48,9 @@ _FERET_LISTS = {
     "dup2": (r"(probe_)?dup_?2(_.*)?", "dup2.srt or dup2.txt"),
 }
 
-# Degrees between light and camera. The subsets then hold 7, 12, 12, 14 and 19 lights, as
-# published: the third is said to end at 50 degrees, but has two lights at 51.1.
+# The angle between light and camera, in degrees, at which each of the first four subsets ends.
+# The five subsets then hold 7, 12, 12, 14 and 19 lights, as published. The third is said to end
+# at 50 degrees, but two of its lights are at 51.1.
 _YALE_B_BOUNDS = (12.5, 25.5, 51.5, 77.5)
 
 
@@ -60,22 +62,28 @@ def xm2vts(faces: Faces, configuration: int, folder: Path | None) -> Protocol:
     test: list[int] = []
     for index, found in _named(faces, XM2VTS, name, "003_1_1.ppm").items():
         person, session, shot = (int(found[part]) for part in ("subject", "session", "shot"))
+        # Configuration I enrolls the first shot of three sessions, and II both shots of two.
+        is_enrolled = shot == 1 if configuration == 1 else session <= 2
         if person in XM2VTS_DEV_IMPOSTORS:
             dev.append(index)
         elif person in XM2VTS_TEST_IMPOSTORS or session == 4:
             test.append(index)
+        elif is_enrolled:
+            enroll.append(index)
         else:
-            (enroll if (shot == 1 if configuration == 1 else session < 3) else dev).append(index)
+            dev.append(index)
     if folder:
         faces = replace(faces, items=with_published_eyes(faces, folder, list_folder(folder).files))
-    sizes, whole = (len(enroll), len(dev), len(test)), _XM2VTS_SIZES[configuration]
+    sizes = (len(enroll), len(dev), len(test))
+    whole = _XM2VTS_SIZES[configuration]
     if sizes != whole:
         raise DataError(
             f"{name} needs all 8 images of XM2VTS's 295 people: {whole} to enroll, validate and "
             f"test. These data give {sizes}. For part of the set, use the protocol lausanne."
         )
+    numeral = "I" if configuration == 1 else "II"
     description = (
-        f"XM2VTS, Lausanne configuration {'I' * configuration}: 200 clients, "
+        f"XM2VTS, Lausanne configuration {numeral}: 200 clients, "
         "25 validation impostors and 70 test impostors."
     )
     split = split_of(enroll, enroll, dev, test, cross_claims=False)
@@ -116,7 +124,8 @@ def feret(faces: Faces, probes: str, folder: Path | None) -> Protocol:
         f"trained on {'the training list' if train else 'the gallery'}."
     )
     faces = replace(faces, items=with_published_eyes(faces, folder, files))
-    split = split_of(list(train - test or enroll), list(enroll), [], list(test))
+    train = (train - test) or enroll
+    split = split_of(list(train), list(enroll), [], list(test))
     return assemble(name, faces, [split], description, notes)
 
 
@@ -128,10 +137,12 @@ def yale_b(faces: Faces, subset: int | None) -> Protocol:
         azimuth, elevation = (math.radians(int(found[part])) for part in ("azimuth", "elevation"))
         angle = math.degrees(math.acos(math.cos(azimuth) * math.cos(elevation)))
         subsets[1 + bisect_left(_YALE_B_BOUNDS, angle)].append(index)
-    test = [index for number in ([subset] if subset else range(2, 6)) for index in subsets[number]]
+    tested = [subset] if subset else [2, 3, 4, 5]
+    test = [index for number in tested for index in subsets[number]]
+    tested_in_words = f"subset {subset}" if subset else "subsets 2 to 5"
     description = (
         "Extended Yale B: light subset 1 (within 12° of the camera) to train and enroll; "
-        f"{f'subset {subset}' if subset else 'subsets 2 to 5'} to test."
+        f"{tested_in_words} to test."
     )
     return assemble(name, faces, [split_of(subsets[1], subsets[1], [], test)], description)
 
@@ -139,6 +150,7 @@ def yale_b(faces: Faces, subset: int | None) -> Protocol:
 def _named(
     faces: Faces, layout: re.Pattern[str], name: str, example: str
 ) -> dict[int, re.Match[str]]:
+    """The parts of each file name that follows `layout`, by the index of its face."""
     matches = (layout.fullmatch(stem(face.name)) for face in faces)
     named = {index: found for index, found in enumerate(matches) if found}
     if not named:
@@ -150,10 +162,12 @@ def _feret_list(
     kind: str, layout: re.Pattern[str], folder: Path, files: list[str]
 ) -> tuple[Path, list[str]]:
     """The list of this kind and its images. Lists for the other edition of FERET don't count."""
-    wanted = re.compile(rf"(?:^|/)(?:{_FERET_LISTS[kind][0]})\.(?:srt|txt|names|list)$", re.I)
+    list_name, _ = _FERET_LISTS[kind]
+    wanted = re.compile(rf"(?:^|/)(?:{list_name})\.(?:srt|txt|names|list)$", re.I)
     found: dict[str, list[str]] = {}
     for name in filter(wanted.search, files):
-        images = sorted({m[0] for m in map(layout.search, words_in(folder / name)) if m})
+        matches = map(layout.search, words_in(folder / name))
+        images = sorted({match[0] for match in matches if match})
         if images and images not in found.values():
             found[name] = images
     if len(found) > 1:
@@ -161,4 +175,7 @@ def _feret_list(
             f"{folder}: holds several {kind} lists that differ: {examples(list(found))}. "
             "Name the folder of the right ones after the protocol, as in feret-fb:FOLDER."
         )
-    return next(((folder / name, images) for name, images in found.items()), (folder, []))
+    if not found:
+        return folder, []
+    name, images = found.popitem()
+    return folder / name, images

@@ -12,6 +12,14 @@ from facespace.datasets.faces import Faces, counted, examples
 from facespace.errors import DataError
 
 ROLES = ("train", "enroll", "dev", "test")
+# The pairs of roles that no image may have both of.
+_KEPT_APART = (
+    ("dev", "train"),
+    ("dev", "enroll"),
+    ("test", "train"),
+    ("test", "enroll"),
+    ("test", "dev"),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,13 +42,14 @@ class Split:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Split) and all(
-            np.array_equal(getattr(self, f.name), getattr(other, f.name)) for f in fields(self)
+            np.array_equal(getattr(self, field.name), getattr(other, field.name))
+            for field in fields(self)
         )
 
 
 @dataclass(frozen=True)
 class Protocol:
-    """Faces and their splits. One that leaks cannot be made.
+    """Faces and their splits. A split with a probe among its training or enrolment is refused.
 
     A `fixed` protocol is a user's file, which is run as written or not at all.
     """
@@ -53,7 +62,7 @@ class Protocol:
     fixed: bool = False
 
     def __post_init__(self) -> None:
-        files = [f.source if isinstance(f.source, Path) else None for f in self.faces]
+        files = [face.source if isinstance(face.source, Path) else None for face in self.faces]
         groups = duplicate_groups(files)
         self.faces.refuse_two_people(groups)
         for split in self.splits:
@@ -73,7 +82,8 @@ class Protocol:
             return self
         self.faces.refuse_two_people(groups)
         original = _originals(len(digests), groups)
-        pairs = examples([" = ".join(self.faces[i].name for i in group[:2]) for group in groups])
+        names = [face.name for face in self.faces]
+        pairs = examples([f"{names[first]} = {names[second]}" for first, second, *_ in groups])
         note = f"Found {counted(len(groups), 'image')} under several names: {pairs}."
         if self.fixed:
             for split in self.splits:
@@ -85,25 +95,28 @@ class Protocol:
         return replace(self, splits=splits, notes=(*self.notes, note))
 
     def _refuse_leaks(self, split: Split, original: Array) -> None:
-        for probe_role, earlier in (("dev", ROLES[:2]), ("test", ROLES[:3])):
+        for probe_role, role in _KEPT_APART:
             probes = getattr(split, probe_role)
-            for role in earlier:
-                others = getattr(split, role)
-                leaked = probes[np.isin(original[probes], original[others])]
-                if leaked.size:
-                    twin = others[original[others] == original[leaked[0]]][0]
-                    copy = "" if twin == leaked[0] else f", as {self.faces[twin].name}"
-                    raise DataError(
-                        f"{self.name}: the split leaks. {self.faces[leaked[0]].name} is in "
-                        f"{probe_role} and also in {role}{copy} "
-                        f"({counted(leaked.size, 'such image')} in all). Keep each on one side."
-                    )
+            others = getattr(split, role)
+            leaked = probes[np.isin(original[probes], original[others])]
+            if not leaked.size:
+                continue
+            probe = leaked[0]
+            twin = others[original[others] == original[probe]][0]
+            under_another_name = "" if twin == probe else f", as {self.faces[twin].name}"
+            raise DataError(
+                f"{self.name}: the split leaks. {self.faces[probe].name} is in "
+                f"{probe_role} and also in {role}{under_another_name} "
+                f"({counted(leaked.size, 'such image')} in all). Keep each on one side."
+            )
 
     def _refuse_empty(self, split: Split) -> None:
         subjects = self.faces.subjects
         enrolled = {subjects[index] for index in split.enroll.tolist()}
-        for role in ("dev", "test") if split.dev.size else ("test",):
-            if enrolled.isdisjoint(subjects[index] for index in getattr(split, role).tolist()):
+        probe_roles = ("dev", "test") if split.dev.size else ("test",)
+        for role in probe_roles:
+            probed = {subjects[index] for index in getattr(split, role).tolist()}
+            if enrolled.isdisjoint(probed):
                 raise DataError(
                     f"{self.name}: no {role} image shows an enrolled person. Somebody needs "
                     f"one image to enroll and a different one in {role}."
@@ -123,7 +136,8 @@ def assemble(
     name: str, faces: Faces, splits: Sequence[Split], description: str, notes: Iterable[str] = ()
 ) -> Protocol:
     """A protocol over just those of `faces` that the splits use."""
-    used = np.unique(np.concatenate([getattr(split, role) for split in splits for role in ROLES]))
+    members = [getattr(split, role) for split in splits for role in ROLES]
+    used = np.unique(np.concatenate(members))
 
     def renumbered(split: Split) -> Split:
         train, enroll, dev, test = (
@@ -156,9 +170,14 @@ def _originals(count: int, groups: list[list[int]]) -> Array:
 
 
 def _without_copies(split: Split, original: Array) -> Split:
-    def fresh(probes: Array, *others: Array) -> Array:
-        probes = probes[np.sort(np.unique(original[probes], return_index=True)[1])]
-        return probes[~np.isin(original[probes], original[np.concatenate(others)])]
+    """Drop the probes that copy another image. Of a copy in both, `test` keeps its own."""
 
-    test = fresh(split.test, split.train, split.enroll)
-    return replace(split, dev=fresh(split.dev, split.train, split.enroll, test), test=test)
+    def distinct(probes: Array, *others: Array) -> Array:
+        _, first_places = np.unique(original[probes], return_index=True)
+        probes = probes[np.sort(first_places)]
+        taken = original[np.concatenate(others)]
+        return probes[~np.isin(original[probes], taken)]
+
+    test = distinct(split.test, split.train, split.enroll)
+    dev = distinct(split.dev, split.train, split.enroll, test)
+    return replace(split, dev=dev, test=test)
