@@ -29,6 +29,7 @@ def read(path, content, max_rows=100):
     [
         "name,x\n007,1.5\nNA,-2\n",
         "\ufeffname,x\r\n007,1.5\r\nNA,-2",
+        "name,x\t\n007,1.5\t\nNA,-2\n",
         "name,x\r007,1.5\rNA,-2\r",
         "sep=;\nName;X\n007;1,5\nNA;-2\n",
         "name\tx\n007\t1,5\nNA\t−2\n",

@@ -256,7 +256,7 @@ def find_delimiter(line: str, delimiters: str = DELIMITERS) -> str:
 
     Lines are sniffed one at a time, because titles above a table would mislead the sniffer.
     """
-    sample = _FINAL_DECIMAL_COMMA.sub(" ", line[:_SNIFFED_CHARACTERS])
+    sample = _FINAL_DECIMAL_COMMA.sub(" ", line.strip()[:_SNIFFED_CHARACTERS])
     sniffer = csv.Sniffer()
     sniffer.preferred = list(delimiters)
     try:
