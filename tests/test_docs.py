@@ -20,6 +20,7 @@ from facespace.embedders.chain import fit_chain
 from facespace.evaluation.results import Result
 from facespace.images import acquire
 from facespace.method import KEYS, PRESETS
+from facespace.papers import Reproduction
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -74,7 +75,7 @@ def public_calls():
     calls += [getattr(estimators, name) for name in estimators.__all__]
     calls += [metrics.equal_error_rate, metrics.rates_at, metrics.threshold_at_far]
     calls += [metrics.min_hter, metrics.area_under_curve, metrics.det_curve]
-    calls += [report.write_report, service.create_app, Result.minus]
+    calls += [report.write_report, service.create_app, Result.minus, Reproduction.write]
     for owner, names in (
         (facespace.Faces, "from_images take"),
         (facespace.Model, "embed save"),

@@ -19,7 +19,7 @@ from facespace.evaluation.score_summary import measure_scores
 from facespace.report import score_export, write_report
 from facespace.report.evaluation_figures import det_points, deviates
 from facespace.report.folder import holding, replace_files
-from facespace.report.illustrations import basis_images, basis_pictures, worst_errors
+from facespace.report.illustrations import basis_illustrations, basis_images, worst_errors
 from facespace.report.sweep_report import size_map
 
 NAME = "_$\\bad{$ <script>/..\x07顔"
@@ -143,8 +143,8 @@ def test_basis_images_are_the_axes_and_patterns_are_their_duals(evaluation):
 
 def test_the_axes_of_a_few_people_count_as_photos(faces):
     few = facespace.evaluate(faces.take(range(18)), "eigenfaces", protocol="first:3")
-    assert not list(basis_pictures(few, photos=False))
-    assert len(list(basis_pictures(few, photos=True))) == 1
+    assert not list(basis_illustrations(few, photos=False))
+    assert len(list(basis_illustrations(few, photos=True))) == 1
 
 
 def test_learned_filters_are_shown(evaluation):
@@ -153,7 +153,9 @@ def test_learned_filters_are_shown(evaluation):
     learned = {"filters_a": np.ones((8, 7, 7)), "filters_b": np.zeros((8, 11, 11)), "x": np.ones(3)}
     chain = replace(chain, embedder=replace(chain.embedder, learned=learned))
     result = replace(result, outcomes=(replace(result.outcomes[0], chain=chain),))
-    (picture,) = basis_pictures(replace(evaluation, results=(result,), controls=()), photos=False)
+    (picture,) = basis_illustrations(
+        replace(evaluation, results=(result,), controls=()), photos=False
+    )
     sheet = np.asarray(Image.open(io.BytesIO(picture.png)))
     assert (sheet[0, 0], sheet[-1, -1]) == (255, 128)
 

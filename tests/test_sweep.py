@@ -46,6 +46,16 @@ def test_the_best_cell_is_chosen_on_validation_if_there_is_any(faces):
     assert without.best.rank1 == max(cell.rank1 for cell in without.cells)
 
 
+def test_a_range_may_descend_and_values_may_be_an_array(faces):
+    found = facespace.sweep(faces, "eigenfaces", vary={"pca": "9:5:-4", "keep": np.arange(2, 4)})
+    assert [tuple(cell.settings.values()) for cell in found.cells] == [
+        (9, 2),
+        (9, 3),
+        (5, 2),
+        (5, 3),
+    ]
+
+
 def test_an_interrupted_sweep_resumes(faces, tmp_path, monkeypatch):
     def run(**request):
         return facespace.sweep(faces, "havran-ica", vary={"pca": "3:8"}, **request).cells

@@ -172,3 +172,9 @@ def test_long_names_are_refused():
 def test_natural_order():
     ordered = ["007", "7", "10", "a", "B", "s2/9.pgm", "s2/10.pgm", "s10/1.pgm", "s" + "9" * 5000]
     assert sorted(set(ordered), key=natural_key) == ordered
+
+
+def test_a_header_may_name_a_column_with_another_delimiter_in_it(tmp_path):
+    (tmp_path / "t.csv").write_text("path,subject,notes; misc\na.png,Ann,x\n")
+    (row,) = read_table(tmp_path / "t.csv", required=["path", "subject"], max_rows=9)
+    assert row["subject"] == "Ann"

@@ -227,7 +227,9 @@ def read_table(
     lines = first_lines(path)
     fewest_missing = list(required)
     for number, line in enumerate(lines, 1):
-        delimiter = find_delimiter(line)
+        # A header holds no numbers, so its commonest delimiter is the likeliest.
+        likeliest_first = "".join(sorted(DELIMITERS, key=line.count, reverse=True))
+        delimiter = find_delimiter(line, likeliest_first)
         header = split_line(line, delimiter)
         names = _column_names(header, [*required, *optional], aliases or {})
         if missing := [name for name in required if name not in names]:

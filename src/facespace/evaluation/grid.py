@@ -67,9 +67,10 @@ def _values(key: str, values: Values) -> Sequence[Any]:
         return [values]
     if isinstance(values, str) and ":" in values:
         try:
-            first, last, *step = map(int, values.split(":"))
-            _refuse_size((last - first) // max(step or [1]))
-            values = range(first, last + 1, *step)
+            first, last, *steps = map(int, values.split(":"))
+            (step,) = steps or [1]
+            _refuse_size((last - first) // step)
+            values = range(first, last + (1 if step > 0 else -1), step)
         except (ValueError, TypeError, ZeroDivisionError):
             raise RequestError(
                 f"{key}={values} is not a range. Write first:last or first:last:step in whole "
@@ -79,7 +80,7 @@ def _values(key: str, values: Values) -> Sequence[Any]:
         values = [value.strip() for value in values.split(",") if value.strip()]
     if not len(values):
         raise RequestError(f"There are no values to try for {key}.")
-    return values
+    return values if isinstance(values, range) else list(values)
 
 
 def _refuse_size(cells: int) -> None:

@@ -44,7 +44,7 @@ _HISTOGRAM_STYLES = {
 }
 
 
-def evaluation_plots(evaluation: Evaluation) -> Iterator[Plot]:
+def evaluation_figures(evaluation: Evaluation) -> Iterator[Plot]:
     """Draw an evaluation's figures, in the order in which the page shows them."""
     results = evaluation.results + evaluation.controls
     yield _det(results)

@@ -33,7 +33,7 @@ class Illustration:
     png: bytes
 
 
-def basis_pictures(evaluation: Evaluation, *, photos: bool) -> Iterator[Illustration]:
+def basis_illustrations(evaluation: Evaluation, *, photos: bool) -> Iterator[Illustration]:
     """Illustrate what each method learned on the first split, where images can show that.
 
     Without `photos`, images in which a person could be recognised are left out.
