@@ -203,7 +203,8 @@ def test_public_files(data):
 def test_heavy_modules_are_not_imported(tmp_path):
     Image.fromarray(FACE).save(tmp_path / "face.png")
     program = (
-        "import sys; from facespace.images import FaceFinder; FaceFinder('none').subject(sys.argv[1]); "
+        "import sys; from facespace.images import FaceFinder; "
+        "FaceFinder('none').subject(sys.argv[1]); "
         "assert not {'scipy', 'pi_heif', 'huggingface_hub', 'numba'} & set(sys.modules); "
         "assert 'PIL.EpsImagePlugin' not in sys.modules"
     )

@@ -15,6 +15,8 @@ _RIVAL_WEIGHT = 0.25
 # The best cohort face may be the probe's own person, or the probe itself, in a photo that was
 # trained on but not enrolled. So only this much of a cosine's lead counts.
 _MOST_LEAD = 0.2
+# Two vectors are close if their squared distance is under this share of their squared length.
+_CLOSE = 1e-2
 _TINY = 1e-12
 
 
@@ -159,11 +161,16 @@ def _least_distances(vectors: Array, probes: Array, starts: Array | None) -> Arr
     """The Euclidean distance (people, probes) of each probe from each person's nearest row.
 
     It expands |v - p|² into |p|² - (2 v·p - |v|²), where the bracket is one matrix product. In
-    float32 that would leave equal vectors 3e-4 of their length apart, so it runs in float64.
+    float32 that would leave equal vectors 3e-4 of their length apart. So if any two are close,
+    the work is done again in float64.
     """
-    vectors, probes = vectors.astype(np.float64), probes.astype(np.float64)
-    left = np.column_stack([2 * vectors, np.vecdot(vectors, vectors)])
-    right = np.column_stack([probes, -np.ones(len(probes))])
-    closeness = best_of_each(left @ right.T, starts)
-    squares = np.subtract(np.vecdot(probes, probes), closeness, out=closeness).astype(np.float32)
-    return np.sqrt(np.maximum(squares, 0, out=squares), out=squares)
+    for precision in np.float32, np.float64:
+        rows, columns = vectors.astype(precision, copy=False), probes.astype(precision, copy=False)
+        left = np.column_stack([2 * rows, np.vecdot(rows, rows)])
+        right = np.column_stack([columns, np.full(len(columns), -1, precision)])
+        squared_lengths = np.vecdot(columns, columns)
+        squares = best_of_each(left @ right.T, starts)
+        np.subtract(squared_lengths, squares, out=squares)
+        if not (squares.min(axis=0) < _CLOSE * squared_lengths).any():
+            return np.sqrt(squares, out=squares).astype(np.float32, copy=False)
+    return np.sqrt(np.maximum(squares, 0)).astype(np.float32)
