@@ -8,7 +8,8 @@ from PIL import Image
 from facespace.method import PRESETS
 
 # The default method's chain at a tenth of its cost.
-QUICK_CODES = PRESETS["ica-codes"].variant(width=48, height=56, copies=4, pca=100)
+QUICK_SETTINGS = {"width": 48, "height": 56, "copies": 4, "pca": 100}
+QUICK_CODES = PRESETS["ica-codes"].variant(**QUICK_SETTINGS)
 
 # Eyes, brows, nose and mouth: x, y, half width, half height and darkness, in a face of -1 to 1.
 _PARTS = np.array(

@@ -183,7 +183,7 @@ def test_a_protocol_file_serves_as_a_manifest(tmp_path):
         ("path,subject\n1.jpg,a\n./1.jpg,b", "line 3.*subject b, but a on line 2"),
         ("path,subject,eye1_x\n1.jpg,a,1", "not eye1_y"),
         (f"path,subject,{EYES}\n1.jpg,a,1,2,30,", "eye2_y"),
-        (f"path,subject,{EYES}\n1.jpg,a,30,2,1,2", "line 2.*Swap"),
+        (f"path,subject,{EYES}\n1.jpg,a,30,2,1,2", "line 2.*swapped"),
         (f"path,subject,{EYES}\n1.jpg,a,.3,.4,.7,.4", "in pixels"),
         (f"path,subject,{EYES}\n1.jpg,a,1,2,inf,2", "finite"),
     ],

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from synthetic import make_faces
+from synthetic import QUICK_SETTINGS, make_faces
 
 import facespace
 from facespace import estimators, metrics, report, service
@@ -59,7 +59,7 @@ def test_the_worked_example_of_an_embedder_tells_colours_apart():
     page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
     names = {}
     exec(re.search(r"^```python\n(.*?)^```", page, re.S | re.M)[1], names)
-    embedder = names["ColourEmbedder"](facespace.Method(pca=2))
+    embedder = names["ColourEmbedder"](facespace.Method(pca=2), {})
     tints = np.eye(3).repeat(2, axis=0) * 0.5 + 0.5
     images = np.uint8(make_faces(1, 6)[0][..., None] * tints[:, None, None])
     crops = acquire(images, {"face": embedder}, align="none").crops["face"]
@@ -98,7 +98,7 @@ def office(tmp_path_factory):
         if face.name in names:
             (folder / names[face.name]).parent.mkdir(parents=True, exist_ok=True)
             Image.fromarray(face.source).save(folder / names[face.name])
-    model = facespace.train(folder / "photos", settings={"copies": 2})
+    model = facespace.train(folder / "photos", settings=QUICK_SETTINGS)
     model.save(folder / "office.model")
     with facespace.Gallery.create(folder / "office.gallery", model) as gallery:
         gallery.enroll("Ada", [folder / "ada1.png", folder / "ada2.png"])

@@ -57,7 +57,7 @@ def test_a_full_disk_is_a_clear_error_and_changes_nothing(path, tmp_path):
     def full():
         resource.setrlimit(resource.RLIMIT_FSIZE, (path.stat().st_size,) * 2)
 
-    write_faces(tmp_path / "faces", 12, 3)
+    write_faces(tmp_path / "faces", 40, 5)  # more than fit in the pages that are there
     before = path.read_bytes()
     for arguments in (
         ("enroll", path, "--from", tmp_path / "faces"),

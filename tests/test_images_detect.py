@@ -120,7 +120,7 @@ def test_a_bad_detector_file(content, tmp_path, capfd):
     path = tmp_path / "yunet.onnx"
     if content is not None:
         path.write_bytes(content)
-    with pytest.raises(DetectorError, match=r"yunet\.onnx.*--detector haar"):
+    with pytest.raises(DetectorError, match=r"yunet\.onnx.*detector=.haar"):
         load_detector(path)
     assert capfd.readouterr() == ("", "")
 
@@ -142,7 +142,7 @@ def test_a_failed_or_stalled_download_says_what_to_do(hub, monkeypatch):
         raise OSError("no network")
 
     hub(fail)
-    with pytest.raises(DetectorError, match=r"no network.*FACESPACE_DETECTOR.*--detector haar"):
+    with pytest.raises(DetectorError, match=r"no network.*FACESPACE_DETECTOR.*detector=.haar"):
         load_detector(None)
     released = threading.Event()
     hub(lambda *names: released.wait(30))

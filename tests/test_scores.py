@@ -131,7 +131,7 @@ def test_distances_and_a_test_file(save):
     assert (found["eer"], found["threshold"], found["hter"]) == (0.25, 5, 0.25)
     assert [found["test"][key] for key in ("far", "frr", "failed")] == [0, 0.5, 1]
     assert found["at_far"][0]["threshold"] == 4
-    with pytest.raises(RequestError, match="Add --distances"):
+    with pytest.raises(RequestError, match="Add `distances=True`"):
         measure_scores(dev)
     with pytest.raises(RequestError, match=r"test\.txt.*Leave out --distances"):
         measure_scores(dev, test=save("1 9\n-1 1\n", "test.txt"), distances=True)
