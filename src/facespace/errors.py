@@ -55,6 +55,12 @@ class CrowdError(NoFaceError):
     code = "several_faces"
 
 
+class PoorPhotoError(NoFaceError):
+    """A photo shows a face so poorly that enrolling it would let strangers in."""
+
+    code = "poor_photo"
+
+
 class DetectorError(FacespaceError):
     """The face detector cannot be loaded."""
 

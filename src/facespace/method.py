@@ -65,6 +65,9 @@ class Method(BaseModel):
     sharpness: float = _key(
         "features", 3.0, "how hard the codes' bits are, 0.5 to 1000", ge=0.5, le=1000
     )
+    robust: bool = _key(
+        "features", False, "take the camera and covered parts out of the codes: true or false"
+    )
     unit_norm: bool = _key("features", True, "scale each feature vector to length 1: true or false")
     copies: int = _key(
         "features", 0, "jittered training copies of each image, 0 to 64", ge=0, le=64
@@ -184,6 +187,7 @@ _ROWS: dict[str, tuple[str, dict[str, Any]]] = {
             "eye_gap": 0.45,
             "eye_height": 0.44,
             "light": "high-pass",
+            "robust": True,
             "copies": 32,
             "mirror": True,
             "pca": 1020,

@@ -1,32 +1,26 @@
 """From labelled faces to a calibrated model."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from facespace.arrays import Array, take_rows
 from facespace.datasets import Faces, duplicate_groups, load_faces
+from facespace.datasets.faces import counted, examples
 from facespace.embedders import embedder_for
 from facespace.errors import DataError, RequestError
-from facespace.images import Acquired, DetectorSource, acquire
+from facespace.images import Acquired, Cutter, DetectorSource, acquire
 from facespace.method import DEFAULT_METHOD, MethodSource, load_method
-from facespace.model.cross_fit import Far, calibrate, check_request, fit_calibrated, with_rates
+from facespace.model.audit import Findings, people_in_cohort
+from facespace.model.calibration import Calibration
+from facespace.model.cross_fit import Labelled, calibrate, fit_calibrated
+from facespace.model.judge import Judge
 from facespace.model.model import Model
-from facespace.model.storage import Training
-
-
-@dataclass(frozen=True)
-class _Usable:
-    """The images that gave a face, each once."""
-
-    crops: Array
-    subjects: Array
-    digests: Array
-    notes: tuple[str, ...]
+from facespace.model.rates import LEAST_PEOPLE, Far, check_request, with_rates
+from facespace.model.storage import Training, short_digests
 
 
 def train(
@@ -72,21 +66,25 @@ def train(
         )
     data = faces if isinstance(faces, Faces) else load_faces(faces)
     check_request(len(data.people), far=far, fpir=fpir)
-    acquired = acquire(data, {"face": embedder_for(chosen)}, align=align, detector=detector)
+    cutters: dict[str, Cutter] = {"face": embedder_for(chosen), "judge": Judge({})}
+    acquired = acquire(data, cutters, align=align, detector=detector)
     finder = acquired.finder
     # A model aligned by given eyes will meet photos without them, so it takes a detector at hand.
     at_hand = finder.mode == "eyes" and (detector or os.environ.get("FACESPACE_DETECTOR"))
     carried = finder.detector() if finder.mode == "detect" or at_hand else None
-    usable = _usable(data, acquired)
-    chain, calibration = fit_calibrated(chosen, usable.crops, usable.subjects, far=far, fpir=fpir)
+
+    usable, acquired_usable = _usable(data, acquired)
+    labelled = _labelled(usable, acquired_usable)
+    chain, calibration, findings = fit_calibrated(chosen, labelled, far=far, fpir=fpir)
+    judge = Judge({}).fit(acquired_usable.crops["judge"])
     training = Training(
-        people=len(np.unique(usable.subjects)),
-        images=len(usable.subjects),
+        people=len(usable.people),
+        images=len(usable),
         failed=len(acquired.failures),
-        digests=np.sort(usable.digests),
-        notes=(acquired.alignment, *usable.notes),
+        digests=np.sort(short_digests(acquired_usable.digests)),
+        notes=(acquired.alignment, *usable.notes, *_in_words(findings, usable, calibration)),
     )
-    return Model(chain, calibration, training, finder, carried)
+    return Model(chain, calibration, training, finder, carried, judge.learned)
 
 
 def recalibrate(
@@ -120,33 +118,89 @@ def recalibrate(
         return replace(model, calibration=with_rates(model.calibration, far=far, fpir=fpir))
     data = faces if isinstance(faces, Faces) else load_faces(faces)
     check_request(len(data.people), far=far, fpir=fpir)
-    usable = _usable(data, acquire(data, {"face": model.chain.embedder}, align=model.finder))
-    if seen := int(np.isin(usable.digests, model.training.digests).sum()):
+    usable, acquired = _usable(data, model.acquire(data))
+    where = data.root or "The faces"
+    seen = usable.take(np.flatnonzero(model.training.includes(acquired.digests)))
+    if len(seen):
         raise DataError(
-            f"{data.root or 'The faces'}: {seen} of the images trained this model, so thresholds "
-            "set on them would be too lax. Use people that it has not seen."
+            f"{where}: {counted(len(seen), 'image')} trained this model, so thresholds set on them "
+            f"would be too lax: {examples([face.name for face in seen])}. Use people that it has "
+            "not seen."
         )
-    calibration = calibrate(model.chain, usable.crops, usable.subjects, far=far, fpir=fpir)
-    training = replace(model.training, notes=usable.notes)
+
+    labelled, matcher = _labelled(usable, acquired), model.chain.matcher
+    images = labelled.sample(np.ones(len(usable), bool))
+    embeddings = model.chain.embed(labelled.crops[images])
+    notes = list(usable.notes)
+    can_tell_who_trained = matcher.cohort is not None and model.method.metric == "angle"
+    if can_tell_who_trained:
+        owners = labelled.people[images]
+        is_known = np.isin(owners, people_in_cohort(matcher, embeddings, owners))
+        known = usable.take(images[is_known])
+        images, embeddings = images[~is_known], embeddings[~is_known]
+        if len(known):
+            who = f"{counted(len(known.people), 'person')} whom this model was trained on"
+            files = examples([face.name for face in known])
+            if len(usable.take(images).people) < LEAST_PEOPLE:
+                raise DataError(
+                    f"{where}: shows {who}, so thresholds set on them would be too lax: {files}. "
+                    f"Use at least {LEAST_PEOPLE} people that it has not seen."
+                )
+            notes.append(f"Left out {who}: {files}.")
+
+    calibration, findings = calibrate(matcher, labelled, images, embeddings, far=far, fpir=fpir)
+    if model.method.uses_pca and not can_tell_who_trained:
+        stricter = np.maximum(calibration.thresholds, model.calibration.thresholds)
+        calibration = with_rates(calibration.moved_to(stricter), far=far, fpir=fpir)
+        notes.append("This method cannot tell whom it was trained on, so no threshold was lowered.")
+    notes += _in_words(findings, usable, calibration)
+    training = replace(model.training, notes=tuple(notes))
     return replace(model, calibration=calibration, training=training)
 
 
-def _usable(data: Faces, acquired: Acquired) -> _Usable:
+def _usable(data: Faces, acquired: Acquired) -> tuple[Faces, Acquired]:
+    """The images that gave a face, each once, with notes on the others."""
     groups = duplicate_groups(acquired.face_digests())
     data.refuse_two_people(groups)
     copies = [index for group in groups for index in group[1:]]
-    kept = np.setdiff1d(np.arange(len(data)), [*acquired.failures, *copies]).astype(int)
-    notes = data.notes + acquired.notes
-    if copies:
-        notes += (
-            f"Left out {len(copies)} copies of other images, such as {data[copies[0]].name}.",
-        )
+    kept = np.setdiff1d(np.flatnonzero(acquired.found), copies).astype(int)
     if not len(kept):
         raise DataError(acquired.notes[0])
-    crops = acquired.crops["face"]
-    return _Usable(
-        crops if len(kept) == len(data) else take_rows(crops, kept),
-        np.unique(np.array(data.subjects)[kept], return_inverse=True)[1],
-        np.array([int(acquired.digests[index][:16], 16) for index in kept], np.uint64),
-        notes,
-    )
+    notes = data.notes + acquired.notes
+    if copies:
+        example = data[copies[0]].name
+        notes += (f"Left out {len(copies)} copies of other images, such as {example}.",)
+    return replace(data.take(kept), notes=notes), acquired.take(kept)
+
+
+def _labelled(usable: Faces, acquired: Acquired) -> Labelled:
+    people = np.unique(usable.subjects, return_inverse=True)[1]
+    return Labelled(acquired.crops["face"], acquired.crops["judge"]["pixels"], people)
+
+
+def _in_words(findings: Findings, usable: Faces, calibration: Calibration) -> Iterator[str]:
+    """A note on each finding of the audit, which names the files."""
+    names = np.unique(usable.subjects).tolist()
+    a_photo_of = {face.subject: face.name for face in reversed(usable)}
+    for pair in findings.doubles:
+        first, second = (names[person] for person in pair)
+        yield (
+            f"{first} and {second} look like one person, or twins ({a_photo_of[first]}, "
+            f"{a_photo_of[second]}). The thresholds were set without {second}."
+        )
+    strays = []
+    for image, shows in findings.mislabelled.items():
+        face = usable[image]
+        if shows is None:
+            strays.append(face.name)
+        else:
+            yield f"Left out {face.name}: it looks like {names[shows]}, and not {face.subject}."
+    if strays:
+        yield f"Check who is in these, which match no other photo of theirs: {examples(strays)}."
+    if findings.repeats:
+        pairs = [" = ".join(face.name for face in usable.take(pair)) for pair in findings.repeats]
+        verdict = "is of the other pairs" if calibration.genuine else "cannot be estimated"
+        yield (
+            f"Found {counted(len(pairs), 'near-identical frame')}: {examples(pairs)}. "
+            f"The rate of false rejections {verdict}."
+        )

@@ -47,7 +47,7 @@ def _show_gallery(gallery: dict[str, Any], /) -> None:
         f"A gallery of {gallery['people']:,} people and {gallery['photos']:,} photos. "
         f"At this size, identify's threshold is {gallery['identify_threshold']:.4g}."
     )
-    show_model(gallery["model"])
+    show_model(gallery["model"] | {"promise": gallery["promise"]})
 
 
 def _show_data(data: dict[str, Any], /) -> None:

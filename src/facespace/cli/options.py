@@ -2,9 +2,14 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+import facespace
+
+if TYPE_CHECKING:
+    from facespace.model.model import Model
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)
@@ -19,6 +24,16 @@ def assignments(
         if not sign:
             raise click.BadParameter(f"{key!r} has no value. Write KEY=VALUE, as in pca=60.")
     return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def model_at(path: Path) -> "Model":
+    """The model in a model file or in a gallery."""
+    from facespace.model.storage import kind_of_file
+
+    if kind_of_file(path) != "gallery":
+        return facespace.load_model(path)
+    with facespace.Gallery.open(path) as gallery:
+        return gallery.model
 
 
 def _together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:

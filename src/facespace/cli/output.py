@@ -78,9 +78,9 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, text: i
     console.print(table)
 
 
-def percent(rate: float | None) -> str:
+def percent(rate: float | None, digits: int = 2) -> str:
     """A fraction as a percentage with no percent sign, or a dash for None."""
-    return "-" if rate is None else f"{100 * rate:.2f}"
+    return "-" if rate is None else f"{100 * rate:.{digits}f}"
 
 
 def one_in(chance: float) -> str:

@@ -43,6 +43,8 @@ def enroll(
 ) -> None:
     """Add a person, more photos of one, or a data set.
 
+    A photo that would let strangers in is refused, with advice. A data set's are skipped.
+
     \b
     Examples:
       facespace enroll office.gallery Ada ada1.jpg ada2.jpg --model office.model
@@ -58,8 +60,9 @@ def enroll(
         print_json(done.to_dict())
     else:
         who = name if faces is None else f"{done.people:,} people"
-        skipped = f", {len(done.skipped):,} skipped" * bool(done.skipped)
+        skipped = f", {len(done.skipped):,} skipped" if done.skipped else ""
         say(f"Enrolled {who}. Photos: {done.added:,} added{skipped}, {done.photos:,} in all.")
+        say(done.promise)
 
 
 @click.command()
@@ -123,7 +126,7 @@ def identify(
                 continue
             for face in faces:
                 rows.append({"image": str(image)} | face.to_dict())
-                place = f" at ({face.box[0]:.0f}, {face.box[1]:.0f})" * (len(faces) > 1)
+                place = f" at ({face.box[0]:.0f}, {face.box[1]:.0f})" if len(faces) > 1 else ""
                 if not as_json:
                     say(f"{image}{place}: {identity(face)}")
     if as_json:
@@ -193,7 +196,7 @@ def remove(path: Path, name: str, as_json: bool) -> None:
 @contextmanager
 def _opened(path: Path, model_path: Path | None, detector: str | None) -> Iterator[Gallery]:
     """The gallery at `path`, which a model starts if it is not there."""
-    model = None if model_path is None else facespace.load_model(model_path)
+    model = None if model_path is None else options.model_at(model_path)
     if model is not None and not path.exists():
         try:
             facespace.Gallery.create(path, model).close()

@@ -40,6 +40,12 @@ _BEST_CELLS_SHOWN = 5
     metavar="FILE",
     help="Embeddings made elsewhere: a .npz with `path` and `features`, or a .npy. Repeatable.",
 )
+@click.option(
+    "--model",
+    type=options.PATH,
+    metavar="MODEL",
+    help="Measure a saved model or a gallery's, with its promised rates beside the real ones.",
+)
 @options.splitting
 @options.loading
 @options.reporting
@@ -48,6 +54,7 @@ _BEST_CELLS_SHOWN = 5
 def evaluate(
     data: Path,
     features: tuple[Path, ...],
+    model: Path | None,
     pattern: str | None,
     out: Path | None,
     photos: bool,
@@ -60,14 +67,17 @@ def evaluate(
     DATA is a folder of faces or a CSV manifest.
 
     \b
-    Example:
+    Examples:
       facespace evaluate photos/ --method ica-codes --method liu-ica --out report/
+      facespace evaluate door-photos/ --model office.model
     """
     # A file of features is named by its stem, unless two files share one.
     distinct = len({path.stem for path in features}) == len(features)
     named = {path.stem if distinct else str(path): path for path in features}
+    saved = None if model is None else options.model_at(model)
+    faces = faces_at(data, pattern)
     with facespace.cluster(scheduler):
-        evaluation = facespace.evaluate(faces_at(data, pattern), features=named, **request)
+        evaluation = facespace.evaluate(faces, features=named, model=saved, **request)
     if as_json:
         print_json(evaluation.to_dict())
     else:

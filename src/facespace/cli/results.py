@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from facespace.gallery.answers import Identification, Verification
     from facespace.metrics import Difference
 
+_IN_A_GALLERY = (
+    "A gallery checks these thresholds on its own people. They are stricter until it has 10."
+)
+
 
 def show_experiment(experiment: Experiment) -> None:
     protocol = experiment.protocol
@@ -36,6 +40,12 @@ def show_evaluation(evaluation: Evaluation) -> None:
     say("In brackets: 95% intervals, from resampling people.")
     if results[0].hter is not None:
         say("FAR, FRR and HTER are of the test set, at the validation set's threshold.")
+    if promised := results[0].promised:
+        say()
+        print_table(
+            ["The saved model's thresholds", "FAR %", "FRR %", "FPIR %", "FNIR %"],
+            [[title, *(percent(rate, 3) for rate in rates)] for title, rates in promised.rows()],
+        )
     if evaluation.comparisons:
         say()
         print_table(
@@ -82,6 +92,7 @@ def show_scores(summary: ScoreSummary) -> None:
 
 
 def show_model(model: dict[str, Any]) -> None:
+    """A model's summary. A gallery's has "promise" too, on how it has changed the thresholds."""
     say(
         f"Method {model['method']}, {model['dimensions']} values a template, alignment "
         f"{model['align']}; trained on {model['images']:,} images of {model['people']:,} people."
@@ -92,34 +103,37 @@ def show_model(model: dict[str, Any]) -> None:
         f"{one_in(model['fpir'])} times (FPIR {model['fpir']:g})."
     )
     if model["expected_frr"] is None:
-        say("Nobody had two photos, so the rate of false rejections is unknown.")
+        say("Too few people had photos of two moments, so the rate of false rejections is unknown.")
     else:
         say(
-            f"With one photo enrolled, expect up to {model['expected_frr']:.1%} of true claims to "
-            "be rejected. More photos lower that."
+            f"With one photo enrolled, and photos like the calibration's, expect about "
+            f"{model['expected_frr']:.1%} of true claims to be rejected. More photos lower that."
         )
     people, least = model["calibration_people"], model["supported_far"]
-    beyond = "; below that the threshold is extrapolated, on the strict side" * (
-        model["far"] < least
-    )
-    say(f"The {people:,} people of the calibration can show a FAR down to {least:.2g}{beyond}.")
+    say(f"The {people:,} people of the calibration can show a FAR down to {least:.2g}.")
+    if model["far"] < least:
+        say("Below that the threshold is extrapolated, on the strict side.")
+    say(model.get("promise", _IN_A_GALLERY))
     note(model["notes"])
 
 
 def verdict(answer: Verification) -> str:
     outcome = "Accepted" if answer.accepted else "Rejected"
-    return f"{outcome} as {answer.name}: {_evidence(answer.score, answer.threshold, answer.chance)}"
+    return f"{outcome} as {answer.name}: {_evidence(answer)}"
 
 
 def identity(answer: Identification) -> str:
     if answer.score is None:
         return "unknown (nobody is enrolled)"
-    evidence = _evidence(answer.score, answer.threshold, answer.chance)
-    return f"{'unknown' if answer.name is None else answer.name}: {evidence}"
+    return f"{'unknown' if answer.name is None else answer.name}: {_evidence(answer)}"
 
 
-def _evidence(score: float, threshold: float, chance: float) -> str:
-    return f"score {score:.4g}, threshold {threshold:.4g}, a stranger's chance {one_in(chance)}"
+def _evidence(answer: Verification | Identification) -> str:
+    figures = f"score {answer.score:.4g}, threshold {answer.threshold:.4g}"
+    evidence = f"{figures}, a stranger's chance {one_in(answer.chance)}"
+    if answer.advice is None:
+        return evidence
+    return f"{evidence}. The threshold was stricter because {answer.advice}"
 
 
 def _rate(result: Result, measure: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -12,9 +12,6 @@ from facespace.cli import options
 from facespace.cli.output import note, print_json, say
 from facespace.cli.results import show_model
 from facespace.errors import RequestError
-
-if TYPE_CHECKING:
-    from facespace.model.model import Model
 
 
 def _far(ctx: click.Context, param: click.Parameter, text: Any) -> float | str | None:
@@ -58,7 +55,8 @@ def train(
     with facespace.cluster(scheduler):
         model = facespace.train(facespace.load_faces(data, pattern=pattern), **request)
     model.save(out, replace=force)
-    _show(model, out, as_json)
+    note(model.training.notes)
+    _show(model.summary(), out, as_json)
 
 
 @click.command()
@@ -101,6 +99,9 @@ def calibrate(
         with facespace.Gallery.open(target, detector=detector) as gallery:
             model = facespace.recalibrate(gallery.model, faces, **rates)
             gallery.recalibrate(model)
+            standing = gallery.summary()
+        note(model.training.notes)
+        _show(standing["model"] | {"promise": standing["promise"]}, target, as_json)
     else:
         model = facespace.load_model(target, detector=detector)
         if out is None:
@@ -108,7 +109,8 @@ def calibrate(
         _check_target(out, force)
         model = facespace.recalibrate(model, faces, **rates)
         model.save(out, replace=force)
-    _show(model, out or target, as_json)
+        note(model.training.notes)
+        _show(model.summary(), out, as_json)
 
 
 def _check_target(out: Path, force: bool) -> None:
@@ -121,10 +123,9 @@ def _check_target(out: Path, force: bool) -> None:
         refuse_existing(out)
 
 
-def _show(model: Model, path: Path, as_json: bool) -> None:
-    note(model.training.notes)
+def _show(summary: dict[str, Any], path: Path, as_json: bool) -> None:
     if as_json:
-        print_json({"path": str(path)} | model.summary())
+        print_json({"path": str(path)} | summary)
     else:
         say(f"Saved {path}.")
-        show_model(model.summary())
+        show_model(summary)

@@ -45,10 +45,10 @@ def load_faces(data: str | Path, *, pattern: str | None = None) -> Faces:
 
     Examples
     --------
-    >>> faces = facespace.load_faces("photos/")
-    >>> faces.people
-    ('ann', 'bob')
-    >>> faces = facespace.load_faces("shots/", pattern="(?P<subject>[a-z]+)_")
+    >>> facespace.load_faces("photos").people[:2]
+    ('s1', 's2')
+    >>> facespace.load_faces("photos", pattern="s(?P<subject>[0-9]+)/").people[:2]
+    ('1', '2')
     """
     path = Path(data).expanduser()
     if path.is_dir():

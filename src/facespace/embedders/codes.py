@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from facespace.arrays import Array, place_in_group, spans
+from facespace.arrays import Array, place_in_group, spans, unit_rows
 from facespace.embedders.code_histograms import (
     BANKS,
     BLOCK_ROWS,
@@ -20,6 +20,7 @@ from facespace.embedders.code_histograms import (
 )
 from facespace.embedders.grey import GreyEmbedder
 from facespace.embedders.light import normalize_light
+from facespace.embedders.likeness import block_likeness, learn_likeness
 from facespace.method import Method
 from facespace.parallel import parallel_map
 from facespace.subspace.discriminant import class_scatter
@@ -37,6 +38,9 @@ _ITERATIONS = 3
 # Both whitenings add this many mean eigenvalues, so that they only damp the strongest directions.
 _WITHIN_SHRINK = 0.5
 _TOTAL_SHRINK = 2.0
+# A block's weight rises from the least to 1 as its likeness to a face goes between these two.
+_FOREIGN, _FACE_LIKE = 0.45, 0.8
+_LEAST_WEIGHT = 0.02
 _TINY = 1e-12
 
 
@@ -56,29 +60,69 @@ class CodeEmbedder(GreyEmbedder):
         originals = images[:: 1 + copies]
 
         learned: dict[str, Array] = {}
-        blocks = []
-        for number, bank in enumerate(BANKS[: method.banks]):
+        centred = []
+        for number, bank in enumerate(self._banks):
             filters = learn_filters(originals, bank, method)
-            histograms = _all_histograms(images, bank, filters, method)
+            histograms = all_histograms(images, bank, filters, method)
             means = histograms.mean(axis=1, keepdims=True)
             histograms -= means
-            axes = np.stack(list(parallel_map(_block_axes, list(histograms))))
-            learned[f"filters{number}"] = filters
-            learned[f"means{number}"] = means
-            learned[f"axes{number}"] = axes
-            blocks.append(_block_coordinates(histograms, axes, bank))
-        band_axes = parallel_map(partial(_band_axes, people=owners), list(_bands(blocks)))
+            learned[f"filters{number}"], learned[f"means{number}"] = filters, means
+            centred.append(histograms)
+        if method.robust:
+            # The last bank is the coarsest, whose codes depend least on the camera.
+            learned["likeness"] = learn_likeness(histograms, means, bank, filters, method)
+
+        weights = _remove_nuisance(centred, learned.get("likeness"))
+        for number, histograms in enumerate(centred):
+            learned[f"axes{number}"] = np.stack(list(parallel_map(_block_axes, list(histograms))))
+        bands = self._bands(centred, weights, learned)
+        band_axes = parallel_map(partial(_band_axes, people=owners), list(bands))
         learned["bands"] = np.stack(list(band_axes))
         return replace(self, learned=learned)
 
     def features(self, images: Array) -> Array:
-        method, learned = self.method, self.learned
-        blocks = []
-        for number, bank in enumerate(BANKS[: method.banks]):
-            histograms = block_histograms(images, bank, learned[f"filters{number}"], method)
+        learned = self.learned
+        centred = []
+        for number, bank in enumerate(self._banks):
+            histograms = block_histograms(images, bank, learned[f"filters{number}"], self.method)
             histograms -= learned[f"means{number}"]
-            blocks.append(_block_coordinates(histograms, learned[f"axes{number}"], bank))
-        return np.hstack(list(_bands(blocks) @ learned["bands"]))
+            centred.append(histograms)
+        weights = _remove_nuisance(centred, learned.get("likeness"))
+        return np.hstack(list(self._bands(centred, weights, learned) @ learned["bands"]))
+
+    @property
+    def _banks(self) -> tuple[Bank, ...]:
+        return BANKS[: self.method.banks]
+
+    def _bands(self, centred: list[Array], weights: Array, learned: dict[str, Array]) -> Array:
+        """(BLOCK_ROWS, n, d): the coordinates of each row of blocks, in all banks, side by side."""
+        blocks = []
+        for number, bank in enumerate(self._banks):
+            coordinates = centred[number] @ learned[f"axes{number}"]
+            # Blocks get one length, so that no shadow or stray block outweighs the rest.
+            blocks.append(unit_rows(coordinates) * (bank.weight * weights[..., None]))
+        joined = np.concatenate(blocks, axis=2)
+        count, faces, width = joined.shape
+        across = count // BLOCK_ROWS
+        by_row = joined.reshape(BLOCK_ROWS, across, faces, width).transpose(0, 2, 1, 3)
+        return by_row.reshape(BLOCK_ROWS, faces, across * width)
+
+
+def _remove_nuisance(centred: list[Array], discriminants: Array | None) -> Array:
+    """Take out of the histograms what two strangers could share, and weigh the blocks (blocks, n).
+
+    A camera, or blur, moves all the blocks of a photo in the same way, so their mean is taken
+    off. Something that covers the face makes its blocks alike in everybody, so blocks that look
+    like no face get almost no weight. Without `discriminants`, nothing is changed.
+    """
+    if discriminants is None:
+        return np.ones(centred[0].shape[:2], np.float32)
+    likeness = block_likeness(centred[-1], discriminants)
+    weights = np.clip((likeness - _FOREIGN) / (_FACE_LIKE - _FOREIGN), _LEAST_WEIGHT, 1)
+    shares = weights / weights.sum(axis=0)
+    for histograms in centred:
+        histograms -= np.einsum("bn,bnc->nc", shares, histograms)
+    return weights
 
 
 def _sample(labels: Array, seed: int) -> Array:
@@ -91,7 +135,9 @@ def _sample(labels: Array, seed: int) -> Array:
     return np.sort(rows[place < each][:_MOST_IMAGES])
 
 
-def _all_histograms(images: Array, bank: Bank, filters: Array, method: Method) -> Array:
+def all_histograms(images: Array, bank: Bank, filters: Array, method: Method) -> Array:
+    """`block_histograms` of many images, on all cores."""
+
     def batch(span: slice) -> Array:
         return block_histograms(images[span], bank, filters, method)
 
@@ -109,23 +155,6 @@ def _block_axes(centred: Array) -> Array:
     for _ in range(_ITERATIONS):
         basis = np.linalg.qr(scatter @ (scatter @ basis))[0]
     return np.ascontiguousarray(basis, np.float32)
-
-
-def _block_coordinates(centred: Array, axes: Array, bank: Bank) -> Array:
-    """(blocks, n, BLOCK_AXES), each of one length: no shadow or stray block outweighs the rest."""
-    coordinates: Array = centred @ axes
-    lengths = np.sqrt(np.vecdot(coordinates, coordinates))[..., None]
-    coordinates *= bank.weight / np.maximum(lengths, _TINY)
-    return coordinates
-
-
-def _bands(blocks: list[Array]) -> Array:
-    """Every bank's blocks of one row, side by side: (BLOCK_ROWS, n, d)."""
-    joined = np.concatenate(blocks, axis=2)
-    count, faces, width = joined.shape
-    across = count // BLOCK_ROWS
-    by_row = joined.reshape(BLOCK_ROWS, across, faces, width).transpose(0, 2, 1, 3)
-    return by_row.reshape(BLOCK_ROWS, faces, across * width)
 
 
 def _band_axes(band: Array, people: Array) -> Array:

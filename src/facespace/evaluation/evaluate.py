@@ -9,13 +9,15 @@ from typing import Any
 
 from facespace.arrays import Array, grouped, take_rows
 from facespace.datasets import Faces
-from facespace.embedders.chain import Chain, chain_in
+from facespace.embedders.chain import chain_in
 from facespace.errors import RequestError
 from facespace.evaluation.experiment import Experiment, ProtocolSource, Roster, prepare_experiment
 from facespace.evaluation.outside import FeatureSource, embeddings_of, method_for_embeddings
 from facespace.evaluation.results import Evaluation, Outcome, Result, compare, summarise
-from facespace.images import DetectorSource
+from facespace.evaluation.saved_model import measure_model
+from facespace.images import DetectorSource, FaceFinder
 from facespace.method import DEFAULT_METHOD, Method, MethodSource, load_method
+from facespace.model.model import Model, load_model
 from facespace.parallel import parallel_map, single_threaded_blas
 
 
@@ -26,6 +28,7 @@ def evaluate(
     protocol: ProtocolSource = None,
     settings: Mapping[str, Any] | None = None,
     features: Mapping[str, FeatureSource] | None = None,
+    model: Model | str | os.PathLike[str] | None = None,
     align: str = "auto",
     detector: DetectorSource = None,
     seed: int = 0,
@@ -48,6 +51,9 @@ def evaluate(
         Embeddings that were made elsewhere, under names of your choice. Each is an array or a
         .npy file with a row for each of `faces`, or a .npz file with the arrays "path" and
         "features". A row with NaN is a failure to acquire.
+    model
+        A saved model, to be measured as it is. Its result comes first, and has `promised`: the
+        rates that the model promises, beside the real ones. All faces are then found in its way.
     align
         "none" for ready crops, "eyes" for given eyes, "detect", or "auto" to choose among them.
     detector
@@ -65,32 +71,42 @@ def evaluate(
     if isinstance(methods, str | os.PathLike | Method):
         methods = [methods]
     if not methods:
-        methods = [] if features else [DEFAULT_METHOD]
+        methods = [] if features or model else [DEFAULT_METHOD]
     own = list(dict.fromkeys(load_method(source, settings) for source in methods))
     outside = [method_for_embeddings(name, settings) for name in features]
     chosen = _named_apart([*own, *outside])
 
+    how: str | FaceFinder = align
+    if model is not None:
+        model = (model if isinstance(model, Model) else load_model(model)).using(detector)
+        own, how = [*own, model.method], model.finder
     experiment = prepare_experiment(
-        faces, own, protocol=protocol, align=align, detector=detector, seed=seed
+        faces, own, protocol=protocol, align=how, detector=detector, seed=seed
     )
     given = {
         method.given: embeddings_of(experiment.protocol.faces, source, method.name, faces)
         for method, source in zip(outside, features.values(), strict=True)
     }
-    return evaluate_experiment(replace(experiment, given=given), chosen)
+    return evaluate_experiment(replace(experiment, given=given), chosen, model)
 
 
-def evaluate_experiment(experiment: Experiment, methods: Sequence[Method]) -> Evaluation:
+def evaluate_experiment(
+    experiment: Experiment, methods: Sequence[Method], model: Model | None = None
+) -> Evaluation:
     """Evaluate `methods`, each ICA method beside its control, and compare each with the first."""
     control_by_name = {m.name: control_of(m, methods) for m in methods if m.ica != "none"}
     controls = [control for control in control_by_name.values() if control not in methods]
     results = {result.method: result for result in run_methods(experiment, [*methods, *controls])}
+    names = [method.name for method in methods]
+    if model is not None:
+        names.insert(0, f"{model.method.name} (saved)")
+        results[names[0]] = measure_model(experiment, model, names[0])
 
-    pairs = [(methods[0].name, method.name) for method in methods[1:]]
+    pairs = [(names[0], name) for name in names[1:]]
     pairs += [(name, control.name) for name, control in control_by_name.items()]
     distinct_pairs = {frozenset(pair): pair for pair in pairs}.values()
     return Evaluation(
-        tuple(results[method.name] for method in methods),
+        tuple(results[name] for name in names),
         tuple(results[control.name] for control in controls),
         tuple(compare(results[first], results[second]) for first, second in distinct_pairs),
         experiment,
@@ -140,18 +156,6 @@ def run_methods(experiment: Experiment, methods: Sequence[Method]) -> list[Resul
     return list(parallel_map(lambda method: summarise(outcomes[method], experiment.seed), methods))
 
 
-def score_split(chain: Chain, roster: Roster, enrolled: Array, dev: Array, test: Array) -> Outcome:
-    """Compare the embeddings of one split's probes with those of its enrolled images."""
-    with single_threaded_blas():
-        test_claims = roster.claims(chain.matcher, enrolled, test, "test")
-        dev_claims = roster.claims(chain.matcher, enrolled, dev, "dev") if len(dev) else None
-    convergence = chain.projection.convergence
-    converged = None if convergence is None else convergence.converged
-    return Outcome(
-        chain.method, roster, test_claims, dev_claims, converged, chain.projection.notes, chain
-    )
-
-
 def _run_split(task: tuple[list[Method], Array, Roster, bool]) -> list[Outcome]:
     """Fit and score, on one split, methods that have the same features."""
     methods, crops, roster, is_first = task
@@ -164,7 +168,7 @@ def _run_split(task: tuple[list[Method], Array, Roster, bool]) -> list[Outcome]:
     for method, chain, own_coordinates in zip(methods, chains, coordinates, strict=True):
         with single_threaded_blas():
             embeddings = map(chain.projection.apply, roster.by_role(own_coordinates))
-            outcome = score_split(chain, roster, *embeddings)
+            outcome = Outcome.scored(chain, roster, *embeddings)
         principal = space.rows(method).principal
         spectrum = None if principal is None else principal.variances / principal.total_variance
         # A chain is large, and reports show only the first split's.

@@ -13,7 +13,7 @@ from facespace.datasets import Faces, Protocol, Split, load_protocol
 from facespace.embedders import Embedder, embedder_for
 from facespace.embedders.space import FeatureSpace
 from facespace.errors import DataError
-from facespace.images import Acquired, DetectorSource, acquire
+from facespace.images import Acquired, DetectorSource, FaceFinder, acquire
 from facespace.matching.matcher import Matcher
 from facespace.method import Method
 from facespace.metrics import Claims
@@ -140,7 +140,7 @@ def prepare_experiment(
     methods: Iterable[Method],
     *,
     protocol: ProtocolSource = None,
-    align: str = "auto",
+    align: str | FaceFinder = "auto",
     detector: DetectorSource = None,
     seed: int = 0,
 ) -> Experiment:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from facespace.errors import RequestError, suggest
 from facespace.evaluation.experiment import Experiment, Roster
 from facespace.method import Method
 from facespace.metrics import Claims, Difference, Interval, interval, paired_difference, resample
+from facespace.parallel import single_threaded_blas
 from facespace.version import __version__
 
 
@@ -27,6 +28,48 @@ class Outcome:
     notes: tuple[str, ...] = ()
     chain: Chain | None = None  # kept for the first split alone
     spectrum: Array | None = None  # each leading eigenvalue's share of the total variance
+
+    @classmethod
+    def scored(cls, chain: Chain, roster: Roster, enrolled: Array, dev: Array, test: Array) -> Self:
+        """Compare the embeddings of a split's probes with those of its enrolled images."""
+        with single_threaded_blas():
+            test_claims = roster.claims(chain.matcher, enrolled, test, "test")
+            dev_claims = roster.claims(chain.matcher, enrolled, dev, "dev") if len(dev) else None
+        convergence, notes = chain.projection.convergence, chain.projection.notes
+        converged = None if convergence is None else convergence.converged
+        return cls(chain.method, roster, test_claims, dev_claims, converged, notes, chain)
+
+
+class AtThresholds(NamedTuple):
+    """The real rates of `verify` and `identify`. `fpir` is None if no probe is a stranger's."""
+
+    far: float
+    frr: float
+    fpir: float | None
+    fnir: float
+
+
+@dataclass(frozen=True)
+class Promised:
+    """The rates that a saved model promises, and those that it gave on the test set."""
+
+    far: float
+    fpir: float
+    in_gallery: AtThresholds  # at the thresholds that a gallery of the enrolled people would use
+    unchecked: AtThresholds  # at the model's own thresholds, before a gallery has checked them
+
+    def rows(self) -> list[tuple[str, tuple[float | None, ...]]]:
+        """A table with the columns FAR, FRR, FPIR and FNIR."""
+        return [
+            ("Promised", (self.far, None, self.fpir, None)),
+            ("In a gallery of these people", self.in_gallery),
+            ("At the model's own thresholds", self.unchecked),
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same as plain values, for JSON."""
+        real = {"in_gallery": self.in_gallery._asdict(), "unchecked": self.unchecked._asdict()}
+        return vars(self) | real
 
 
 @dataclass(frozen=True)
@@ -56,6 +99,7 @@ class Result:
     cmc: Array = field(repr=False)
     outcomes: tuple[Outcome, ...] = field(repr=False)
     draws: dict[str, Array] = field(repr=False)  # each measure in every resampling of people
+    promised: Promised | None = None  # only for a saved model
 
     def minus(self, other: "Result", measure: str) -> Difference:
         """The paired difference between two methods, with its 95% interval.
@@ -86,6 +130,7 @@ class Result:
         test = self.outcomes[0].test
         return plain | {
             "cmc": self.cmc.tolist(),
+            "promised": None if self.promised is None else self.promised.to_dict(),
             "genuine_claims": test.genuine_count,
             "impostor_claims": test.impostor_count,
         }

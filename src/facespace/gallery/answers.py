@@ -16,7 +16,8 @@ class Person:
 class Verification:
     """True in a condition only if the claim was accepted.
 
-    `chance` is the estimated chance that a stranger's claim scores so high.
+    `chance` is the estimated chance that a stranger's claim scores so high. `advice` is None for a
+    usable photo. Otherwise it says what to change, and the threshold was a much stricter one.
     """
 
     name: str
@@ -24,6 +25,7 @@ class Verification:
     score: float
     threshold: float
     chance: float
+    advice: str | None
     face: Array = field(repr=False, compare=False)  # the aligned face that was compared
 
     def __bool__(self) -> bool:
@@ -45,6 +47,7 @@ class Identification:
 
     `candidates` are the nearest people whether or not they match; `score` is the first one's, or
     None in an empty gallery. `chance` is that of a stranger's best score being so high.
+    `advice` is as in `Verification`.
     """
 
     name: str | None
@@ -53,6 +56,7 @@ class Identification:
     chance: float
     candidates: tuple[Candidate, ...]
     box: Box  # x, y, width and height in the upright photo
+    advice: str | None
     face: Array = field(repr=False, compare=False)
 
     def __bool__(self) -> bool:
@@ -68,7 +72,7 @@ class Enrolment:
     """`added` photos were new, and these people now have `photos` in all.
 
     `warnings` point out photos that match someone else or not their own person, and `skipped` says
-    why a photo of a data set gave no face.
+    why a photo of a data set was refused. `promise` says how the thresholds now stand.
     """
 
     people: int
@@ -76,6 +80,7 @@ class Enrolment:
     photos: int
     warnings: tuple[str, ...]
     skipped: tuple[str, ...]
+    promise: str
     faces: Array = field(repr=False, compare=False)  # (images, height, width), as aligned
 
     def to_dict(self) -> dict[str, object]:

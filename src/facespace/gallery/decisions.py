@@ -1,53 +1,67 @@
 """From the embedding of a probe to an answer. Finding and embedding faces happen elsewhere."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 
-from facespace.arrays import Array
+import numpy as np
+
 from facespace.gallery.answers import Candidate, Identification, Verification
 from facespace.gallery.records import Records
 from facespace.gallery.roll import Roll, references_of
-from facespace.images import Box
-from facespace.model.model import Model
+from facespace.matching.matcher import Matcher
+from facespace.model.model import Probe
+from facespace.model.promise import Promise
 
 
 def decide_claim(
-    records: Records, model: Model, name: str, probe: Array, face: Array
+    records: Records, matcher: Matcher, promise: Promise, name: str, probe: Probe
 ) -> Verification:
-    """Is the `probe` (1, k) of `name`? It reads that person's templates, and nobody else's."""
-    matcher, calibration = model.chain.matcher, model.calibration
+    """Is the probe of `name`? It is compared with that person's templates, and nobody else's."""
     stored = records.templates_of([records.person(name)])
     _, references = references_of(stored, matcher)
-    score = float(matcher.scores(probe, references)[0, 0])
-    photos = len(stored.ids)
+    score = float(matcher.scores(probe.embedding[None], references)[0, 0])
+    calibration, photos = promise.thresholds(probe.doubt, probe.fault), len(stored.ids)
     threshold = calibration.threshold(calibration.far, photos)
     chance = calibration.chance(score, photos)
-    return Verification(name, score >= threshold, score, threshold, chance, face)
+    accepted = score >= threshold
+    return Verification(name, accepted, score, threshold, chance, probe.fault, probe.face)
 
 
 def decide_names(
-    records: Records,
-    model: Model,
-    roll: Roll,
-    probes: Array,
-    shown: list[tuple[Box, Array]],
-    top: int,
+    records: Records, roll: Roll, promise: Promise, probes: Sequence[Probe], top: int
 ) -> list[Identification]:
-    """Who is each of the `probes`? `shown` has the box and the aligned face of each."""
-    calibration, photos = model.calibration, records.state().photos
-    threshold = calibration.threshold(calibration.fpir, photos)
-    results = []
-    for nearest, (box, face) in zip(roll.nearest(records, probes, max(top, 2)), shown, strict=True):
-        candidates = [Candidate(records.name(person), score) for person, score in nearest.items()]
-        name, score, chance = None, None, 1.0
-        if candidates:
-            score = candidates[0].score
-            chance = calibration.chance(score, photos)
-            if score >= threshold and not _is_tied(candidates):
-                name = candidates[0].name
-        results.append(
-            Identification(name, score, threshold, chance, tuple(candidates[:top]), box, face)
-        )
+    """Who is each of the faces of one photo? Each result lists the `top` nearest people."""
+    embeddings = np.stack([probe.embedding for probe in probes])
+    nearest_people = roll.nearest(records, embeddings, max(top, 2))
+    results = [
+        _decide_name(records, promise, probe, nearest, top)
+        for probe, nearest in zip(probes, nearest_people, strict=True)
+    ]
+    # Nobody is in a photo twice, so a name goes to the face that matches it best.
+    taken = set()
+    for place in np.argsort([-(result.score or 0) for result in results], kind="stable"):
+        if results[place].name in taken:
+            results[place] = replace(results[place], name=None)
+        taken.add(results[place].name)
     return results
+
+
+def _decide_name(
+    records: Records, promise: Promise, probe: Probe, nearest: dict[int, float], top: int
+) -> Identification:
+    calibration, photos = promise.thresholds(probe.doubt, probe.fault), records.state().photos
+    candidates = [Candidate(records.name(person), score) for person, score in nearest.items()]
+    own_photos = records.photo_count(list(nearest)[:1])
+    threshold = calibration.search_threshold(photos, own_photos)
+    name, score, chance = None, None, 1.0
+    if candidates:
+        score = candidates[0].score
+        chance = calibration.chance(score, photos)
+        if score >= threshold and not _is_tied(candidates):
+            name = candidates[0].name
+    shown = tuple(candidates[:top])
+    return Identification(name, score, threshold, chance, shown, probe.box, probe.fault, probe.face)
 
 
 def _is_tied(candidates: list[Candidate]) -> bool:

@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from facespace.arrays import take_rows
-from facespace.errors import RequestError, StorageError
+from facespace.errors import PoorPhotoError, RequestError, StorageError
 from facespace.gallery.answers import Enrolment, Identification, Person, Verification
 from facespace.gallery.database import FORMAT, Database, create_database
 from facespace.gallery.decisions import decide_claim, decide_names
-from facespace.gallery.records import Records
-from facespace.gallery.review import review
+from facespace.gallery.records import Records, State
+from facespace.gallery.review import lookalikes, outliers
 from facespace.gallery.roll import Roll
 from facespace.images import (
     Acquired,
@@ -24,11 +23,11 @@ from facespace.images import (
     Images,
     ImageSource,
     Picture,
-    acquire,
     describe,
     image_list,
 )
 from facespace.model.model import Model
+from facespace.model.promise import PANEL_PEOPLE, PANEL_PHOTOS, Promise
 from facespace.model.storage import chain_arrays
 from facespace.names import natural_key, person_name
 
@@ -61,7 +60,7 @@ class Gallery:
         except BaseException:
             self.close()
             raise
-        self._roll = Roll(self.model.chain.matcher)
+        self._forget()
 
     @classmethod
     def create(cls, path: str | os.PathLike[str], model: Model, *, replace: bool = False) -> Self:
@@ -117,7 +116,8 @@ class Gallery:
         name
             The person's name.
         images
-            One photo or several: paths, Pillow images or arrays. Each must show one face.
+            One photo or several: paths, Pillow images or arrays. Each must show one face. A photo
+            that would let strangers in raises `PoorPhotoError`, which says what to change.
         eyes
             For each photo, (x1, y1, x2, y2) or None. They count only if the model was aligned by
             given eyes.
@@ -131,12 +131,13 @@ class Gallery:
         sources, eyes = image_list(images, eyes)
         if not sources:
             raise RequestError(f"Give at least one photo of {name!r}.")
-        acquired = self._acquire(sources, eyes)
+        labels = [describe(source) for source in sources]
+        acquired = self._judged(self.model.acquire(sources, eyes), labels)
         acquired.require_all()
-        return self._add([name] * len(sources), [describe(source) for source in sources], acquired)
+        return self._add([name] * len(sources), labels, acquired)
 
     def enroll_all(self, faces: "Faces") -> Enrolment:
-        """Enroll a whole data set in one step. Photos without a face are skipped and listed.
+        """Enroll a whole data set in one step. Photos that are refused are skipped and listed.
 
         Parameters
         ----------
@@ -145,13 +146,14 @@ class Gallery:
 
         Examples
         --------
-        >>> gallery.enroll_all(facespace.load_faces("photos")).skipped
-        ()
+        >>> gallery.enroll_all(facespace.load_faces("photos")).people
+        36
         """
-        acquired = self._acquire(faces)
+        labels = [face.name for face in faces]
+        acquired = self._judged(self.model.acquire(faces), labels)
         if not acquired.found.any():
             acquired.require_all()
-        return self._add(faces.subjects, [face.name for face in faces], acquired)
+        return self._add(faces.subjects, labels, acquired)
 
     def verify(self, name: str, image: ImageSource, *, eyes: Eyes | None = None) -> Verification:
         """Check that a photo shows the person whom it claims to.
@@ -173,9 +175,10 @@ class Gallery:
         """
         name = person_name(name)
         face = self.model.finder.subject(image, eyes)
-        crops, probe = self.model.embed_found([face])
+        (probe,) = self.model.probes([face])
         with self._records() as records:
-            return decide_claim(records, self.model, name, probe, crops[0])
+            promise = self._promise(records)
+            return decide_claim(records, self.model.chain.matcher, promise, name, probe)
 
     def identify(
         self, image: ImageSource | Picture, *, top: int = 5, eyes: Eyes | None = None
@@ -200,10 +203,9 @@ class Gallery:
             raise RequestError(f"`top` must be 1 or more, not {top}.")
         finder = self.model.finder
         faces = finder.everyone(image) if eyes is None else [finder.subject(image, eyes)]
-        crops, probes = self.model.embed_found(faces)
-        shown = [(face.box, crop) for face, crop in zip(faces, crops, strict=True)]
+        probes = self.model.probes(faces)
         with self._records() as records:
-            return decide_names(records, self.model, self._roll, probes, shown, top)
+            return decide_names(records, self._roll, self._promise(records), probes, top)
 
     def people(self) -> list[Person]:
         """Everyone who is enrolled, in natural order, each with `name` and `photos`.
@@ -251,7 +253,7 @@ class Gallery:
         name = person_name(name)
         with self._records(write=True) as records:
             removed = records.remove(name)
-            self._roll = Roll(self.model.chain.matcher)
+            self._forget()
         try:
             self._database.compact()
         except StorageError as error:
@@ -289,15 +291,20 @@ class Gallery:
             )
 
     def summary(self) -> dict[str, Any]:
-        """The gallery's size and thresholds, and its model's summary, as JSON."""
-        people = self.people()
-        photos, calibration = sum(person.photos for person in people), self.model.calibration
+        """The gallery's size, and its model's summary with the thresholds as they now stand."""
+        with self._records() as records:
+            people, photos = len(records.people()), records.state().photos
+            promise = self._promise(records)
+        now = promise.thresholds()
+        threshold, expected_frr = now.threshold(now.far), now.expected_frr
         return {
             "format": FORMAT,
-            "people": len(people),
+            "people": people,
             "photos": photos,
-            "identify_threshold": calibration.threshold(calibration.fpir, photos),
-            "model": self.model.summary(),
+            "verify_threshold": threshold,
+            "identify_threshold": now.search_threshold(photos, 1),
+            "promise": promise.explain(),
+            "model": self.model.summary() | {"threshold": threshold, "expected_frr": expected_frr},
         }
 
     def close(self) -> None:
@@ -324,33 +331,51 @@ class Gallery:
                 yield records
         except BaseException:
             if write:
-                # The roll may have read templates that the failed transaction has taken back.
-                self._roll = Roll(self.model.chain.matcher)
+                # Templates may have been read that the failed transaction has taken back.
+                self._forget()
             raise
 
-    def _acquire(self, images: Images, eyes: Sequence[Eyes | None] | None = None) -> Acquired:
-        cutters = {"face": self.model.chain.embedder}
-        return acquire(images, cutters, align=self.model.finder, eyes=eyes)
+    def _forget(self) -> None:
+        """Drop all that has been read from the templates."""
+        self._roll = Roll(self.model.chain.matcher)
+        self._checked: tuple[State, Promise] | None = None
+
+    def _promise(self, records: Records) -> Promise:
+        """The thresholds as they stand. They are checked again after any change to the file."""
+        state, checked = records.state(), self._checked
+        if checked is None or checked[0] != state:
+            panel = records.panel(PANEL_PEOPLE, PANEL_PHOTOS)
+            matcher, calibration = self.model.chain.matcher, self.model.calibration
+            promise = Promise.checked_on(panel.vectors, panel.people, matcher, calibration)
+            self._checked = checked = state, promise
+        return checked[1]
+
+    def _judged(self, acquired: Acquired, labels: Sequence[str]) -> Acquired:
+        """Count as failures the photos that would let strangers in."""
+        refusals = {}
+        faults, _ = self.model.judge.assess(acquired.crops["judge"])
+        for index, fault in enumerate(faults):
+            if fault is not None:
+                refusals[index] = PoorPhotoError(f"{labels[index]}: cannot be enrolled: {fault}")
+        return acquired.failing(refusals)
 
     def _add(self, names: Sequence[str], labels: Sequence[str], acquired: Acquired) -> Enrolment:
-        """Store the photos that gave a face. `labels` are what messages call them."""
-        kept = np.flatnonzero(acquired.found).tolist()
-        crops = acquired.crops["face"]
-        if acquired.failures:
-            crops = take_rows(crops, np.array(kept))
-        vectors = self.model.chain.embed(crops)
-        names = [names[index] for index in kept]
-        labels = [labels[index] for index in kept]
-        digests = [acquired.digests[index] for index in kept]
+        """Store the photos that were not refused. `labels` are what messages call them."""
+        kept = np.flatnonzero(acquired.found)
+        usable = acquired.take(kept)
+        vectors = self.model.chain.embed(usable.crops["face"])
         with self._records(write=True) as records:
-            added = records.add(names, digests, vectors)
+            added = records.add([names[index] for index in kept.tolist()], usable.digests, vectors)
             photos = records.photo_count(added.people)
-            warnings = review(records, self.model, self._roll, added, labels)
+            promise = self._promise(records)
+            doubts = [*lookalikes(records, self._roll, promise.thresholds(), added)]
+            doubts += outliers(records, self.model, added)
         return Enrolment(
             people=len(np.unique(added.people)),
             added=int(np.count_nonzero(added.ids)),
             photos=photos,
-            warnings=tuple(warnings),
+            warnings=tuple(f"{labels[kept[place]]} {text}" for place, text in sorted(doubts)),
             skipped=tuple(str(error) for error in acquired.failures.values()),
-            faces=crops,
+            promise=promise.explain(),
+            faces=usable.crops["judge"]["pixels"],
         )

@@ -87,6 +87,25 @@ class Records:
             raise damaged(self.path, "a person has lost templates")
         return found
 
+    def panel(self, people: int, photos: int) -> Templates:
+        """The newest few templates of at most so many people, spread evenly over the gallery."""
+        execute = self.connection.execute
+        chosen = [row[0] for row in execute("SELECT id FROM people LIMIT ?", (people + 1,))]
+        if len(chosen) > people:
+            # SQLite finds each end of an index at once only if it is asked for that end alone.
+            ends = "SELECT (SELECT min(id) FROM people), (SELECT max(id) FROM people)"
+            first, last = execute(ends).fetchone()
+            marks = np.linspace(first, last, people).astype(int).tolist()
+            chosen = []
+            for mark in marks:
+                # After removals, several marks may fall into one gap between ids.
+                after = max(mark, chosen[-1] + 1) if chosen else mark
+                next_person = "SELECT id FROM people WHERE id >= ? ORDER BY id LIMIT 1"
+                chosen += [row[0] for row in execute(next_person, (after,))]
+        newest = "SELECT id FROM templates WHERE person = ? ORDER BY id DESC LIMIT ?"
+        ids = [row[0] for person in chosen for row in execute(newest, (person, photos))]
+        return self._templates(f"id {_AMONG}", _listed(ids))
+
     def templates_after(self, last: int, most: int) -> Templates:
         """The next `most` templates, in the order of their enrolment, after the id `last`."""
         return self._templates("id > ?", last, most)

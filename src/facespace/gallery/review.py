@@ -1,34 +1,23 @@
 """Pointing out enrolled photos that look like mistakes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from facespace.arrays import spans
 from facespace.gallery.records import Records, Templates
 from facespace.gallery.roll import Roll
+from facespace.model.calibration import Calibration
 from facespace.model.model import Model
 
 _BLOCK = 256
 
 
-def review(
-    records: Records, model: Model, roll: Roll, added: Templates, labels: Sequence[str]
-) -> list[str]:
-    """Warnings about the photos just `added`, which messages call `labels`."""
-    found = [*_lookalikes(records, model, roll, added), *_outliers(records, model, added)]
-    return [f"{labels[index]} {text}" for index, text in sorted(found)]
-
-
-def _lookalikes(
-    records: Records, model: Model, roll: Roll, added: Templates
+def lookalikes(
+    records: Records, roll: Roll, calibration: Calibration, added: Templates
 ) -> Iterator[tuple[int, str]]:
-    """Photos that `identify` would give to someone else, if their own person were not there."""
-    calibration = model.calibration
-    threshold = max(
-        calibration.threshold(calibration.far),
-        calibration.threshold(calibration.fpir, records.state().photos),
-    )
+    """The places of photos that `identify` would give to someone else, each with a warning."""
+    threshold = calibration.search_threshold(records.state().photos, 1)
     for rows in spans(len(added.ids), _BLOCK):
         # One of the two nearest people is the photo's own.
         nearest = roll.nearest(records, added.vectors[rows], 2)
@@ -36,14 +25,12 @@ def _lookalikes(
             scores.pop(int(added.people[index]), None)
             other, score = next(iter(scores.items()), (0, -np.inf))
             if score >= threshold:
-                yield (
-                    index,
-                    f"also matches {records.name(other)!r}, who is enrolled as someone else.",
-                )
+                name = records.name(other)
+                yield index, f"also matches {name!r}, who is enrolled as someone else."
 
 
-def _outliers(records: Records, model: Model, added: Templates) -> Iterator[tuple[int, str]]:
-    """Photos that `verify` would accept on the strength of none of the person's other photos."""
+def outliers(records: Records, model: Model, added: Templates) -> Iterator[tuple[int, str]]:
+    """The places of photos that match none of their person's others, each with a warning."""
     threshold, matcher = model.calibration.threshold(model.calibration.far), model.chain.matcher
     place = {template: index for index, template in enumerate(added.ids.tolist())}
     for person in np.unique(added.people).tolist():

@@ -1,6 +1,6 @@
 """From a file, an upload or an array to a found face, and from that to a crop."""
 
-from facespace.images.acquire import Acquired, Images, acquire, image_list
+from facespace.images.acquire import Acquired, Cutter, Images, acquire, image_list
 from facespace.images.decode import Picture, decode, image_size
 from facespace.images.detect import Detector, DetectorSource, load_detector
 from facespace.images.face import FoundFace
@@ -11,6 +11,7 @@ from facespace.images.sources import ImageSource, Upload, describe
 __all__ = [
     "Acquired",
     "Box",
+    "Cutter",
     "Detector",
     "DetectorSource",
     "Eyes",

@@ -1,12 +1,12 @@
 """The one way from many images to aligned faces, with the failures counted."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, cast
 
 import numpy as np
 
-from facespace.arrays import Array, spans, spillable
+from facespace.arrays import Array, spans, spillable, take_rows
 from facespace.errors import FacespaceError, ImageError, LimitError, NoFaceError, RequestError
 from facespace.images.decode import decode
 from facespace.images.detect import DetectorSource
@@ -49,6 +49,22 @@ class Acquired:
     def face_digests(self) -> list[str | None]:
         """The digests, with None for the failures: two black frames are no leak."""
         return [None if i in self.failures else digest for i, digest in enumerate(self.digests)]
+
+    def take(self, images: Array) -> "Acquired":
+        """Only these images, in rising order. They must all have given a face."""
+        if len(images) == len(self.digests):
+            return self
+        return replace(
+            self,
+            crops={key: take_rows(crops, images) for key, crops in self.crops.items()},
+            digests=[self.digests[image] for image in images],
+            sizes=[self.sizes[image] for image in images],
+            failures={},
+        )
+
+    def failing(self, more: Mapping[int, FacespaceError]) -> "Acquired":
+        """The same images, with these as failures too."""
+        return replace(self, failures=dict(sorted({**more, **self.failures}.items())))
 
     def require_all(self) -> None:
         """Raise the first failure, if there is one."""
@@ -100,6 +116,9 @@ def acquire(
             sources, has_eyes=has_eyes, align=align, detector=detector
         )
 
+    # A data set's photos are framed on their subjects, as a door camera's are not.
+    is_data_set = hasattr(images, "subjects")
+
     count = len(sources)
     crops = {key: spillable((count,), cutter.crop_type) for key, cutter in cutters.items()}
     digests = [""] * count
@@ -113,7 +132,7 @@ def acquire(
                 picture = decode(sources[index])
                 digests[index], sizes[index] = picture.digest, picture.size
                 if cutters:
-                    face = finder.subject(picture, given_eyes[index])
+                    face = finder.subject(picture, given_eyes[index], central=is_data_set)
                     for key, cutter in cutters.items():
                         crops[key][index] = cutter.cut(face)
             except tolerated as error:

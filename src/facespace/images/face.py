@@ -9,6 +9,7 @@ import numpy as np
 from facespace.arrays import Array
 from facespace.images.decode import Picture
 from facespace.images.geometry import (
+    TYPICAL_LANDMARKS,
     Box,
     Detection,
     Eyes,
@@ -59,6 +60,16 @@ class FoundFace:
     def side(self) -> float:
         """The face's size in pixels."""
         return math.sqrt(self.box[2] * self.box[3])
+
+    @property
+    def turn(self) -> float:
+        """How far the nose lies to the right of the face's middle line, in eye distances."""
+        left_eye, right_eye, nose, *mouth = self.landmarks
+        top, bottom = (left_eye + right_eye) / 2, sum(mouth) / 2
+        # Dividing by the middle line turns it onto the real axis.
+        aside = -((nose - top) / (bottom - top)).imag
+        # The eyes draw together as a head turns, so their distance is taken from the face's height.
+        return float(aside * TYPICAL_LANDMARKS[-1].imag)
 
     def crop(self, frame: Frame, *, colour: bool = False) -> Array:
         """The face aligned by its eyes, as uint8 of the frame's size. A ready crop is resized."""

@@ -18,6 +18,8 @@ from facespace.images.sources import ImageSource
 
 MODES = ("none", "eyes", "detect")
 
+# A face in the middle that is smaller than this share of the largest is in the background.
+_LEAST_CENTRAL_SIZE = 0.5
 _loading = threading.Lock()
 
 
@@ -48,15 +50,26 @@ class FaceFinder:
             return self._detector
 
     def subject(
-        self, source: ImageSource | Picture, eyes: Sequence[float] | Array | None = None
+        self,
+        source: ImageSource | Picture,
+        eyes: Sequence[float] | Array | None = None,
+        *,
+        central: bool = False,
     ) -> FoundFace:
-        """The one face that the image is of. Much smaller faces in the background don't count."""
+        """The one face that the image is of. Much smaller faces in the background don't count.
+
+        With `central`, a face that covers the middle of the image is the subject even among others.
+        """
         picture = decode(source)
         if self.mode == "none":
             return self._ready_crop(picture)
         if self.mode == "eyes" and eyes is not None:
             return _at_eyes(picture, eyes)
         faces = self._detected(picture, background=False)
+        if central:
+            for face in faces:
+                if _covers_middle(face) and face.side >= _LEAST_CENTRAL_SIZE * faces[0].side:
+                    return face
         count = sum(face.side >= RIVAL_SIZE * faces[0].side for face in faces)
         if count > 1:
             raise CrowdError(
@@ -115,6 +128,12 @@ def choose_finder(
         return FaceFinder("none", size), f"Images are used without alignment: {reason}."
     reason = "differ in size" if size is None else "are uncropped photos"
     return FaceFinder("detect", detector=detector), f"Faces are detected: the images {reason}."
+
+
+def _covers_middle(face: FoundFace) -> bool:
+    x, y, width, height = face.box
+    middle_x, middle_y = np.divide(face.picture.size, 2)
+    return bool(x <= middle_x <= x + width and y <= middle_y <= y + height)
 
 
 def _at_eyes(picture: Picture, eyes: Sequence[float] | Array) -> FoundFace:

@@ -68,6 +68,10 @@ class Matcher:
             scores[rows] = block
         return scores
 
+    def each_against_each(self, embeddings: Array) -> Array:
+        """Scores (n, n) of each embedding as a probe against each as a person's only photo."""
+        return self.scores(embeddings, self.references(embeddings, np.arange(len(embeddings))))
+
     def _block_scores(self, probes: Array, enrolled: References) -> Array:
         probes = self._prepared(probes)
         if enrolled.standing is not None:

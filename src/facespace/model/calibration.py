@@ -7,6 +7,8 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from facespace.arrays import Array
+
 Rate = Annotated[float, Field(gt=0, lt=1)]
 
 
@@ -39,6 +41,18 @@ class Calibration(BaseModel):
         rarity = math.log(max(comparisons, 1) / rate)
         return float(np.interp(rarity, -np.log(self.rates), self.thresholds, right=np.inf))
 
+    def search_threshold(self, photos: int, own_photos: int) -> float:
+        """The score that names a person with `own_photos`, in a gallery of so many `photos`.
+
+        It is never below the score at which a claim to be that person would be accepted.
+        """
+        return max(self.threshold(self.fpir, photos), self.threshold(self.far, own_photos))
+
+    def moved_to(self, thresholds: Array) -> Self:
+        """The same rates at other thresholds."""
+        rising = np.maximum.accumulate(thresholds)
+        return self.model_copy(update={"thresholds": tuple(rising.tolist())})
+
     def chance(self, score: float, comparisons: int = 1) -> float:
         """The estimated chance that a stranger's best of `comparisons` is at least `score`."""
         single = math.exp(np.interp(score, self.thresholds, np.log(self.rates)))
@@ -46,10 +60,11 @@ class Calibration(BaseModel):
 
     @property
     def expected_frr(self) -> float | None:
-        """At `far`, with one photo enrolled. None if nobody had two photos to calibrate on."""
+        """At `far`, with one photo enrolled. None if too few people had photos of two moments."""
         return self.frr_at(self.threshold(self.far)) if self.genuine else None
 
     def frr_at(self, threshold: float) -> float:
+        """The share of held-out people's true claims that `threshold` would have rejected."""
         return int(np.searchsorted(self.genuine, threshold)) / len(self.genuine)
 
     @property

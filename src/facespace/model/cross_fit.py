@@ -1,9 +1,7 @@
 """Calibration from the scores of people whom the fit never saw."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -11,121 +9,129 @@ from facespace.arrays import Array, place_in_group, take_rows
 from facespace.embedders import embedder_for
 from facespace.embedders.chain import Chain, fit_chain
 from facespace.errors import RequestError
+from facespace.matching.matcher import Matcher
 from facespace.method import Method
+from facespace.model.audit import Findings, find_mix_ups, first_frames
 from facespace.model.calibration import Calibration
+from facespace.model.rates import LEAST_PEOPLE, MOST_PEOPLE, Far, check_request, with_rates
 from facespace.model.tail import RATES, Impostors, tail_thresholds
 from facespace.parallel import single_threaded_blas
 
-Far = float | Literal["eer"]
-
-LEAST_PEOPLE = 10
-# A threshold is extrapolated at most this far beyond one error among all pairs of people.
-_REACH = 25
-_MOST_PEOPLE = 500
-_MOST_IMAGES = 1500
+# A side is the people whom a fit saw, or those whom it did not. A sample of each is scored.
+_SIDE_PEOPLE = MOST_PEOPLE // 2
+_SIDE_IMAGES = 1500
 _GENUINE_QUANTILES = 1000
+# The rate of false rejections is estimated only if so many people have photos from two moments.
+_LEAST_PEOPLE_WITH_PAIRS = 4
+# A model must be able to name the very photo that was enrolled, in a gallery of so many photos.
+_SMALL_GALLERY = 10
 
 
 @dataclass(frozen=True)
-class _Side:
-    """Embeddings of some people, and whose they are."""
+class Labelled:
+    """The images to fit and calibrate on."""
 
+    crops: Array  # as the method's embedder cuts them
+    faces: Array  # aligned and grey, for telling bursts of frames
+    people: Array  # (n,), numbered from 0
+
+    def sample(self, among: Array) -> Array:
+        """A bounded sample of the images that `among` (n,) marks, spread evenly over people."""
+        random = np.random.default_rng(0)
+        chosen = random.permutation(np.unique(self.people[among]))[:_SIDE_PEOPLE]
+        rows = random.permutation(np.flatnonzero(among & np.isin(self.people, chosen)))
+        rows = rows[np.argsort(self.people[rows], kind="stable")]
+        turn = place_in_group(self.people[rows])
+        return np.sort(rows[np.argsort(turn, kind="stable")[:_SIDE_IMAGES]])
+
+
+@dataclass(frozen=True)
+class _Fold:
+    """A fit's matcher, and its embeddings of a sample of the images."""
+
+    matcher: Matcher
+    images: Array
     embeddings: Array
-    people: Array
+    unseen: Array  # for each of `images`, whether its person was kept out of the fit
 
 
 def fit_calibrated(
-    method: Method, crops: Array, subjects: Array, *, far: Far, fpir: float
-) -> tuple[Chain, Calibration]:
-    """Fit on faces of `subjects` (n,), numbered from 0, and calibrate on people held out.
+    method: Method, data: Labelled, *, far: Far, fpir: float
+) -> tuple[Chain, Calibration, Findings]:
+    """Fit `method`, and calibrate it on people who are held out.
 
-    Scores normalised by a cohort mean the same under any fit. So each half of the people
-    calibrates a fit to the other half, and the model is then fitted to everyone. Other scores
-    have a scale that is the fit's own, so there the held-out people stay out for good, as they
-    do when there are plenty.
+    Some scores mean the same under any fit. There each half of the people calibrates a fit to the
+    other half, and the model is then fitted to everyone. Other scores have a scale that is the
+    fit's own, so there the held-out people stay out for good, as they do when there are plenty.
     """
-    people = np.random.default_rng(method.seed).permutation(subjects.max() + 1)
-    # "rival" keeps the metric's own scale, and only a cosine's is the same under every fit.
-    portable = method.metric == "angle" if method.cohort == "rival" else method.cohort != "none"
-    refit = portable and len(people) <= 2 * _MOST_PEOPLE
-    held_out = np.array_split(people, 2) if refit else [people[: _held_count(len(people))]]
-    calibrating = min(len(people), 2 * _MOST_PEOPLE)
+    people = np.random.default_rng(method.seed).permutation(data.people.max() + 1)
+    refit = _has_portable_scores(method) and len(people) <= MOST_PEOPLE
+    held_count = min(_SIDE_PEOPLE, max(LEAST_PEOPLE // 2, len(people) // 3))
+    held_out = np.array_split(people, 2) if refit else [people[:held_count]]
+    calibrating = min(len(people), MOST_PEOPLE)
     check_request(calibrating, far=far, fpir=fpir)
+
     folds = []
     for held in held_out:
-        unseen = np.isin(subjects, held)
-        rows = np.flatnonzero(~unseen)
+        unseen = np.isin(data.people, held)
         # Sizes that the user set need only suit the final fit.
-        fold_method = method.variant(fixed=()) if refit else method
-        chain = fit_chain(embedder_for(fold_method), take_rows(crops, rows), subjects[rows])
-        folds.append((chain, [_side(chain, crops, subjects, who) for who in (unseen, ~unseen)]))
+        chain = _fit(method.variant(fixed=()) if refit else method, data, ~unseen)
+        images = np.union1d(data.sample(unseen), data.sample(~unseen))
+        folds.append(_Fold(chain.matcher, images, chain.embed(data.crops[images]), unseen[images]))
+    calibration, findings = _calibrate(folds, data, calibrating, far, fpir)
     if refit:
-        chain = fit_chain(embedder_for(method), crops, subjects)
-    return chain, _calibrate(folds, calibrating, far, fpir)
+        misplaced = [image for image, shows in findings.mislabelled.items() if shows is not None]
+        chain = _fit(method, data, ~np.isin(np.arange(len(data.people)), misplaced))
+    return chain, calibration, findings
 
 
-def calibrate(chain: Chain, crops: Array, subjects: Array, *, far: Far, fpir: float) -> Calibration:
-    """Calibrate a fitted chain on faces that it was not fitted to."""
-    side = _side(chain, crops, subjects, np.ones(len(subjects), bool))
-    people = len(np.unique(side.people))
+def calibrate(
+    matcher: Matcher, data: Labelled, images: Array, embeddings: Array, *, far: Far, fpir: float
+) -> tuple[Calibration, Findings]:
+    """Calibrate on the `embeddings` of these `images`, whose people the fit never saw."""
+    people = len(np.unique(data.people[images]))
     check_request(people, far=far, fpir=fpir)
-    return _calibrate([(chain, [side])], people, far, fpir)
+    fold = _Fold(matcher, images, embeddings, np.ones(len(images), bool))
+    return _calibrate([fold], data, people, far, fpir)
 
 
-def with_rates(calibration: Calibration, *, far: Far, fpir: float) -> Calibration:
-    """The same measurements, promising other rates."""
-    check_request(calibration.people, far=far, fpir=fpir)
-    rate = _equal_error_far(calibration) if far == "eer" else far
-    return calibration.model_copy(update={"far": float(rate), "fpir": float(fpir)})
+def _has_portable_scores(method: Method) -> bool:
+    if method.cohort == "rival":
+        # This keeps the metric's own scale, and only a cosine's is the same under every fit.
+        return method.metric == "angle"
+    return method.cohort != "none"
 
 
-def check_request(people: int, *, far: Far, fpir: float) -> None:
-    """Refuse rates that make no sense, or that so few people cannot support."""
-    rates = {"fpir": fpir} if far == "eer" else {"far": far, "fpir": fpir}
-    for name, rate in rates.items():
-        if isinstance(rate, str) or not 0 < rate <= 0.5:
-            raise RequestError(
-                f"`{name}` is a fraction above 0 and at most 0.5, such as 0.001 for 0.1%; "
-                f"{rate!r} is not."
-            )
-    name, rate = min(rates.items(), key=lambda item: item[1])
-    needed = max(LEAST_PEOPLE, math.ceil(0.5 + math.sqrt(0.25 + 2 / (_REACH * float(rate)))))
-    if people >= needed:
-        return
-    message = f"Calibrating for `{name}={rate:g}` needs at least {needed:,} people"
-    if needed > 2 * _MOST_PEOPLE:
-        message += f", more than the {2 * _MOST_PEOPLE:,} that calibration uses"
-    else:
-        message += f", and there are {people}"
-    if people < LEAST_PEOPLE:
-        raise RequestError(f"{message}. Add people; they need not be the ones you will enroll.")
-    least = 1.05 / (_REACH * math.comb(people, 2))
-    raise RequestError(f"{message}. Ask for `{name}={least:.2g}` or more.")
-
-
-def _held_count(people: int) -> int:
-    return min(_MOST_PEOPLE, max(LEAST_PEOPLE // 2, people // 3))
-
-
-def _side(chain: Chain, crops: Array, subjects: Array, among: Array) -> _Side:
-    """Embed a bounded sample of the images `among`, spread evenly over their people."""
-    rng = np.random.default_rng(0)
-    people = rng.permutation(np.unique(subjects[among]))[:_MOST_PEOPLE]
-    rows = rng.permutation(np.flatnonzero(among & np.isin(subjects, people)))
-    rows = rows[np.argsort(subjects[rows], kind="stable")]
-    place = place_in_group(subjects[rows])
-    rows = np.sort(rows[np.argsort(place, kind="stable")[:_MOST_IMAGES]])
-    return _Side(chain.embed(crops[rows]), subjects[rows])
+def _fit(method: Method, data: Labelled, among: Array) -> Chain:
+    rows = np.flatnonzero(among)
+    crops = data.crops if among.all() else take_rows(data.crops, rows)
+    return fit_chain(embedder_for(method), crops, data.people[rows])
 
 
 def _calibrate(
-    folds: Sequence[tuple[Chain, list[_Side]]], people: int, far: Far, fpir: float
-) -> Calibration:
+    folds: Sequence[_Fold], data: Labelled, people: int, far: Far, fpir: float
+) -> tuple[Calibration, Findings]:
     """The strictest thresholds over every kind of meeting between seen and unseen people."""
+    # Every fold has embedded the same images.
+    first = folds[0]
+    images, owners = first.images, data.people[first.images]
     with single_threaded_blas():
-        kinds = list(zip(*(_meetings(*fold) for fold in folds), strict=True))
+        plain = Matcher(first.matcher.method.variant(cohort="none"), first.matcher.between)
+        findings = find_mix_ups(plain.each_against_each(first.embeddings), owners, images)
+        misplaced = [image for image, shows in findings.mislabelled.items() if shows is not None]
+        doubled = [second for _, second in findings.doubles]
+        trusted = ~np.isin(images, misplaced) & ~np.isin(owners, doubled)
+        people -= len(set(doubled))
+        if people < LEAST_PEOPLE // 2:
+            raise RequestError(f"The folders seem to show only {people} different people.")
+
+        kinds = zip(*(_meetings(fold, owners, trusted) for fold in folds), strict=True)
         thresholds = np.max([tail_thresholds(kind) for kind in kinds], axis=0)
-    genuine = np.concatenate([unseen.genuine() for unseen in kinds[0]])
+        moments = first_frames(data.faces[images], owners)
+        genuine, perfect = _true_scores(folds, owners, moments, trusted)
+    repeats = np.flatnonzero(moments != np.arange(len(images)))
+    findings.repeats = [(int(images[row]), int(images[moments[row]])) for row in repeats]
+
     levels = (np.arange(_GENUINE_QUANTILES) + 0.5) / _GENUINE_QUANTILES
     measured = Calibration(
         far=0.5,
@@ -135,34 +141,46 @@ def _calibrate(
         thresholds=tuple(thresholds),
         genuine=tuple(np.quantile(genuine, levels)) if genuine.size else (),
     )
-    return with_rates(measured, far=far, fpir=fpir)
-
-
-def _meetings(chain: Chain, sides: list[_Side]) -> Iterator[Impostors]:
-    """The scores of every way in which seen and unseen people can claim to be each other.
-
-    The first of them compares single images of unseen people, so it also gives genuine scores.
-    """
-    matcher = chain.matcher
-    for enrolled in sides:
-        names, owner = np.unique(enrolled.people, return_inverse=True)
-        enrolments = [(np.arange(len(owner)), enrolled.people)]
-        if matcher.averages:
-            enrolments.append((owner, names))
-        for owners, people in enrolments:
-            references = matcher.references(enrolled.embeddings, owners)
-            for probes in sides:
-                yield Impostors(
-                    matcher.scores(probes.embeddings, references), probes.people, people
-                )
-
-
-def _equal_error_far(calibration: Calibration) -> float:
-    """The paper's operating point: the FAR that equals the FRR at its threshold."""
-    if not calibration.genuine:
+    calibration = with_rates(measured, far=far, fpir=fpir)
+    strictest_rate = min(calibration.far, calibration.fpir / _SMALL_GALLERY)
+    if calibration.threshold(strictest_rate) >= perfect:
         raise RequestError(
-            "The FAR = FRR point needs people with two photos or more. Give `far` a number."
+            f"{first.matcher.method.name} tells these people apart so poorly that, at these rates, "
+            "it would not recognise even the photo that was enrolled. Keep more components, use "
+            "ica-codes, add people, or ask for a higher `far` and `fpir`."
         )
-    rates = np.geomspace(1 / (_REACH * math.comb(calibration.people, 2)), 0.5, 400)
-    gaps = [abs(calibration.frr_at(calibration.threshold(rate)) - rate) for rate in rates]
-    return float(rates[np.argmin(gaps)])
+    return calibration, findings
+
+
+def _meetings(fold: _Fold, owners: Array, trusted: Array) -> Iterator[Impostors]:
+    """The scores of every way in which seen and unseen people can claim to be each other."""
+    sides = [side & trusted for side in (fold.unseen, ~fold.unseen) if side.any()]
+    for enrolled in sides:
+        # People may enroll one photo each or, where that changes the scale, all their photos.
+        names, person_of_image = np.unique(owners[enrolled], return_inverse=True)
+        enrolments = [(np.arange(len(person_of_image)), owners[enrolled])]
+        if fold.matcher.averages:
+            enrolments.append((person_of_image, names))
+        for reference_of_image, columns in enrolments:
+            references = fold.matcher.references(fold.embeddings[enrolled], reference_of_image)
+            for probes in sides:
+                scores = fold.matcher.scores(fold.embeddings[probes], references)
+                yield Impostors(scores, owners[probes], columns)
+
+
+def _true_scores(
+    folds: Sequence[_Fold], owners: Array, moments: Array, trusted: Array
+) -> tuple[Array, float]:
+    """Unseen people's scores against their photos of other moments, and against the same photo."""
+    genuine, perfect, people_with_pairs = [], [], 0
+    for fold in folds:
+        rows = fold.unseen & trusted
+        scores = fold.matcher.each_against_each(fold.embeddings[rows])
+        same_person = owners[rows, None] == owners[rows]
+        pairs = same_person & (moments[rows, None] != moments[rows])
+        genuine.append(scores[pairs])
+        perfect.append(scores.diagonal())
+        people_with_pairs += len(np.unique(owners[rows][pairs.any(axis=1)]))
+    if people_with_pairs < _LEAST_PEOPLE_WITH_PAIRS:
+        genuine = [np.empty(0)]
+    return np.concatenate(genuine), float(np.median(np.concatenate(perfect)))

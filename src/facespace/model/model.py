@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,31 @@ import numpy as np
 from facespace.arrays import Array
 from facespace.errors import StorageError
 from facespace.files import whole_file
-from facespace.images import DetectorSource, Eyes, FaceFinder, FoundFace, Images, acquire
+from facespace.images import (
+    Acquired,
+    Box,
+    Cutter,
+    DetectorSource,
+    Eyes,
+    FaceFinder,
+    FoundFace,
+    Images,
+    acquire,
+)
 from facespace.method import Method
 from facespace.model import storage
+from facespace.model.judge import Judge
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    """A face that is ready to be decided on."""
+
+    embedding: Array  # (k,)
+    fault: str | None  # why enrolment would refuse this photo
+    doubt: float  # from 0 for a good photo to 1 for one that is only just usable
+    box: Box
+    face: Array  # aligned and grey, for showing
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,10 +78,25 @@ class Model(storage.Stored):
         acquired.require_all()
         return self.chain.embed(acquired.crops["face"])
 
-    def embed_found(self, faces: Sequence[FoundFace]) -> tuple[Array, Array]:
-        """The crops and the embeddings of faces that `finder` has found."""
-        crops = np.stack([self.chain.embedder.cut(face) for face in faces])
-        return crops, self.chain.embed(crops)
+    @cached_property
+    def judge(self) -> Judge:
+        """What tells photos that are fit to enroll from those that would let strangers in."""
+        if self.judge_arrays:
+            return Judge(self.judge_arrays, self.finder.crop_size)
+        return Judge.for_stored(self.chain.embedder, self.finder.crop_size)
+
+    def acquire(self, images: Images, eyes: Sequence[Eyes | None] | None = None) -> Acquired:
+        """Find the face in each image, and cut it for the embedder ("face") and the "judge"."""
+        cutters: dict[str, Cutter] = {"face": self.chain.embedder, "judge": self.judge}
+        return acquire(images, cutters, align=self.finder, eyes=eyes)
+
+    def probes(self, faces: Sequence[FoundFace]) -> list[Probe]:
+        """Embed and judge faces that `finder` has found."""
+        embeddings = self.chain.embed(np.stack([self.chain.embedder.cut(face) for face in faces]))
+        judged = np.stack([self.judge.cut(face) for face in faces])
+        boxes = [face.box for face in faces]
+        faults, doubts = self.judge.assess(judged)
+        return list(map(Probe, embeddings, faults, doubts, boxes, judged["pixels"]))
 
     def using(self, detector: DetectorSource) -> "Model":
         """The same model, finding faces with another detector. None changes nothing."""

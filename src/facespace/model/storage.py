@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,9 +24,10 @@ from facespace.model.calibration import Calibration
 from facespace.subspace.descent import Convergence
 from facespace.version import __version__
 
-FORMAT = 1
+FORMAT = 2
 _KEY = "facespace"
 _LEARNED = "features."
+_JUDGE = "judge."
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,15 @@ class Training:
     digests: Array  # uint64 hashes of the images' pixels, so that recalibration can refuse them
     notes: tuple[str, ...] = ()  # for whoever ran the training; they name files, and are not saved
 
+    def includes(self, digests: Sequence[str]) -> Array:
+        """For each of these digests of a picture's pixels, whether it was a training image."""
+        return np.isin(short_digests(digests), self.digests)
+
+
+def short_digests(digests: Sequence[str]) -> Array:
+    """The first 8 bytes of each digest, as a model stores them."""
+    return np.array([int(digest[:16], 16) for digest in digests], np.uint64)
+
 
 @dataclass(frozen=True, repr=False)
 class Stored:
@@ -48,6 +59,7 @@ class Stored:
     training: Training
     finder: FaceFinder
     detector: Detector | None  # carried in the file, if training had one
+    judge_arrays: dict[str, Array]  # empty in format 1
 
 
 class _Header(BaseModel):
@@ -83,6 +95,7 @@ def encode(model: Stored) -> bytes:
         calibration=model.calibration,
     ).model_dump(mode="json")
     arrays = chain_arrays(model.chain) | {"digests": model.training.digests}
+    arrays |= {_JUDGE + name: array for name, array in model.judge_arrays.items()}
     if model.detector and model.detector.weights:
         arrays["detector"] = np.frombuffer(model.detector.weights, np.uint8)
     # safetensors writes an array's memory as it lies, which is wrong for a strided view.
@@ -166,7 +179,7 @@ def _kind(start: bytes) -> str | None:
 
 def _assemble(header: _Header, arrays: dict[str, Array]) -> Stored:
     method = header.method
-    learned = {k.removeprefix(_LEARNED): v for k, v in arrays.items() if k.startswith(_LEARNED)}
+    learned = _under(_LEARNED, arrays)
     subspace, transform = None, None
     if method.uses_pca:
         subspace, transform = Subspace(arrays["mean"], arrays["axes"]), arrays["transform"]
@@ -188,7 +201,13 @@ def _assemble(header: _Header, arrays: dict[str, Array]) -> Stored:
         Training(header.people, header.images, header.failed, arrays["digests"]),
         FaceFinder(header.align, header.crop_size, detector),
         detector,
+        _under(_JUDGE, arrays),
     )
+
+
+def _under(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
+    names = [name for name in arrays if name.startswith(prefix)]
+    return {name.removeprefix(prefix): arrays[name] for name in names}
 
 
 def _checksum(document: dict[str, Any], arrays: dict[str, Array]) -> str:

@@ -1,6 +1,6 @@
 """Upper confidence bounds on the quantiles of impostor scores, down to rates never observed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
@@ -12,7 +12,6 @@ from facespace.errors import RequestError
 RATES = np.logspace(0, -16, 161)
 
 _NORMAL = NormalDist()
-_DEVIATES = np.array([-_NORMAL.inv_cdf(min(rate, 0.5)) for rate in RATES])
 _DRAWS = 200
 _CONFIDENCE = 0.7
 # The tail's shape is that of z + _HEAVINESS · z² for a normal z. Look-alikes make real tails
@@ -30,12 +29,6 @@ class Impostors:
     scores: Array
     rows: Array
     columns: Array
-
-    def genuine(self) -> Array:
-        """Where the same images are rows and columns: scores between two images of one person."""
-        same = self.rows[:, None] == self.columns
-        np.fill_diagonal(same, False)
-        return self.scores[same]
 
 
 def tail_thresholds(parts: Sequence[Impostors]) -> Array:
@@ -83,10 +76,19 @@ def tail_thresholds(parts: Sequence[Impostors]) -> Array:
     return np.maximum.accumulate(bound) + 1e-6 * excess.mean() * np.arange(len(RATES))
 
 
+def tail_shape(rates: Iterable[float], heaviness: float) -> Array:
+    """The values of z + heaviness · z², for a normal z, that are passed at these rates."""
+    deviates = np.array([-_NORMAL.inv_cdf(min(rate, 0.5)) for rate in rates])
+    return deviates + heaviness * deviates**2
+
+
+_SHAPE = tail_shape(RATES, _HEAVINESS)
+
+
 def _excess_at_rates(share: float) -> Array:
     """How far each rate's quantile lies above that of `share`, in mean excesses over the latter."""
     start = -_NORMAL.inv_cdf(min(share, 0.5))
     mean = _NORMAL.pdf(start) / min(share, 0.5)  # E[z | z > start]; E[z² | ...] is 1 + start · mean
     base = start + _HEAVINESS * start**2
     mean_excess = mean + _HEAVINESS * (1 + start * mean) - base
-    return (_DEVIATES + _HEAVINESS * _DEVIATES**2 - base) / mean_excess
+    return (_SHAPE - base) / mean_excess

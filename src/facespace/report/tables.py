@@ -1,6 +1,6 @@
 """An evaluation in one sentence, and as tables."""
 
-from facespace.evaluation.results import Evaluation, Result
+from facespace.evaluation.results import Evaluation, Promised, Result
 from facespace.method import KEYS
 from facespace.report.content import (
     MEASURES,
@@ -15,7 +15,23 @@ from facespace.report.content import (
 
 def evaluation_report(evaluation: Evaluation) -> Report:
     """The content of a report on an evaluation alone."""
-    return Report("Evaluation", _summary(evaluation), evaluation, evaluation.to_dict())
+    promised = evaluation.results[0].promised
+    tables = [] if promised is None else [_promise_table(promised)]
+    summary = _summary(evaluation)
+    return Report("Evaluation", summary, evaluation, evaluation.to_dict(), tables=tables)
+
+
+def _promise_table(promised: Promised) -> Table:
+    rows = [
+        [Entry(title), *(Entry("–" if rate is None else f"{100 * rate:.3f}") for rate in rates)]
+        for title, rates in promised.rows()
+    ]
+    caption = (
+        "On the test set. A gallery checks the model's thresholds on its own people, so its row is "
+        "what verify and identify would do. No photo was refused for its quality."
+    )
+    header = ["Thresholds", "FAR %", "FRR %", "FPIR %", "FNIR %"]
+    return Table("The saved model's promise", header, rows, caption)
 
 
 def rates_in_words(result: Result) -> str:

@@ -15,6 +15,9 @@ Size = Annotated[Sequence[int], Field(min_length=2, max_length=2)]
 Png = Annotated[str, Field(description="A grey PNG image, as a data: URL.")]
 Threshold = Annotated[float | None, Field(description="Null if no score is high enough.")]
 Chance = Annotated[float, Field(description="The estimated chance that a stranger scores so high.")]
+Advice = Annotated[
+    str | None, Field(description="What to change, if a poor photo made the threshold stricter.")
+]
 
 
 class Problem(BaseModel):
@@ -68,6 +71,7 @@ class Enrolled(BaseModel):
     added: int = Field(description="The photos that were new.")
     photos: int = Field(description="How many the person now has.")
     warnings: list[str]
+    promise: str = Field(description="A sentence on how the thresholds now stand.")
     faces: list[Png] | None = None
 
 
@@ -82,6 +86,7 @@ class Verified(Verdict):
     score: float
     threshold: Threshold
     chance: Chance
+    advice: Advice
     face: Png | None = None
 
 
@@ -95,6 +100,7 @@ class Identity(BaseModel):
     score: float | None = Field(description="Null in an empty gallery.")
     threshold: Threshold
     chance: Chance
+    advice: Advice
     candidates: list[Candidate] = Field(description="The nearest people, matching or not.")
     box: list[float] = Field(min_length=4, max_length=4, description="x, y, width and height.")
     face: Png | None = None

@@ -4,6 +4,7 @@ import { $, counted, make, percent } from "./dom.js";
 
 const HEADINGS = {
   no_face: "No face to check",
+  poor_photo: "This photo will not do",
   several_faces: "More than one face",
   bad_image: "This photo cannot be used",
   too_large: "That is too large",
@@ -30,7 +31,7 @@ export function showVerified(claim, name) {
   showResult(answer(tone, title, make("p", {}, text), "score" in claim && evidence(claim)));
 }
 
-export function showEnrolled({ name, added, photos, warnings, faces }) {
+export function showEnrolled({ name, added, photos, warnings, promise, faces }) {
   const news = added ? `${counted(added, "photo")} added` : "These photos were enrolled already";
   showResult(
     answer(
@@ -38,6 +39,7 @@ export function showEnrolled({ name, added, photos, warnings, faces }) {
       `Enrolled ${name}`,
       make("p", {}, `${news}, ${photos} in all.`),
       make("div", { className: "row" }, ...faces.map(alignedFace)),
+      make("p", { className: "hint" }, promise),
     ),
     ...warnings.map((text) => answer("warn", "Check this photo", make("p", {}, text))),
   );
@@ -72,7 +74,8 @@ export function showIdentified({ size: [width, height], results, photo }) {
 function whyUnknown({ name, score, threshold }) {
   if (name !== null) return null;
   const tied = threshold !== null && score >= threshold;
-  return make("p", {}, tied ? "Two people match equally well." : "Nobody enrolled is alike enough.");
+  const doubt = "Two people match equally well, or another face here matches better.";
+  return make("p", {}, tied ? doubt : "Nobody enrolled is alike enough.");
 }
 
 function answer(tone, title, ...parts) {
@@ -84,7 +87,7 @@ function alignedFace(src) {
   return make("figure", { className: "face" }, image, make("figcaption", {}, "Aligned face"));
 }
 
-function evidence({ face, score, threshold, chance }) {
+function evidence({ face, score, threshold, chance, advice }) {
   const figure = (label, value) =>
     make("span", {}, `${label} `, make("b", {}, value?.toPrecision(3) ?? "out of reach"));
   const details = make(
@@ -93,6 +96,7 @@ function evidence({ face, score, threshold, chance }) {
     make("p", { className: "figures" }, figure("Score", score), figure("Threshold", threshold)),
     threshold !== null && scale(score, threshold),
     make("p", { className: "hint" }, `Chance of a stranger scoring so high: ${odds(chance)}.`),
+    advice !== null && make("p", {}, `The threshold was stricter because ${advice}`),
   );
   return make("div", { className: "beside" }, alignedFace(face), details);
 }

@@ -1,0 +1,155 @@
+"""The thresholds that keep a model's promise on the camera that people were enrolled with.
+
+A calibration describes strangers in photos like the training set's. On another camera all faces
+have something in common, and strangers score higher. Different enrolled people are strangers to
+each other on that very camera, so their scores show by how much. While they are too few to show
+it, the thresholds allow for the worst camera whose photos would still be enrolled.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from facespace.arrays import Array
+from facespace.matching.matcher import Matcher
+from facespace.model.audit import person_pair_means, robust_deviation
+from facespace.model.calibration import Calibration
+from facespace.model.tail import tail_shape
+
+# Thresholds are checked on so many people at most, so the time is the same in any larger gallery.
+PANEL_PEOPLE = 60
+PANEL_PHOTOS = 4
+
+# Margins are shares of the way from a threshold to the score of a photo against itself. These
+# are for a good probe, and for one that is only just usable.
+_MARGINS_OF_ROBUST_METHODS, _MARGINS_OF_OTHERS = (0.26, 0.5), (0.35, 0.6)
+# A photo that enrolment would refuse may share its fault with a template, which then lifts
+# strangers much further.
+_MARGIN_OF_POOR_PROBES = 0.7
+# The margin fades out between these numbers of people.
+_FEW, ENOUGH_PEOPLE = 5, 10
+# Between these numbers of people, their own scores come to replace the calibration altogether.
+_SOME, _PLENTY = 15, 25
+# Below this rate a panel says nothing new, so thresholds fall no further than they do here.
+_RAREST_MEASURED = 1e-4
+
+# The tail is extended from the score that about this many pairs of people reach.
+_TAIL_PAIRS = 8
+_TAIL_SHARES = 0.01, 0.1
+_HEAVINESS = 0.1
+# The calibration's median and spread count as much as so many pairs of enrolled people.
+_PRIOR_PAIRS_FOR_MEDIAN, _PRIOR_PAIRS_FOR_SPREAD = 2, 30
+# Another camera widens the strangers' spread as well, by up to this factor. That is taken to be
+# reached once it lifts their median by this share of the way to a perfect match.
+_MOST_WIDENING, _PLAIN_LIFT = 1.55, 0.08
+# Two people whose mean score is this many deviations high are twins, or one person.
+_LOOKALIKE_DEVIATIONS = 5.5
+
+
+@dataclass(frozen=True, eq=False)
+class Promise:
+    """A model's calibration, and what the enrolled people show about it."""
+
+    calibration: Calibration
+    people: int  # how many people it was checked on
+    checked: Array  # the thresholds at the calibration's rates, after that check
+    to_perfect: Array  # how far each calibrated threshold lies under a perfect match
+    margins: tuple[float, float]
+
+    @classmethod
+    def checked_on(
+        cls, templates: Array, people: Array, matcher: Matcher, calibration: Calibration
+    ) -> Self:
+        """The promise of `calibration`, given some enrolled `templates` (n, k) of `people` (n,)."""
+        thresholds = np.array(calibration.thresholds)
+        margins = _MARGINS_OF_ROBUST_METHODS if matcher.method.robust else _MARGINS_OF_OTHERS
+        if not len(people):
+            return cls(calibration, 0, thresholds, np.zeros_like(thresholds), margins)
+        people = np.unique(people, return_inverse=True)[1]
+        count = int(people.max()) + 1
+        scores = matcher.each_against_each(templates)
+        perfect = float(np.median(scores.diagonal()))
+        to_perfect = np.maximum(perfect - thresholds, 0)
+
+        measured = _measured(scores, people, calibration, perfect)
+        if measured is not None:
+            # Poor photos lie far apart by distance, and a stranger's good photo nearer to each of
+            # them. So only an angle's thresholds may fall.
+            may_fall = matcher.method.metric == "angle"
+            trust = np.interp(count, [_SOME, _PLENTY], [0, 1]) if may_fall else 0
+            fall = trust * np.maximum(thresholds - measured, 0)
+            rare = np.array(calibration.rates) < _RAREST_MEASURED
+            fall[rare] = np.minimum(fall[rare], fall[~rare][-1])
+            thresholds = np.maximum(thresholds - fall, measured)
+        return cls(calibration, count, thresholds, to_perfect, margins)
+
+    def thresholds(self, doubt: float = 0, fault: str | None = None) -> Calibration:
+        """The thresholds as they stand, for a probe of which the judge said this."""
+        if fault is not None:
+            margin = _MARGIN_OF_POOR_PROBES
+        else:
+            left = np.interp(self.people, [_FEW, ENOUGH_PEOPLE], [1, 0])
+            margin = float(left * np.interp(doubt, [0, 1], self.margins))
+        if margin == 0:
+            return self.calibration.moved_to(self.checked)
+        cautious = np.array(self.calibration.thresholds) + margin * self.to_perfect
+        return self.calibration.moved_to(np.maximum(self.checked, cautious))
+
+    def explain(self) -> str:
+        """A sentence on how the thresholds now differ from the model's own."""
+        if not self.people:
+            return f"Thresholds will be stricter until {ENOUGH_PEOPLE} people are enrolled."
+        far = self.calibration.far
+        now, then = self.thresholds().threshold(far), self.calibration.threshold(far)
+        values = f"the threshold for one photo is {now:.4g}, against the model's {then:.4g}"
+        if self.people < ENOUGH_PEOPLE:
+            return (
+                f"Until {ENOUGH_PEOPLE} people are enrolled, the gallery cannot check itself on "
+                f"this camera and errs towards no: {values}. Enroll three photos or more of each."
+            )
+        return f"Checked on {self.people} enrolled people as strangers to each other, {values}."
+
+
+def _measured(
+    scores: Array, people: Array, calibration: Calibration, perfect: float
+) -> Array | None:
+    """Thresholds at the calibration's rates by the enrolled people's scores, if there are any."""
+    expected_median = calibration.threshold(0.5)
+    strangers = _strangers(scores, people, calibration)
+    pairs = np.count_nonzero(strangers) / 2
+    if not pairs:
+        return None
+    impostor = scores[strangers[people][:, people]]
+    share = float(np.clip(_TAIL_PAIRS / pairs, *_TAIL_SHARES))
+    own_median, own_high = np.quantile(impostor, [0.5, 1 - share])
+
+    weight = pairs / (pairs + _PRIOR_PAIRS_FOR_MEDIAN)
+    median = weight * own_median + (1 - weight) * expected_median
+    lift = (median - expected_median) / max(perfect - expected_median, 1e-9)
+    calibrated_spread = calibration.threshold(share) - expected_median
+    expected_spread = calibrated_spread * np.interp(lift, [0, _PLAIN_LIFT], [1, _MOST_WIDENING])
+    weight = pairs / (pairs + _PRIOR_PAIRS_FOR_SPREAD)
+    spread = weight * (own_high - own_median) + (1 - weight) * expected_spread
+
+    # The tail has the calibration's shape, but without the allowance that was made there for
+    # having few people.
+    calibrated_shape = (np.array(calibration.thresholds) - expected_median) / calibrated_spread
+    usual_shape = tail_shape(calibration.rates, _HEAVINESS) / tail_shape([share], _HEAVINESS)
+    return median + spread * np.minimum(calibrated_shape, usual_shape)
+
+
+def _strangers(scores: Array, people: Array, calibration: Calibration) -> Array:
+    """(people, people): true for two people who are neither twins nor one person twice."""
+    means = person_pair_means(scores, people)
+    different = ~np.eye(len(means), dtype=bool)
+    expected_median = calibration.threshold(0.5)
+    # The calibration's median has a vote too, so that a lone pair can stand out.
+    votes = np.append(means[np.triu(different)], expected_median)
+    median = np.quantile(votes, 0.5, method="lower")
+    one_deviation_up = math.erfc(math.sqrt(0.5)) / 2
+    deviation = calibration.threshold(one_deviation_up) - expected_median
+    if len(means) >= ENOUGH_PEOPLE:
+        deviation = max(deviation, robust_deviation(votes))
+    return different & (means < median + _LOOKALIKE_DEVIATIONS * deviation)
