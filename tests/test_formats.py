@@ -1,10 +1,11 @@
-"""Files of every released format open, whole, and give the answers that they gave then."""
+"""Files of every released format open, whole, and give the scores that they gave then."""
 
 import json
 import lzma
 from pathlib import Path
 
 import pytest
+from synthetic import make_faces
 
 import facespace
 
@@ -27,19 +28,18 @@ def test_the_model_embeds_as_before(folder, expected):
 
 
 @pytest.mark.parametrize("name", ["pixels", "codes"])
-def test_the_gallery_answers_as_before_and_can_be_changed(folder, expected, name, tmp_path):
+def test_the_gallery_scores_as_before_and_can_be_changed(folder, expected, name, tmp_path):
     (stored,) = folder.glob(f"{name}.gallery*")
     unpack = lzma.decompress if stored.suffix == ".xz" else bytes
     (tmp_path / "copy").write_bytes(unpack(stored.read_bytes()))
     with facespace.Gallery.open(tmp_path / "copy") as gallery:
         assert [(p.name, p.photos) for p in gallery.people()] == [("first", 2), ("zwëite", 1)]
         for probe, then in expected[name].items():
-            now = gallery.verify("first", folder / f"{probe}.png").to_dict()
-            assert (now.pop("name"), now.pop("accepted")) == (
-                then.pop("name"),
-                then.pop("accepted"),
-            )
-            assert now == pytest.approx(then, rel=0.02, abs=1e-3)
+            now = gallery.verify("first", folder / f"{probe}.png")
+            assert now.score == pytest.approx(then["score"], abs=1e-3)
+            # A gallery may have become stricter than when it was written, but never laxer.
+            assert now.threshold >= then["threshold"] - 1e-3 and now.accepted <= then["accepted"]
+        assert gallery.verify("first", make_faces(1, 1, seed=1)[0][0]).accepted
         gallery.enroll("third", folder / "stranger.png")
         gallery.remove("zwëite")
         assert gallery.identify(folder / "stranger.png")[0].candidates[0].name == "third"

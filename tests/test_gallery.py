@@ -27,7 +27,7 @@ def training():
 
 @pytest.fixture(scope="module")
 def model(training):
-    return facespace.train(training)
+    return facespace.train(training, QUICK_CODES)
 
 
 @pytest.fixture
@@ -79,7 +79,8 @@ def test_scores_equal_the_evaluations(tmp_path, settings):
     found = facespace.evaluate(faces, QUICK_CODES, protocol="first:2", settings=settings).results[0]
     enrolled = faces.take(i for i in range(36) if i % 3 < 2)
     with Gallery.create(
-        tmp_path / "g", facespace.train(enrolled, QUICK_CODES, settings=settings)
+        tmp_path / "g",
+        facespace.train(enrolled, QUICK_CODES, settings=settings, far=0.05, fpir=0.5),
     ) as gallery:
         gallery.enroll_all(enrolled[:9])
         gallery.identify(faces[2].source)  # so that the rest is added to an index in use
@@ -106,6 +107,24 @@ def test_no_face_is_never_accepted_named_or_enrolled(gallery, kind):
         with pytest.raises(NoFaceError):
             attempt()
     assert gallery.people() == [Person("Ada", 3), Person("Bo", 3)]
+
+
+def test_identify_is_never_laxer_than_verify(model, tmp_path):
+    with Gallery.create(tmp_path / "one", model) as gallery:
+        gallery.enroll("Ada", IMAGES[0, 0])
+        probe = IMAGES[1, 0]
+        assert gallery.identify(probe)[0].threshold == gallery.verify("Ada", probe).threshold
+
+
+def test_the_thresholds_are_checked_on_a_bounded_panel(gallery, monkeypatch):
+    monkeypatch.setattr("facespace.gallery.gallery.PANEL_PEOPLE", 12)
+    assert "errs towards no" in gallery.summary()["promise"]
+    gallery.enroll_all(crowd(2, 40))
+    for person in range(10, 30):
+        gallery.remove(f"n{person}")
+    summary = gallery.summary()
+    assert "Checked on 12 enrolled people" in summary["promise"]
+    assert summary["verify_threshold"] == gallery.verify("n5", IMAGES[5, 1]).threshold
 
 
 def test_a_transposed_crop_is_refused(gallery):

@@ -24,7 +24,8 @@ def faces():
 
 @pytest.fixture(scope="module")
 def model(faces):
-    return facespace.train(faces, "havran-ica", settings={"width": 20, "height": 24, "pca": 20})
+    small = {"width": 20, "height": 24, "pca": 20}
+    return facespace.train(faces, "havran-ica", settings=small, far=0.02, fpir=0.2)
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +81,16 @@ def test_what_the_data_cannot_support_is_refused(faces, people, request_, messag
         facespace.train(faces[: 4 * people], **request_)
 
 
+def test_a_model_that_would_not_know_the_enrolled_photo_is_refused(faces):
+    with pytest.raises(RequestError, match="not recognise even the photo that was enrolled"):
+        facespace.train(faces, "havran-ica", settings={"pca": 4})
+
+
+def test_a_method_that_cannot_tell_whom_it_saw_is_never_recalibrated_laxer(model, others):
+    again = facespace.recalibrate(model, others)
+    assert (np.array(again.calibration.thresholds) >= model.calibration.thresholds).all()
+
+
 def test_one_image_under_two_people_is_refused(faces):
     images = [face.source for face in faces]
     with pytest.raises(DataError, match="under two people"):
@@ -111,7 +122,10 @@ def test_every_kind_of_image_gives_one_embedding(model, faces, tmp_path):
     ("method", "changes"), [(QUICK_CODES, {}), ("efm-1", {"metric": "plda", "keep": 5})]
 )
 def test_a_saved_model_comes_back_whole(faces, tmp_path, method, changes):
-    model, path = facespace.train(faces[:48], method, settings=changes), tmp_path / "a.model"
+    model, path = (
+        facespace.train(faces, method, settings=changes, far=0.05, fpir=0.5),
+        tmp_path / "a.model",
+    )
     model.save(path)
     loaded = facespace.load_model(path)
     assert loaded.summary() == model.summary() and loaded.to_bytes() == path.read_bytes()
