@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from PIL import Image
-from synthetic import write_faces
+from synthetic import QUICK_SETTINGS, write_faces
 
 import facespace
 from facespace.cli import cli
@@ -40,9 +40,9 @@ def photos(folder):
 
 @pytest.fixture(scope="module")
 def model(folder):
-    assert (
-        answer("train", folder, "--out", folder.parent / "a.model", "--far", 0.005)["far"] == 0.005
-    )
+    quick = [f"--set={key}={value}" for key, value in QUICK_SETTINGS.items() if key != "pca"]
+    trained = answer("train", folder, "--out", folder.parent / "a.model", "--far", 0.005, *quick)
+    assert trained["far"] == 0.005
     return folder.parent / "a.model"
 
 
@@ -119,6 +119,18 @@ def test_calibrate_changes_a_gallery_in_place_and_a_model_by_copy(gallery, model
     assert answer("inspect", gallery)["model"]["calibration_people"] == 12
     run("calibrate", model, "--far", "0.02", "--out", tmp_path / "b.model")
     assert [answer("inspect", m)["far"] for m in (model, tmp_path / "b.model")] == [0.005, 0.02]
+
+
+def test_evaluate_measures_a_saved_model_on_new_faces_only(gallery, model, folder, tmp_path):
+    new = write_faces(tmp_path / "new", 14, 5, seed=4)
+    (result,) = answer("evaluate", new, "--model", gallery)["results"]
+    assert result["promised"]["far"] == 0.005 and result["promised"]["in_gallery"]["far"] < 0.02
+    printed = run("evaluate", new, "--model", model, "--out", tmp_path / "report").stdout
+    assert "Promised" in printed and "In a gallery of these people" in printed
+    assert "In a gallery of these people" in (tmp_path / "report" / "report.html").read_text(
+        "utf-8"
+    )
+    assert "trained this model" in run("evaluate", folder, "--model", model, status=2).stderr
 
 
 def test_nothing_is_replaced_unasked(gallery, model, folder):

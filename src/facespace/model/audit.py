@@ -14,7 +14,7 @@ from facespace.arrays import Array, unit_rows
 from facespace.matching.matcher import Matcher
 
 # Photos show one person if they score this many of the strangers' deviations above their median,
-# and also this share of the way to the median of true matches.
+# and also this share of the way to the lower quartile of true matches.
 _SAME_DEVIATIONS, _SAME_SHARE = 4.5, 0.7
 # A photo that scores under this many deviations matches nobody in its folder.
 _STRANGER_DEVIATIONS = 3.0
@@ -42,7 +42,7 @@ def find_mix_ups(scores: Array, people: Array, images: Array) -> Findings:
     impostor = scores[~same]
     standard = (scores - np.median(impostor)) / robust_deviation(impostor)
     np.fill_diagonal(same, False)
-    genuine = np.median(standard[same]) if same.any() else 0
+    genuine = np.quantile(standard[same], 0.25) if same.any() else 0
     level = max(_SAME_DEVIATIONS, _SAME_SHARE * genuine)
 
     findings = Findings()
@@ -50,11 +50,14 @@ def find_mix_ups(scores: Array, people: Array, images: Array) -> Findings:
     by_person = standard @ (members / members.sum(axis=0))
     by_person[members > 0] = -np.inf
     best_own = np.where(same, standard, -np.inf).max(axis=1)
-    for row in np.flatnonzero(same.any(axis=1) & (best_own < _STRANGER_DEVIATIONS)):
-        others_agree = np.median(best_own[same[row]]) >= level
-        if by_person[row].max() >= level:
+    for row in np.flatnonzero(same.any(axis=1)):
+        best_other = by_person[row].max()
+        # Only where true matches are strong does it mean anything that a photo has none.
+        others_agree = min(genuine, np.median(best_own[same[row]])) >= level
+        # A fit that saw the wrong label has drawn the photo somewhat towards its folder.
+        if best_other >= max(level, 2 * best_own[row]):
             findings.mislabelled[int(images[row])] = int(names[by_person[row].argmax()])
-        elif others_agree and genuine >= 2 * _STRANGER_DEVIATIONS:
+        elif best_own[row] < _STRANGER_DEVIATIONS and others_agree:
             findings.mislabelled[int(images[row])] = None
 
     kept = ~np.isin(images, list(findings.mislabelled))

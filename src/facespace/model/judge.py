@@ -60,7 +60,7 @@ _TOO_SMALL = "the face is too small. Move closer, or use a larger photo."
 _TURNED = "the head is turned too far. Look at the camera."
 _WASHED_OUT = "the face is washed out. Use less light, or a shorter exposure."
 _BLURRED = "the face is blurred. Hold still, move closer, and check the focus."
-_NOT_A_FACE = "it does not look like a face. Use a clear photo of a whole face, from the front."
+_NOT_A_FACE = "it is not a face, or most of it is covered. Show the whole face, from the front."
 _GRAINY = "the face is too grainy, striped or compressed. Use more light, or the original photo."
 _COVERED = "part of the face is covered or in deep shadow. Take off any mask, scarf or sunglasses."
 

@@ -30,17 +30,18 @@ _MARGINS_OF_ROBUST_METHODS, _MARGINS_OF_OTHERS = (0.26, 0.5), (0.35, 0.6)
 _MARGIN_OF_POOR_PROBES = 0.7
 # The margin fades out between these numbers of people.
 _FEW, ENOUGH_PEOPLE = 5, 10
-# Between these numbers of people, their own scores come to replace the calibration altogether.
-_SOME, _PLENTY = 15, 25
+# Evidence is counted as pairs of people times photos a person. Between these amounts, the enrolled
+# people's scores come to replace the calibration even where they ask for less.
+_SOME, _PLENTY = 450, 850
 # Below this rate a panel says nothing new, so thresholds fall no further than they do here.
 _RAREST_MEASURED = 1e-4
 
-# The tail is extended from the score that about this many pairs of people reach.
-_TAIL_PAIRS = 8
+# The tail is extended from the score that about this much of the evidence reaches.
+_TAIL_EVIDENCE = 8
 _TAIL_SHARES = 0.01, 0.1
 _HEAVINESS = 0.1
-# The calibration's median and spread count as much as so many pairs of enrolled people.
-_PRIOR_PAIRS_FOR_MEDIAN, _PRIOR_PAIRS_FOR_SPREAD = 2, 30
+# The calibration's median counts as so many pairs of people, and its spread as so much evidence.
+_PRIOR_PAIRS_FOR_MEDIAN, _PRIOR_FOR_SPREAD = 2, 40
 # Another camera widens the strangers' spread as well, by up to this factor. That is taken to be
 # reached once it lifts their median by this share of the way to a perfect match.
 _MOST_WIDENING, _PLAIN_LIFT = 1.55, 0.08
@@ -78,7 +79,8 @@ class Promise:
             # Poor photos lie far apart by distance, and a stranger's good photo nearer to each of
             # them. So only an angle's thresholds may fall.
             may_fall = matcher.method.metric == "angle"
-            trust = np.interp(count, [_SOME, _PLENTY], [0, 1]) if may_fall else 0
+            evidence = math.comb(count, 2) * len(people) / count
+            trust = np.interp(evidence, [_SOME, _PLENTY], [0, 1]) if may_fall else 0
             fall = trust * np.maximum(thresholds - measured, 0)
             rare = np.array(calibration.rates) < _RAREST_MEASURED
             fall[rare] = np.minimum(fall[rare], fall[~rare][-1])
@@ -121,8 +123,9 @@ def _measured(
     pairs = np.count_nonzero(strangers) / 2
     if not pairs:
         return None
+    evidence = pairs * len(people) / len(strangers)
     impostor = scores[strangers[people][:, people]]
-    share = float(np.clip(_TAIL_PAIRS / pairs, *_TAIL_SHARES))
+    share = float(np.clip(_TAIL_EVIDENCE / evidence, *_TAIL_SHARES))
     own_median, own_high = np.quantile(impostor, [0.5, 1 - share])
 
     weight = pairs / (pairs + _PRIOR_PAIRS_FOR_MEDIAN)
@@ -130,7 +133,7 @@ def _measured(
     lift = (median - expected_median) / max(perfect - expected_median, 1e-9)
     calibrated_spread = calibration.threshold(share) - expected_median
     expected_spread = calibrated_spread * np.interp(lift, [0, _PLAIN_LIFT], [1, _MOST_WIDENING])
-    weight = pairs / (pairs + _PRIOR_PAIRS_FOR_SPREAD)
+    weight = evidence / (evidence + _PRIOR_FOR_SPREAD)
     spread = weight * (own_high - own_median) + (1 - weight) * expected_spread
 
     # The tail has the calibration's shape, but without the allowance that was made there for
