@@ -1,17 +1,15 @@
 import csv
-import hashlib
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import cv2
-import huggingface_hub
 import numpy as np
 import pytest
+from huggingface_hub import constants
 from PIL import Image
 
 from facespace.errors import CrowdError, DetectorError, NoFaceError
-from facespace.images import Detector, FaceFinder, decode, detect, load_detector
+from facespace.images import Detector, FaceFinder, decode, load_detector
 
 
 @pytest.fixture(scope="module")
@@ -28,14 +26,6 @@ def portraits(data):
 @pytest.fixture(params=["yunet", "haar"])
 def finder(request, yunet):
     return FaceFinder("detect", detector=yunet if request.param == "yunet" else "haar")
-
-
-@pytest.fixture
-def hub(monkeypatch):
-    """Replaces the hub's download by the given function."""
-    monkeypatch.delenv("FACESPACE_DETECTOR", raising=False)
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *names: None)
-    return lambda download: monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
 
 
 def error(face, eyes):
@@ -125,28 +115,14 @@ def test_a_bad_detector_file(content, tmp_path, capfd):
     assert capfd.readouterr() == ("", "")
 
 
-def test_the_download_has_the_pinned_checksum(hub, yunet):
-    hub(lambda *names: str(yunet))
-    assert hashlib.sha256(load_detector(None).weights).hexdigest() == detect.HUB_SHA256
-
-
-def test_a_download_with_another_checksum_is_refused(hub, tmp_path):
-    (tmp_path / "other.onnx").write_bytes(b"other")
-    hub(lambda *names: str(tmp_path / "other.onnx"))
-    with pytest.raises(DetectorError, match="checksum"):
+def test_the_default_detector_is_the_hubs(yunet, tmp_path, monkeypatch):
+    monkeypatch.delenv("FACESPACE_DETECTOR", raising=False)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tmp_path / "assets"))
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(DetectorError, match=r"offline.*FACESPACE_DETECTOR.*detector=.haar"):
         load_detector(None)
-
-
-def test_a_failed_or_stalled_download_says_what_to_do(hub, monkeypatch):
-    def fail(*names):
-        raise OSError("no network")
-
-    hub(fail)
-    with pytest.raises(DetectorError, match=r"no network.*FACESPACE_DETECTOR.*detector=.haar"):
-        load_detector(None)
-    released = threading.Event()
-    hub(lambda *names: released.wait(30))
-    monkeypatch.setattr(detect, "HUB_SECONDS", 0.05)
-    with pytest.raises(DetectorError, match=r"no answer.*--detector FILE"):
-        load_detector(None)
-    released.set()
+    snapshot = tmp_path / "models--opencv--face_detection_yunet/snapshots/any"
+    snapshot.mkdir(parents=True)
+    (snapshot / "face_detection_yunet_2023mar.onnx").symlink_to(yunet)
+    assert load_detector(None) == Detector("yunet", yunet.read_bytes())

@@ -68,6 +68,13 @@ class DetectorError(FacespaceError):
     http_status = 503
 
 
+class NetworkError(FacespaceError):
+    """The pretrained face network cannot be loaded."""
+
+    code = "no_network"
+    http_status = 503
+
+
 class StorageError(FacespaceError):
     """A model, gallery or output file cannot be read or written."""
 

@@ -21,7 +21,9 @@ _QUIET_SECONDS = 0.4
 _PIPED_WIDTH = 1000
 
 # The library's arguments that messages name, and the options that stand for them.
-_SAME_NAME = "align detector distances far features fpir model out pattern protocol top vary"
+_SAME_NAME = (
+    "align detector distances far features fpir model network out pattern protocol top vary"
+)
 _FLAGS = {name: f"--{name}" for name in _SAME_NAME.split()} | {"replace": "--force"}
 _ARGUMENT = re.compile(rf"`(?P<name>{'|'.join(_FLAGS)})(=(?P<value>[^`]*))?`")
 

@@ -1,36 +1,25 @@
 """Loading a face detector, and searching a picture with it from coarse to fine."""
 
-import hashlib
 import os
 import threading
-from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
 import cv2
 
+from facespace.assets import YUNET, read_asset
 from facespace.errors import DetectorError
 from facespace.images.decode import Picture
 from facespace.images.geometry import Detection
 from facespace.images.haar import Haar
 from facespace.images.yunet import YuNet
 
-HUB_REPOSITORY = "opencv/face_detection_yunet"
-HUB_FILE = "face_detection_yunet_2023mar.onnx"
-HUB_SHA256 = "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4"
-HUB_SECONDS = 15.0
-
 # A face at least this fraction of the largest one's size could as well be the subject.
 RIVAL_SIZE = 0.6
 
 # A search at this fraction of full size misses only faces too small to recognise.
 _FINE_ENOUGH = 0.7
-_MAX_WEIGHT_BYTES = 20_000_000
-_ADVICE = (
-    f"Name a copy of {HUB_FILE} with `detector` or FACESPACE_DETECTOR, or use "
-    '`detector="haar"`, which needs no download but is less accurate.'
-)
 
 
 @dataclass(frozen=True)
@@ -74,24 +63,15 @@ DetectorSource = Detector | str | Path | None
 
 def load_detector(choice: str | Path | None = None) -> Detector:
     """A YuNet file, or "haar". None means FACESPACE_DETECTOR, or else YuNet from the hub."""
-    choice = choice or os.environ.get("FACESPACE_DETECTOR")
+    choice = choice or os.environ.get(YUNET.variable)
     if choice == "haar":
         return Detector("haar")
-    path = Path(choice).expanduser() if choice else _from_hub()
-    try:
-        with path.open("rb") as file:
-            weights = file.read(_MAX_WEIGHT_BYTES)
-    except OSError as error:
-        raise DetectorError(
-            f"{path}: the detector cannot be read: {error.strerror}. {_ADVICE}"
-        ) from error
-    if not choice and hashlib.sha256(weights).hexdigest() != HUB_SHA256:
-        raise DetectorError(f"{path}: the download has the wrong checksum; delete it. {_ADVICE}")
+    weights, path = read_asset(YUNET, choice)
     detector = Detector("yunet", weights)
     try:
         _engine(detector, threading.get_ident())
     except DetectorError as error:
-        raise DetectorError(f"{path}: is not a YuNet model in ONNX format. {_ADVICE}") from error
+        raise YUNET.failure(f"{path}: is not a YuNet model in ONNX format.") from error
     return detector
 
 
@@ -106,29 +86,3 @@ def _engine(detector: Detector, thread: int) -> YuNet | Haar:
         return YuNet(detector.weights)
     except (cv2.error, ValueError) as error:
         raise DetectorError("The detector's weights are not a YuNet model.") from error
-
-
-def _from_hub() -> Path:
-    import huggingface_hub
-
-    cached = huggingface_hub.try_to_load_from_cache(HUB_REPOSITORY, HUB_FILE)
-    if isinstance(cached, str):
-        return Path(cached)
-    download: Future[str] = Future()
-
-    def fetch() -> None:
-        try:
-            download.set_result(huggingface_hub.hf_hub_download(HUB_REPOSITORY, HUB_FILE))
-        except Exception as error:
-            download.set_exception(error)
-
-    # The hub's client retries for minutes, and the environment overrides its timeouts.
-    threading.Thread(target=fetch, daemon=True).start()
-    try:
-        return Path(download.result(HUB_SECONDS))
-    except Exception as error:
-        cause = str(error).partition("\n")[0] or f"no answer in {HUB_SECONDS:g} seconds"
-        raise DetectorError(
-            f"The face detector could not be downloaded from {HUB_REPOSITORY} on the Hugging Face "
-            f"hub ({cause}). {_ADVICE}"
-        ) from error
