@@ -34,6 +34,10 @@ def yunet():
     return next((data() / "detector").glob("*.onnx"))
 
 
+def network():
+    return next((data() / "network").glob("*.onnx"))
+
+
 @cache
 def decoded(name):
     """A data set with its pixels in memory."""

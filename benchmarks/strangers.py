@@ -2,9 +2,9 @@
 
 FACESPACE_DATA=... python benchmarks/strangers.py [MODEL]...
 
-A MODEL is muct, london or lfw, to train on that set, or a model's file. The product's constants
-were chosen on every other person of those three sets, and on ORL's first twelve. Models are trained
-on those people, and every figure is of the others.
+A MODEL is muct, london or lfw, to train on that set, or ready, or a model's file. The product's
+constants were chosen on every other person of those three sets, and on ORL's first twelve. Models
+are trained on those people or on Pointing's first three, and every figure is of the others.
 """
 
 import sys
@@ -14,7 +14,7 @@ from functools import cache
 import cv2
 import defects
 import numpy as np
-from common import data, header, row, yunet
+from common import data, header, network, row, yunet
 
 import facespace
 from facespace.errors import NoFaceError
@@ -43,14 +43,21 @@ def photos_of(name, *, training=False):
     folders.sort(key=lambda folder: int(folder.name[1:]) if name == "orl" else folder)
     people = [sorted(p for p in f.rglob("*") if p.suffix in (".jpg", ".pgm")) for f in folders]
     if name == "orl":
-        return people[12:]
-    if name in ("pointing04", "nuaa"):
+        return people[:12] if training else people[12:]
+    if name == "pointing04":
+        return people[:3] if training else people[3:]
+    if name == "nuaa":
         return people
     people = people[0 if training else 1 :: 2]
     if name == "lfw":
         least = 2 if training else 4
         return [photos[:6] for photos in people if len(photos) >= least][:170]
     return people
+
+
+def labelled(people):
+    labels = [person for person, own in enumerate(people) for _ in own]
+    return facespace.Faces.from_images([photo for own in people for photo in own], labels)
 
 
 def find(finder, image):
@@ -166,10 +173,8 @@ class Scored:
 
 def model_for(source):
     if source not in CAMERAS:
-        return facespace.load_model(source)
-    photos = photos_of(source, training=True)
-    labels = [person for person, own in enumerate(photos) for _ in own]
-    faces = facespace.Faces.from_images([photo for own in photos for photo in own], labels)
+        return facespace.load_model(source).using(None, network())
+    faces = labelled(photos_of(source, training=True))
     return facespace.train(faces, align="detect", detector=yunet())
 
 
@@ -205,7 +210,7 @@ def shared_defects(model, source):
 
 
 if __name__ == "__main__":
-    for source in sys.argv[1:] or CAMERAS[:3]:
+    for source in sys.argv[1:] or (*CAMERAS[:3], "ready"):
         model = model_for(source)
         cameras(model, source)
         shared_defects(model, source)

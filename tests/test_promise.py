@@ -12,7 +12,7 @@ from facespace.model.promise import Promise
 from facespace.model.tail import RATES
 
 WIDTH = 300
-MATCHER = Matcher(Method(metric="angle", robust=True))
+MATCHER = Matcher(Method(features="codes", metric="angle", robust=True))
 # The cosine of two random directions is close to normal, with variance 1 / WIDTH.
 CALIBRATION = Calibration(
     far=0.001,

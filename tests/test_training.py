@@ -61,8 +61,13 @@ def test_chance_and_threshold_are_inverses_and_follow_size(model):
     assert calibration.threshold(0.01, 100) > calibration.threshold(0.01, 10)
 
 
-def test_the_equal_error_point_balances_the_two_rates(model):
-    calibration = facespace.recalibrate(model, far="eer").calibration
+def test_the_equal_error_point_balances_the_two_rates(faces, model):
+    # Generated photos of one person are as alike as a burst's frames, until they are made noisy.
+    with pytest.raises(RequestError, match="at different moments"):
+        facespace.recalibrate(model, far="eer")
+    noisy = np.random.default_rng(0).normal([face.source for face in faces], 12).clip(0, 255)
+    noisy_faces = Faces.from_images(noisy, faces.subjects)
+    calibration = facespace.train(noisy_faces, "eigenfaces", far="eer", fpir=0.5).calibration
     assert calibration.expected_frr == pytest.approx(calibration.far, abs=0.02)
 
 

@@ -11,6 +11,7 @@ _HOMES = {
     "Faces": "datasets",
     "load_faces": "datasets",
     "load_sample": "datasets",
+    "compare": "comparison",
     "evaluate": "evaluation.evaluate",
     "sweep": "evaluation.sweep",
     "reproduce": "papers",
@@ -32,6 +33,7 @@ __all__ = [
     "Model",
     "__version__",
     "cluster",
+    "compare",
     "evaluate",
     "load_faces",
     "load_method",
@@ -44,6 +46,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from facespace.comparison import compare
     from facespace.datasets import Faces, load_faces, load_sample
     from facespace.evaluation.evaluate import evaluate
     from facespace.evaluation.sweep import sweep

@@ -45,13 +45,17 @@ class Method(BaseModel):
     # With features = "given", the name under which the user handed the embeddings over.
     given: str = Field(default="", exclude=True)
 
-    features: Literal["pixels", "gabor", "codes", "given"] = _key(
-        "crop", "pixels", "the embedder: pixels, gabor or codes"
+    features: Literal["pixels", "gabor", "codes", "network", "fused", "given"] = _key(
+        "crop", "pixels", "the embedder: pixels, gabor, codes, network, or fused for the last two"
     )
     width: int = _key("crop", 64, "width of the aligned face, 16 to 512 pixels", ge=16, le=512)
     height: int = _key("crop", 96, "height of the aligned face, 16 to 512 pixels", ge=16, le=512)
     eye_gap: Share = _key("crop", 0.5, "distance between the eyes, as a share of the width")
     eye_height: Share = _key("crop", 0.35, "row of the eyes, as a share of the height")
+    network: str = _key("crop", "sface", "the face network: sface, or a 112x112 ONNX file's path")
+    network_mean: float = _key("crop", 0.0, "taken off the network's input, which is 0 to 255")
+    network_scale: float = _key("crop", 1.0, "what that input is then divided by", gt=0)
+    network_order: Literal["rgb", "bgr"] = _key("crop", "rgb", "its channels' order: rgb or bgr")
 
     light: Literal["none", "equalize", "log", "high-pass", "tan-triggs"] = _key(
         "features", "equalize", "light normalisation: none, equalize, log, high-pass or tan-triggs"
@@ -68,6 +72,7 @@ class Method(BaseModel):
     robust: bool = _key(
         "features", False, "take the camera and covered parts out of the codes: true or false"
     )
+    code_share: Share = _key("features", 0.5, "the codes' share of a fused score, between 0 and 1")
     unit_norm: bool = _key("features", True, "scale each feature vector to length 1: true or false")
     copies: int = _key(
         "features", 0, "jittered training copies of each image, 0 to 64", ge=0, le=64
@@ -134,6 +139,8 @@ class Method(BaseModel):
         fixed = tuple(sorted({*self.fixed, *changes}))
         # Values are validated as text, so that True is no count, and NumPy's numbers are numbers.
         texts = {key: str(value).lower() for key, value in changes.items()}
+        if "network" in changes:
+            texts["network"] = str(changes["network"])  # a path keeps its letter case
         try:
             return Method.model_validate(dict(self) | texts | {"fixed": fixed})
         except ValidationError as error:
@@ -158,13 +165,18 @@ class Method(BaseModel):
         """Whether PCA runs. Whitening, ICA and the discriminants need it, whatever `pca` says."""
         return self.pca != "none" or self.whiten or self.ica != "none" or self.is_supervised
 
+    @property
+    def uses_network(self) -> bool:
+        """Whether the embedder needs a pretrained network."""
+        return self.features in ("network", "fused")
+
     def up_to(self, stage: Stage) -> Hashable:
         """A value that is equal for methods that can share all their work up to `stage`."""
         stages = get_args(Stage)
         done = stages[: stages.index(stage) + 1]
         values = [getattr(self, key) for key in KEYS if STAGE_OF[key] in done]
         values.append(self.given)
-        if "features" in done and (self.features == "codes" or self.copies > 0):
+        if "features" in done and (self.features in ("codes", "fused") or self.copies > 0):
             values.append(self.seed)
         if "projection" in done:
             # The projection also prepares what PLDA and a cohort will need.
@@ -177,25 +189,23 @@ STAGE_OF: dict[str, Stage] = {key: schema["stage"] for key, schema in _SCHEMAS.i
 KEYS = {key: Method.model_fields[key].description or "" for key in STAGE_OF}
 
 _LIU: dict[str, Any] = {"ica": "comon", "scale": "comon"}
+_FRAME: dict[str, Any] = {"width": 96, "height": 112, "eye_gap": 0.45, "eye_height": 0.44}
+_CODES = _FRAME | {"light": "high-pass", "robust": True, "copies": 32, "mirror": True}
+_BY_ANGLE: dict[str, Any] = {"metric": "angle", "cohort": "rival"}
 _ROWS: dict[str, tuple[str, dict[str, Any]]] = {
     "ica-codes": (
         "ICA-learned local filters, block histograms, within-class whitening",
-        {
-            "features": "codes",
-            "width": 96,
-            "height": 112,
-            "eye_gap": 0.45,
-            "eye_height": 0.44,
-            "light": "high-pass",
-            "robust": True,
-            "copies": 32,
-            "mirror": True,
-            "pca": 1020,
-            "shrink": 3.0,
-            "discriminant": "wccn",
-            "metric": "angle",
-            "cohort": "rival",
-        },
+        _CODES
+        | _BY_ANGLE
+        | {"features": "codes", "pca": 1020, "shrink": 3.0, "discriminant": "wccn"},
+    ),
+    "ica-fused": (
+        "ICA codes and the pretrained SFace network in one template",
+        _CODES | _BY_ANGLE | {"features": "fused", "pca": "none"},
+    ),
+    "sface": (
+        "The pretrained SFace network alone",
+        _FRAME | {"features": "network", "pca": "none", "metric": "angle"},
     ),
     "eigenfaces": ("PCA of the pixels", {"pca": 100}),
     "whitened-pca": ("PCA with unit variances: the control for ICA", {"whiten": True}),

@@ -10,7 +10,7 @@ import numpy as np
 
 from facespace.datasets import Faces, duplicate_groups, load_faces
 from facespace.datasets.faces import counted, examples
-from facespace.embedders import embedder_for
+from facespace.embedders import NetworkSource, embedder_for, with_network
 from facespace.errors import DataError, RequestError
 from facespace.images import Acquired, Cutter, DetectorSource, acquire
 from facespace.method import DEFAULT_METHOD, MethodSource, load_method
@@ -32,6 +32,7 @@ def train(
     settings: Mapping[str, Any] | None = None,
     align: str = "auto",
     detector: DetectorSource = None,
+    network: NetworkSource = None,
 ) -> Model:
     """Fit a method, and set its thresholds on people who were held out of the fit.
 
@@ -52,6 +53,9 @@ def train(
     detector
         A YuNet file, or "haar". By default FACESPACE_DETECTOR, or else YuNet from the hub. The
         model carries a copy, so it needs no download later.
+    network
+        A copy of the network's file, for a method that has one. By default FACESPACE_NETWORK, or
+        else SFace from the hub.
 
     Examples
     --------
@@ -66,6 +70,7 @@ def train(
         )
     data = faces if isinstance(faces, Faces) else load_faces(faces)
     check_request(len(data.people), far=far, fpir=fpir)
+    chosen = with_network(chosen, network)
     cutters: dict[str, Cutter] = {"face": embedder_for(chosen), "judge": Judge({})}
     acquired = acquire(data, cutters, align=align, detector=detector)
     finder = acquired.finder

@@ -41,7 +41,7 @@ class _Commands(click.Group):
 def cli() -> None:
     """Face recognition and authentication by Independent Component Analysis.
 
-    Exit status: 0 done or accepted, 1 rejected by verify, 2 could not do or decide.
+    Exit status: 0 done or accepted, 1 rejected or different people, 2 could not do or decide.
 
     \b
     Examples:
@@ -54,6 +54,7 @@ for _command in (
     *(demo.demo, research.evaluate, research.sweep, reproduce.reproduce),
     *(research.metrics, research.methods),
     *(training.train, training.calibrate, people.enroll, people.verify, people.identify),
+    people.compare,
     *(people.list_people, people.rename, people.remove, inspect.inspect, serve.serve),
 ):
     cli.add_command(_command)

@@ -34,8 +34,8 @@ def inspect(path: Path, sheet: Path | None, pattern: str | None, as_json: bool, 
     if kind == "gallery" or (kind is None and path.suffix == ".gallery"):
         with facespace.Gallery.open(path) as gallery:
             summary, show = gallery.summary(), _show_gallery
-    elif kind == "model" or path.suffix == ".model":
-        summary, show = facespace.load_model(path).summary(), show_model
+    elif kind == "model" or path.suffix == ".model" or (str(path) == "ready" and not path.exists()):
+        summary, show = facespace.load_model(str(path)).summary(), show_model
     else:
         faces = facespace.load_faces(path, pattern=pattern)
         summary, show = vars(inspect_faces(faces, sheet=sheet, **how)), _show_data

@@ -26,13 +26,13 @@ def assignments(
     return {key.strip(): value.strip() for key, _, value in pairs}
 
 
-def model_at(path: Path) -> "Model":
-    """The model in a model file or in a gallery."""
+def model_at(name: str) -> "Model":
+    """The ready model, or the one in a model file or in a gallery."""
     from facespace.model.storage import kind_of_file
 
-    if kind_of_file(path) != "gallery":
-        return facespace.load_model(path)
-    with facespace.Gallery.open(path) as gallery:
+    if name == "ready" or kind_of_file(Path(name)) != "gallery":
+        return facespace.load_model(name)
+    with facespace.Gallery.open(name) as gallery:
         return gallery.model
 
 
@@ -69,6 +69,14 @@ detector = click.option(
     help="A YuNet file, or OpenCV's cascades. By default the model's own, FACESPACE_DETECTOR, "
     "or YuNet from the Hugging Face hub.",
 )
+network = click.option(
+    "--network",
+    type=PATH,
+    metavar="FILE",
+    help="A copy of the face network's file. By default FACESPACE_NETWORK, or SFace from the "
+    "Hugging Face hub.",
+)
+files = _together(detector, network)
 align = click.option(
     "--align",
     type=click.Choice(["auto", "none", "eyes", "detect"]),

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,14 +10,26 @@ import click
 import facespace
 from facespace.cli import options
 from facespace.cli.output import complain, note, print_json, say
-from facespace.cli.results import identity, verdict
-from facespace.errors import EXIT_ERROR, EXIT_REJECTED, ImageError, LimitError, StorageError
+from facespace.cli.results import evidence, identity, verdict
+from facespace.errors import (
+    EXIT_ERROR,
+    EXIT_REJECTED,
+    FacespaceError,
+    ImageError,
+    LimitError,
+    StorageError,
+)
 
 if TYPE_CHECKING:
     from facespace.gallery.answers import Identification
     from facespace.gallery.gallery import Gallery
 
 _gallery = click.argument("path", type=options.PATH, metavar="GALLERY")
+new_model = click.option(
+    "--model",
+    metavar="MODEL",
+    help="What a new gallery starts on: a model file, another gallery, or ready (the default).",
+)
 
 
 @click.command()
@@ -27,19 +37,19 @@ _gallery = click.argument("path", type=options.PATH, metavar="GALLERY")
 @click.argument("name", required=False)
 @click.argument("images", nargs=-1, type=options.PATH, metavar="[IMAGE]...")
 @click.option("--from", "data", type=options.PATH, metavar="DATA", help="Enroll a whole data set.")
-@click.option("--model", type=options.PATH, metavar="MODEL", help="Starts a new gallery.")
+@new_model
 @options.pattern
-@options.detector
+@options.files
 @options.as_json
 def enroll(
     path: Path,
     name: str | None,
     images: tuple[Path, ...],
     data: Path | None,
-    model: Path | None,
+    model: str | None,
     pattern: str | None,
-    detector: str | None,
     as_json: bool,
+    **files: Any,
 ) -> None:
     """Add a person, more photos of one, or a data set.
 
@@ -47,13 +57,13 @@ def enroll(
 
     \b
     Examples:
-      facespace enroll office.gallery Ada ada1.jpg ada2.jpg --model office.model
-      facespace enroll office.gallery --from photos/
+      facespace enroll home.gallery Ada ada1.jpg ada2.jpg
+      facespace enroll office.gallery --from photos/ --model office.model
     """
     if (data is None) == (name is None) or (name is not None and not images):
         raise click.UsageError("Give a NAME and at least one IMAGE, or else --from DATA.")
     faces = None if data is None else facespace.load_faces(data, pattern=pattern)
-    with _opened(path, model, detector) as gallery:
+    with open_or_start(path, model, files) as gallery:
         done = gallery.enroll(name or "", images) if faces is None else gallery.enroll_all(faces)
     note([*(() if faces is None else faces.notes), *done.skipped, *done.warnings])
     if as_json:
@@ -69,9 +79,9 @@ def enroll(
 @_gallery
 @click.argument("name")
 @click.argument("image", type=options.PATH)
-@options.detector
+@options.files
 @options.as_json
-def verify(path: Path, name: str, image: Path, detector: str | None, as_json: bool) -> None:
+def verify(path: Path, name: str, image: Path, as_json: bool, **files: Any) -> None:
     """Check that a photo shows the person it claims to.
 
     Exit status: 0 accepted, 1 rejected, 2 could not decide.
@@ -80,7 +90,7 @@ def verify(path: Path, name: str, image: Path, detector: str | None, as_json: bo
     Example:
       facespace verify office.gallery Ada door.jpg
     """
-    with facespace.Gallery.open(path, detector=detector) as gallery:
+    with facespace.Gallery.open(path, **files) as gallery:
         answer = gallery.verify(name, image)
     if as_json:
         print_json(answer.to_dict())
@@ -94,11 +104,9 @@ def verify(path: Path, name: str, image: Path, detector: str | None, as_json: bo
 @_gallery
 @click.argument("images", nargs=-1, required=True, type=options.PATH, metavar="IMAGE...")
 @click.option("--top", default=5, type=click.IntRange(1), help="Candidates a face, in JSON.")
-@options.detector
+@options.files
 @options.as_json
-def identify(
-    path: Path, images: tuple[Path, ...], top: int, detector: str | None, as_json: bool
-) -> None:
+def identify(path: Path, images: tuple[Path, ...], top: int, as_json: bool, **files: Any) -> None:
     """Name each face in photos, or say that it is unknown.
 
     The exit status is 2 if any photo gave no face.
@@ -111,7 +119,7 @@ def identify(
 
     rows: list[dict[str, Any]] = []
     failures = []
-    with facespace.Gallery.open(path, detector=detector) as gallery:
+    with facespace.Gallery.open(path, **files) as gallery:
 
         def search(image: Path) -> list[Identification] | str:
             try:
@@ -133,6 +141,34 @@ def identify(
         print_json({"results": rows, "failures": failures})
     if failures:
         click.get_current_context().exit(EXIT_ERROR)
+
+
+@click.command()
+@click.argument("first", type=options.PATH, metavar="IMAGE")
+@click.argument("second", type=options.PATH, metavar="IMAGE")
+@click.option(
+    "--model", default="ready", metavar="MODEL", help="A model file, a gallery, or ready."
+)
+@options.files
+@options.as_json
+def compare(first: Path, second: Path, model: str, as_json: bool, **files: Any) -> None:
+    """Say whether two photos show one person.
+
+    Exit status: 0 the same person, 1 different people, 2 could not decide.
+
+    \b
+    Example:
+      facespace compare passport.jpg selfie.jpg
+    """
+    answer = facespace.compare(first, second, options.model_at(model), **files)
+    if as_json:
+        print_json(answer.to_dict())
+    else:
+        say(
+            f"{'The same person' if answer.accepted else 'Not the same person'}: {evidence(answer)}"
+        )
+    if not answer.accepted:
+        click.get_current_context().exit(EXIT_REJECTED)
 
 
 @click.command("list")
@@ -193,19 +229,25 @@ def remove(path: Path, name: str, as_json: bool) -> None:
         say(f"Removed {name}. Templates erased: {photos}.")
 
 
-@contextmanager
-def _opened(path: Path, model_path: Path | None, detector: str | None) -> Iterator[Gallery]:
-    """The gallery at `path`, which a model starts if it is not there."""
-    model = None if model_path is None else options.model_at(model_path)
-    if model is not None and not path.exists():
+def open_or_start(path: Path, model_name: str | None, files: dict[str, Any]) -> Gallery:
+    """The gallery at `path`. If there is none, it starts on the named model, or the ready one."""
+    is_new = not path.exists()
+    if model_name is None and not is_new:
+        return facespace.Gallery.open(path, **files)
+    model = options.model_at(model_name or "ready")
+    if is_new:
         try:
-            facespace.Gallery.create(path, model).close()
+            facespace.Gallery.create(path, model.using(None, files["network"])).close()
+            note([f"Started the gallery {path}, on the model {model_name or 'ready'}."])
         except StorageError:
             if not path.is_file():  # else another enrolment has just made it
                 raise
-    with facespace.Gallery.open(path, detector=detector) as gallery:
-        if model is not None:
-            gallery.require_same_fit(model)
-            if model.calibration != gallery.model.calibration:
-                note([f"{path} keeps its own thresholds. `facespace calibrate` changes them."])
-        yield gallery
+    gallery = facespace.Gallery.open(path, **files)
+    try:
+        gallery.require_same_fit(model)
+    except FacespaceError:
+        gallery.close()
+        raise
+    if model.calibration != gallery.model.calibration:
+        note([f"{path} keeps its own thresholds. `facespace calibrate` changes them."])
+    return gallery

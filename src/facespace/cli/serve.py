@@ -8,14 +8,14 @@ import threading
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import click
 
-import facespace
 from facespace.cli import options
 from facespace.cli.output import say
+from facespace.cli.people import new_model, open_or_start
 from facespace.errors import RequestError
 
 if TYPE_CHECKING:
@@ -58,7 +58,8 @@ port_option = click.option(
     metavar="ADDRESS",
     help="State that a proxy at this IP address or network provides TLS.",
 )
-@options.detector
+@new_model
+@options.files
 def serve(
     path: Path,
     port: int,
@@ -67,9 +68,12 @@ def serve(
     tls_cert: Path | None,
     tls_key: Path | None,
     proxy: str | None,
-    detector: str | None,
+    model: str | None,
+    **files: Any,
 ) -> None:
     """Serve a gallery as a web page and a JSON API.
+
+    A gallery that does not exist yet starts empty.
 
     Calls need a bearer token: FACESPACE_TOKEN may do everything, and FACESPACE_VERIFY_TOKEN may
     only verify. One that is not set is made at random and shown.
@@ -85,7 +89,7 @@ def serve(
 
     address = Address(host=host, port=port, certificate=tls_cert, key=tls_key, proxy=proxy)
     # It is never closed: that would keep Ctrl-C waiting on a worker, and every write is atomic.
-    gallery = facespace.Gallery.open(path, detector=detector)
+    gallery = open_or_start(path, model, files)
     app = create_app(gallery, hosts=[*names, *address.names])
     run(app, address, ready=lambda url: _announce(str(path), url, app.state.tokens))
 

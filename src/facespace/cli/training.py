@@ -30,6 +30,7 @@ _FPIR = "The chance that identify gives a stranger a name."
 @click.option("--far", default="0.001", show_default=True, metavar="RATE", callback=_far, help=_FAR)
 @click.option("--fpir", default=0.01, show_default=True, metavar="RATE", help=_FPIR)
 @options.loading
+@options.network
 @options.scheduler
 @options.force
 @options.as_json
@@ -66,7 +67,7 @@ def train(
 @click.option("--fpir", type=float, metavar="RATE", help=_FPIR)
 @click.option("--out", type=options.PATH, metavar="MODEL", help="Where a model's new copy goes.")
 @options.pattern
-@options.detector
+@options.files
 @options.force
 @options.as_json
 def calibrate(
@@ -75,6 +76,7 @@ def calibrate(
     out: Path | None,
     pattern: str | None,
     detector: str | None,
+    network: Path | None,
     force: bool,
     as_json: bool,
     **rates: Any,
@@ -96,14 +98,14 @@ def calibrate(
     if kind_of_file(target) == "gallery":
         if out is not None:
             raise RequestError(f"{target}: a gallery is calibrated in place; leave out --out.")
-        with facespace.Gallery.open(target, detector=detector) as gallery:
+        with facespace.Gallery.open(target, detector=detector, network=network) as gallery:
             model = facespace.recalibrate(gallery.model, faces, **rates)
             gallery.recalibrate(model)
             standing = gallery.summary()
         note(model.training.notes)
         _show(standing["model"] | {"promise": standing["promise"]}, target, as_json)
     else:
-        model = facespace.load_model(target, detector=detector)
+        model = facespace.load_model(str(target), detector=detector, network=network)
         if out is None:
             raise RequestError(f"{target}: name the recalibrated model's file with --out.")
         _check_target(out, force)

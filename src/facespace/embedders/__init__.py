@@ -6,9 +6,11 @@ from facespace.embedders.embedder import Embedder
 from facespace.embedders.gabor import GaborEmbedder
 from facespace.embedders.given import GivenEmbedder
 from facespace.embedders.grey import GreyEmbedder
+from facespace.embedders.network import FusedEmbedder, NetworkEmbedder
+from facespace.embedders.onnx_network import NetworkSource, load_network
 from facespace.method import Method
 
-__all__ = ["Embedder", "embedder_for"]
+__all__ = ["Embedder", "NetworkSource", "embedder_for", "with_network"]
 
 
 def embedder_for(method: Method, learned: dict[str, Array] | None = None) -> Embedder:
@@ -21,5 +23,19 @@ def embedder_for(method: Method, learned: dict[str, Array] | None = None) -> Emb
             return GaborEmbedder(method, learned)
         case "codes":
             return CodeEmbedder(method, learned)
+        case "network":
+            return NetworkEmbedder(method, learned)
+        case "fused":
+            return FusedEmbedder(method, learned)
         case "given":
             return GivenEmbedder(method, learned)
+
+
+def with_network(method: Method, copy: NetworkSource) -> Method:
+    """The method with its network loaded, if it has one, and named by its checksum.
+
+    `copy` is the user's copy of the network's file, or None.
+    """
+    if not method.uses_network:
+        return method
+    return method.variant(network=load_network(method.network, copy).checksum)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -21,6 +21,8 @@ class Embedder(ABC):
 
     method: Method
     learned: dict[str, Array]
+    # Whether `cut` reads a face's landmarks. A set of ready crops has them found only if so.
+    needs_landmarks: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -39,6 +41,11 @@ class Embedder(ABC):
         """This embedder after learning from the crops of `people` (n,), numbered from 0."""
         return self
 
+    @property
+    def copies(self) -> int:
+        """How many training copies of each image it makes."""
+        return 0
+
     def with_copies(self, crops: Array, copies: int, seed: int) -> Array:
-        """Each crop, followed by so many training copies of it. By default they are equal."""
-        return crops.repeat(1 + copies, axis=0)
+        """Each crop, followed by so many training copies of it. It is called only with `copies`."""
+        raise NotImplementedError

@@ -31,6 +31,10 @@ class GreyEmbedder(Embedder):
         count, height, width = images.shape
         return images.reshape(count, height * width)
 
+    @property
+    def copies(self) -> int:
+        return self.method.copies
+
     def with_copies(self, crops: Array, copies: int, seed: int) -> Array:
         jitter, mirror = self.method.jitter, self.method.mirror
         return jittered_copies(crops, copies=copies, jitter=jitter, mirror=mirror, seed=seed)

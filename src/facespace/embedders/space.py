@@ -130,7 +130,7 @@ def _axes_for(method: Method) -> int:
 def _training_features(embedder: Embedder, crops: Array) -> tuple[Array, Array]:
     """The features (rows, d) of the images and their copies, and the image that each row is of."""
     method, count = embedder.method, len(crops)
-    copies_each = min(method.copies, max(1, _MOST_COPIES // count))
+    copies_each = min(embedder.copies, max(1, _MOST_COPIES // count))
     # Where even one copy of each image would be too many, only some batches get copies.
     stride = max(1, math.ceil(count * copies_each / _MOST_COPIES))
     batch_size = max(1, 4 * _BATCH // (1 + copies_each))

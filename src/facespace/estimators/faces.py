@@ -16,7 +16,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from facespace.arrays import Array
-from facespace.embedders import embedder_for
+from facespace.embedders import NetworkSource, embedder_for, with_network
 from facespace.embedders.chain import fit_chain
 from facespace.errors import RequestError
 from facespace.images import DetectorSource, FaceFinder, acquire
@@ -39,6 +39,7 @@ class _FaceEstimator(BaseEstimator):  # type: ignore[misc]
         image_shape: tuple[int, int] | None = None,
         align: str = "auto",
         detector: DetectorSource = None,
+        network: NetworkSource = None,
     ) -> None:
         self.method = method
         self.pca = pca
@@ -48,6 +49,7 @@ class _FaceEstimator(BaseEstimator):  # type: ignore[misc]
         self.image_shape = image_shape
         self.align = align
         self.detector = detector
+        self.network = network
 
     def _fit(self, X: Any, labels: Array | None) -> Array:
         """Fit the chain, and return X as the crops that the chain takes."""
@@ -59,8 +61,8 @@ class _FaceEstimator(BaseEstimator):  # type: ignore[misc]
         self._takes_vectors = self.image_shape is None and not _holds_images(X)
         method = self.method_
         if self._takes_vectors:
-            method = method.variant(features="given", copies=0)
-        self._embedder = embedder_for(method)
+            method = method.variant(features="given")
+        self._embedder = embedder_for(with_network(method, self.network))
 
         crops = self._crops(X, reset=True)
         labels = np.arange(len(crops)) if labels is None else labels
@@ -119,6 +121,8 @@ class FaceEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _FaceEstim
         feature vectors, which skip the method's image stages.
     align, detector
         How faces are found, as in `facespace.evaluate`.
+    network
+        A copy of the network's file, for a method that has one.
 
     Examples
     --------
@@ -154,6 +158,8 @@ class FaceClassifier(ClassifierMixin, _FaceEstimator):  # type: ignore[misc]
         feature vectors, which skip the method's image stages.
     align, detector
         How faces are found, as in `facespace.evaluate`.
+    network
+        A copy of the network's file, for a method that has one.
 
     Examples
     --------

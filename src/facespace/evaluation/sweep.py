@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from facespace.datasets import Faces
+from facespace.embedders import NetworkSource, with_network
 from facespace.errors import RequestError
 from facespace.evaluation.cells import Cell, sweep_cells
 from facespace.evaluation.evaluate import evaluate_experiment
@@ -78,6 +79,7 @@ def sweep(
     checkpoint: str | os.PathLike[str] | None = None,
     align: str = "auto",
     detector: DetectorSource = None,
+    network: NetworkSource = None,
     seed: int = 0,
 ) -> Sweep:
     """Evaluate a method at every combination of some keys' values, and test the best.
@@ -101,6 +103,9 @@ def sweep(
         A file for finished cells, from which an interrupted sweep resumes.
     align, detector
         How faces are found, as in `evaluate`.
+    network
+        A copy of the network's file, for a method that has one. By default FACESPACE_NETWORK, or
+        else SFace from the hub.
     seed
         Draws the splits and the intervals.
 
@@ -112,6 +117,8 @@ def sweep(
     """
     base = load_method(method, settings)
     methods = [series.method for series in make_grid(base, vary)]
+    for cell in {cell.up_to("crop"): cell for cell in methods}.values():
+        with_network(cell, network)
     experiment = prepare_experiment(
         faces, methods, protocol=protocol, align=align, detector=detector, seed=seed
     )

@@ -64,9 +64,7 @@ class Database:
     def __init__(self, path: Path) -> None:
         if not path.is_file():
             cause = "is a folder" if path.is_dir() else "does not exist"
-            raise StorageError(
-                f"{path}: {cause}. A gallery starts with its first enrolment, given a `model`."
-            )
+            raise StorageError(f"{path}: {cause}. A gallery starts with its first enrolment.")
         self.path = path
         self._lock = threading.Lock()
         with _explained(path):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from facespace.embedders import NetworkSource
 from facespace.errors import PoorPhotoError, RequestError, StorageError
 from facespace.gallery.answers import Enrolment, Identification, Person, Verification
 from facespace.gallery.database import FORMAT, Database, create_database
@@ -26,7 +27,7 @@ from facespace.images import (
     describe,
     image_list,
 )
-from facespace.model.model import Model
+from facespace.model.model import READY, Model, load_model
 from facespace.model.promise import PANEL_PEOPLE, PANEL_PHOTOS, Promise
 from facespace.model.storage import chain_arrays
 from facespace.names import natural_key, person_name
@@ -49,21 +50,30 @@ class Gallery:
     >>> gallery.close()
     """
 
-    def __init__(self, path: str | os.PathLike[str], *, detector: DetectorSource = None) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        detector: DetectorSource = None,
+        network: NetworkSource = None,
+    ) -> None:
         self.path = Path(path)
         self._database = Database(self.path)
         try:
             with self._database.transaction() as connection:
                 records = Records(connection, self.path)
                 self._calibrations = records.state().calibrations
-                self.model = Model.from_bytes(records.model(), str(path)).using(detector)
+                content = records.model()
+            self.model = Model.from_bytes(content, str(path)).using(detector, network)
         except BaseException:
             self.close()
             raise
         self._forget()
 
     @classmethod
-    def create(cls, path: str | os.PathLike[str], model: Model, *, replace: bool = False) -> Self:
+    def create(
+        cls, path: str | os.PathLike[str], model: Model | None = None, *, replace: bool = False
+    ) -> Self:
         """Make a new, empty gallery, readable by its owner only.
 
         Parameters
@@ -71,7 +81,8 @@ class Gallery:
         path
             The gallery's file.
         model
-            From `facespace.train` or `facespace.load_model`. The gallery keeps a copy.
+            From `facespace.train` or `facespace.load_model`; by default, the ready model. The
+            gallery keeps a copy, so a later release's ready model changes nothing in it.
         replace
             Whether a file that is already there may be replaced.
 
@@ -82,13 +93,20 @@ class Gallery:
         ...     gallery.people()
         []
         """
+        model = load_model(READY) if model is None else model
         create_database(Path(path), model.to_bytes(), replace=replace)
         gallery = cls(path)
         gallery.model = model
         return gallery
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str], *, detector: DetectorSource = None) -> Self:
+    def open(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        detector: DetectorSource = None,
+        network: NetworkSource = None,
+    ) -> Self:
         """Open an existing gallery.
 
         Parameters
@@ -97,6 +115,8 @@ class Gallery:
             The gallery's file.
         detector
             A YuNet file, or "haar", to use in place of the detector that the model carries.
+        network
+            A copy of the network's file, if the model has one, as in `facespace.load_model`.
 
         Examples
         --------
@@ -104,7 +124,7 @@ class Gallery:
         ...     gallery.people()[0].name
         'Ada'
         """
-        return cls(path, detector=detector)
+        return cls(path, detector=detector, network=network)
 
     def enroll(
         self, name: str, images: Images, *, eyes: Sequence[Eyes | None] | None = None

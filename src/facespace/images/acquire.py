@@ -25,6 +25,9 @@ class Cutter(Protocol):
     """Anything that cuts crops of one shape and type out of faces, as an embedder does."""
 
     @property
+    def needs_landmarks(self) -> bool: ...
+
+    @property
     def crop_type(self) -> np.dtype[Any]: ...
 
     def cut(self, face: FoundFace) -> Array: ...
@@ -112,8 +115,9 @@ def acquire(
         finder, alignment = align, "Faces are found as the model found its own."
     else:
         has_eyes = any(pair is not None for pair in given_eyes)
+        landmarks = any(cutter.needs_landmarks for cutter in cutters.values())
         finder, alignment = choose_finder(
-            sources, has_eyes=has_eyes, align=align, detector=detector
+            sources, has_eyes=has_eyes, align=align, detector=detector, needs_landmarks=landmarks
         )
 
     # A data set's photos are framed on their subjects, as a door camera's are not.

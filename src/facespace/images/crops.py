@@ -10,6 +10,7 @@ from facespace.arrays import Array
 from facespace.errors import ImageError, LimitError
 from facespace.images.decode import Picture, decode, image_size
 from facespace.images.detect import Detector
+from facespace.images.face import FoundFace
 from facespace.images.quality import symmetry, thumbnail
 from facespace.images.sources import ImageSource
 
@@ -18,6 +19,7 @@ _LEAST_SIDE = 16
 # This many images are sampled for their size, and this many are searched for a face.
 _SIZE_SAMPLE = 200
 _FACE_SAMPLE = 12
+_LANDMARK_SAMPLE = 40
 # A size is the usual one if this share of the images have it.
 _USUAL_SHARE = 0.8
 # A face fills an image if its size is at least this fraction of the image's. The fraction is 0.3
@@ -54,6 +56,31 @@ def are_crops(sources: Sequence[ImageSource] | Array, size: tuple[int, int]) -> 
     tight = sum(fill >= _FILLS for fill in fills)
     # They are photos only if loose faces outnumber tight ones, in over a quarter of the images.
     return loose <= max(tight, len(fills) / 4)
+
+
+def shared_landmarks(
+    sources: Sequence[ImageSource] | Array, detector: Detector
+) -> tuple[complex, ...]:
+    """The median landmarks of a sample of crops, as shares of their width and height.
+
+    One warp for a whole set suits even the crops that are too dark for a detector. The result is
+    empty if no face is seen in the sample.
+    """
+    shares = []
+    for source in _sample(sources, _LANDMARK_SAMPLE):
+        with suppress(ImageError, LimitError):
+            pixels = decode(source).pixels
+            height, width = pixels.shape
+            # A detector needs some room around a face.
+            margin = width // 2
+            padded = decode(np.pad(pixels, margin, constant_values=int(np.median(pixels))))
+            for detection in detector.find(padded, background=False)[:1]:
+                points = FoundFace.detected(padded, detection).landmarks - margin * (1 + 1j)
+                shares.append([points.real / width, points.imag / height])
+    if not shares:
+        return ()
+    x, y = np.median(shares, axis=0)
+    return tuple((x + 1j * y).tolist())
 
 
 def check_crop(picture: Picture, size: tuple[int, int]) -> None:

@@ -1,6 +1,7 @@
 """A face that has been found in a picture, from which each embedder cuts its own crop."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,8 +16,11 @@ from facespace.images.geometry import (
     Eyes,
     Frame,
     box_around,
+    eye_points,
+    eyes_at,
     resize,
     scale_eyes,
+    scale_points,
     typical_landmarks,
     warp,
 )
@@ -51,10 +55,14 @@ class FoundFace:
         return cls(picture, box_around(eyes), eyes, typical_landmarks(eyes))
 
     @classmethod
-    def ready_crop(cls, picture: Picture) -> Self:
-        """A picture that is nothing but a face."""
+    def ready_crop(cls, picture: Picture, landmarks: Sequence[complex] = ()) -> Self:
+        """A picture that is nothing but a face. `landmarks` are shares of its width and height."""
+        box = 0, 0, *picture.size
+        if landmarks:
+            shares, (width, height) = np.array(landmarks), picture.size
+            return cls(picture, box, None, width * shares.real + 1j * height * shares.imag)
         x1, y1, x2, y2 = np.multiply(_EYES_IN_A_CROP, np.tile(picture.size, 2)).tolist()
-        return cls(picture, (0, 0, *picture.size), None, typical_landmarks((x1, y1, x2, y2)))
+        return cls(picture, box, None, typical_landmarks((x1, y1, x2, y2)))
 
     @property
     def side(self) -> float:
@@ -77,3 +85,15 @@ class FoundFace:
         if self.eyes is None:
             return resize(pixels, frame.width, frame.height)
         return warp(pixels, scale_eyes(self.eyes, 1 / self.picture.reduction), frame)
+
+    def crop_at(self, targets: Array, side: int) -> Array:
+        """The face in colour, (side, side, 3) uint8, with its landmarks nearest to `targets`."""
+        landmarks = scale_points(self.landmarks, 1 / self.picture.reduction)
+        # The similarity z -> az + b that takes the targets nearest to the landmarks.
+        centred = targets - targets.mean()
+        a = np.vdot(centred, landmarks) / np.vdot(centred, centred)
+        b = landmarks.mean() - a * targets.mean()
+        # Any frame of this size will do, since the warp is told where its eyes land.
+        frame = Frame(side, side, eye_gap=0.5, eye_height=0.5)
+        left, right = eye_points(frame.eyes)
+        return warp(self.picture.colour, eyes_at(a * left + b, a * right + b), frame)

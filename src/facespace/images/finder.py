@@ -8,7 +8,7 @@ import numpy as np
 
 from facespace.arrays import Array
 from facespace.errors import CrowdError, ImageError, NoFaceError, RequestError, suggest
-from facespace.images.crops import are_crops, check_crop, usual_size
+from facespace.images.crops import are_crops, check_crop, shared_landmarks, usual_size
 from facespace.images.decode import Picture, decode
 from facespace.images.detect import RIVAL_SIZE, Detector, DetectorSource, load_detector
 from facespace.images.face import FoundFace
@@ -28,6 +28,7 @@ class FaceFinder:
 
     Mode "none" takes images as ready crops shaped like `crop_size`, or of any shape without it.
     Mode "eyes" uses given eyes, and detects where there are none. Mode "detect" always detects.
+    `crop_landmarks` are those that all ready crops share, as shares of their width and height.
     """
 
     def __init__(
@@ -35,12 +36,18 @@ class FaceFinder:
         mode: str,
         crop_size: tuple[int, int] | None = None,
         detector: DetectorSource = None,
+        crop_landmarks: Sequence[complex] = (),
     ) -> None:
         if mode not in MODES:
             raise RequestError(f"There is no alignment {mode!r}. {suggest(mode, MODES)}")
         self.mode = mode
         self.crop_size = None if crop_size is None else (crop_size[0], crop_size[1])
+        self.crop_landmarks = tuple(crop_landmarks)
         self._detector = detector
+
+    def using(self, detector: DetectorSource) -> "FaceFinder":
+        """The same finder with another detector."""
+        return FaceFinder(self.mode, self.crop_size, detector, self.crop_landmarks)
 
     def detector(self) -> Detector:
         """The detector, which is loaded when it is first needed."""
@@ -89,7 +96,7 @@ class FaceFinder:
         if self.crop_size is not None:
             check_crop(picture, self.crop_size)
         _require_face(picture.pixels, picture)
-        return FoundFace.ready_crop(picture)
+        return FoundFace.ready_crop(picture, self.crop_landmarks)
 
     def _detected(self, picture: Picture, *, background: bool) -> list[FoundFace]:
         found = self.detector().find(picture, background=background)
@@ -107,6 +114,7 @@ def choose_finder(
     has_eyes: bool,
     align: str = "auto",
     detector: DetectorSource = None,
+    needs_landmarks: bool = False,
 ) -> tuple[FaceFinder, str]:
     """The finder for a set of images, and a sentence that says which it is and why."""
     if align not in (choices := ("auto", *MODES)):
@@ -121,11 +129,18 @@ def choose_finder(
     if align != "none" and has_eyes:
         return FaceFinder("eyes", detector=detector), "Faces are aligned by the given eyes."
     size = usual_size(sources)
+
+    def of_crops() -> FaceFinder:
+        finder = FaceFinder("none", size, detector)
+        if needs_landmarks:
+            finder.crop_landmarks = shared_landmarks(sources, finder.detector())
+        return finder
+
     if align == "none":
-        return FaceFinder("none", size), "Images are used without alignment, as asked."
+        return of_crops(), "Images are used without alignment, as asked."
     if size is not None and are_crops(sources, size):
         reason = f"they are face crops of {size[0]}x{size[1]}"
-        return FaceFinder("none", size), f"Images are used without alignment: {reason}."
+        return of_crops(), f"Images are used without alignment: {reason}."
     reason = "differ in size" if size is None else "are uncropped photos"
     return FaceFinder("detect", detector=detector), f"Faces are detected: the images {reason}."
 

@@ -99,7 +99,9 @@ def _has_portable_scores(method: Method) -> bool:
     if method.cohort == "rival":
         # This keeps the metric's own scale, and only a cosine's is the same under every fit.
         return method.metric == "angle"
-    return method.cohort != "none"
+    # A network's own cosines depend on no fit at all.
+    is_pretrained = method.uses_network and not method.uses_pca
+    return is_pretrained or method.cohort != "none"
 
 
 def _fit(method: Method, data: Labelled, among: Array) -> Chain:

@@ -52,6 +52,8 @@ _READINGS = {
 }
 _LIMITS, _GOOD, _SLACKS = np.array(list(_READINGS.values()), np.float32).T
 _POOR_SHARE = 0.02
+# Mean histograms with a smaller squared length than this say too little about what a face is like.
+_LEAST_AGREEMENT = 0.5
 _WHITE = 250
 # An unusual texture that is no sharper than this is put down to blur.
 _SOFT = 0.75
@@ -75,6 +77,7 @@ class Judge:
     learned: dict[str, Array]  # limits and, unless only plain checks can be made, the codes' arrays
     crop_size: tuple[int, int] | None = None  # of the training images, if they were ready crops
     method: Method = _CODES
+    needs_landmarks = False
 
     @classmethod
     def for_stored(cls, embedder: Embedder, crop_size: tuple[int, int] | None) -> Self:
@@ -82,9 +85,9 @@ class Judge:
         # How sharp its training faces were is not known, so blur is left to the codes to find.
         is_sharpness = np.array(list(_READINGS)) == "sharp"
         limits = np.where(is_sharpness, [[-1], [0]], [_LIMITS, _GOOD])
-        if "filters1" not in embedder.learned:
+        filters, means = embedder.learned.get("filters1"), embedder.learned.get("means1")
+        if filters is None or means is None or np.vecdot(means, means).mean() < _LEAST_AGREEMENT:
             return cls({"limits": limits}, crop_size)
-        filters, means = embedder.learned["filters1"], embedder.learned["means1"]
         likeness = learn_likeness(None, means, _BANK, filters, embedder.method)
         learned = {"limits": limits, "filters": filters, "means": means, "likeness": likeness}
         return cls(learned, crop_size, embedder.method)

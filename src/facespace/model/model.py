@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from facespace.arrays import Array
+from facespace.embedders import NetworkSource, with_network
 from facespace.errors import StorageError
 from facespace.files import whole_file
 from facespace.images import (
@@ -18,7 +19,6 @@ from facespace.images import (
     Cutter,
     DetectorSource,
     Eyes,
-    FaceFinder,
     FoundFace,
     Images,
     acquire,
@@ -26,6 +26,10 @@ from facespace.images import (
 from facespace.method import Method
 from facespace.model import storage
 from facespace.model.judge import Judge
+
+# The name of the model that comes with the package, and its file.
+READY = "ready"
+_READY_FILE = Path(__file__).with_name("ready.safetensors")
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,11 +102,11 @@ class Model(storage.Stored):
         faults, doubts = self.judge.assess(judged)
         return list(map(Probe, embeddings, faults, doubts, boxes, judged["pixels"]))
 
-    def using(self, detector: DetectorSource) -> "Model":
-        """The same model, finding faces with another detector. None changes nothing."""
-        if detector is None:
-            return self
-        return replace(self, finder=FaceFinder(self.finder.mode, self.finder.crop_size, detector))
+    def using(self, detector: DetectorSource, network: NetworkSource = None) -> "Model":
+        """The same model with another detector, or a copy of its network. None changes nothing."""
+        if network is not None:
+            with_network(self.method, network)
+        return self if detector is None else replace(self, finder=self.finder.using(detector))
 
     def summary(self) -> dict[str, Any]:
         """What the model is and promises, as JSON."""
@@ -158,15 +162,21 @@ class Model(storage.Stored):
         )
 
 
-def load_model(path: str | os.PathLike[str], *, detector: DetectorSource = None) -> Model:
+def load_model(
+    path: str | os.PathLike[str], *, detector: DetectorSource = None, network: NetworkSource = None
+) -> Model:
     """Read a model file, and check that it is whole.
 
     Parameters
     ----------
     path
-        A file that `Model.save` or `facespace train` wrote.
+        A file that `Model.save` or `facespace train` wrote, or "ready" for the model that comes
+        with facespace.
     detector
         A YuNet file, or "haar", to use in place of the detector that the model carries.
+    network
+        A copy of the network's file, if the model has one. By default FACESPACE_NETWORK, or else
+        SFace from the hub, once it is needed. Any other network than the model's own is refused.
 
     Examples
     --------
@@ -174,10 +184,10 @@ def load_model(path: str | os.PathLike[str], *, detector: DetectorSource = None)
     'ica-codes'
     """
     try:
-        with Path(path).open("rb") as file:
+        with (_READY_FILE if path == READY else Path(path)).open("rb") as file:
             storage.check_start(file.read(16), os.fspath(path))
             file.seek(0)
             content = file.read()
     except OSError as error:
         raise StorageError(f"{path}: cannot be read: {error.strerror}.") from error
-    return Model.from_bytes(content, os.fspath(path)).using(detector)
+    return Model.from_bytes(content, os.fspath(path)).using(detector, network)

@@ -14,6 +14,7 @@ import numpy as np
 
 from facespace.arrays import Array
 from facespace.matching.matcher import Matcher
+from facespace.method import Method
 from facespace.model.audit import person_pair_means, robust_deviation
 from facespace.model.calibration import Calibration
 from facespace.model.tail import tail_shape
@@ -22,13 +23,13 @@ from facespace.model.tail import tail_shape
 PANEL_PEOPLE = 60
 PANEL_PHOTOS = 4
 
-# Margins are shares of the way from a threshold to the score of a photo against itself. These
-# are for a good probe, and for one that is only just usable.
-_MARGINS_OF_ROBUST_METHODS, _MARGINS_OF_OTHERS = (0.26, 0.5), (0.35, 0.6)
-# A photo that enrolment would refuse may share its fault with a template, which then lifts
-# strangers much further.
-_MARGIN_OF_POOR_PROBES = 0.7
-# The margin fades out between these numbers of people.
+# A margin is a share of the way from a threshold to the score of a photo against itself. Each kind
+# of method has three: for a good probe, for one that is only just usable, and for one that enrolment
+# would refuse. The last may share its fault with a template, and so never fades.
+_MARGINS_OF_NETWORKS = 0.1, 0.38, 0.42
+_MARGINS_OF_ROBUST_CODES = 0.26, 0.5, 0.7
+_MARGINS_OF_OTHERS = 0.35, 0.6, 0.7
+# The first two fade out between these numbers of people.
 _FEW, ENOUGH_PEOPLE = 5, 10
 # Evidence is counted as pairs of people times photos a person. Between these amounts, the enrolled
 # people's scores come to replace the calibration even where they ask for less.
@@ -57,7 +58,7 @@ class Promise:
     people: int  # how many people it was checked on
     checked: Array  # the thresholds at the calibration's rates, after that check
     to_perfect: Array  # how far each calibrated threshold lies under a perfect match
-    margins: tuple[float, float]
+    margins: tuple[float, float, float]
 
     @classmethod
     def checked_on(
@@ -65,7 +66,7 @@ class Promise:
     ) -> Self:
         """The promise of `calibration`, given some enrolled `templates` (n, k) of `people` (n,)."""
         thresholds = np.array(calibration.thresholds)
-        margins = _MARGINS_OF_ROBUST_METHODS if matcher.method.robust else _MARGINS_OF_OTHERS
+        margins = _margins(matcher.method)
         if not len(people):
             return cls(calibration, 0, thresholds, np.zeros_like(thresholds), margins)
         people = np.unique(people, return_inverse=True)[1]
@@ -89,11 +90,12 @@ class Promise:
 
     def thresholds(self, doubt: float = 0, fault: str | None = None) -> Calibration:
         """The thresholds as they stand, for a probe of which the judge said this."""
+        if_good, if_doubtful, if_poor = self.margins
         if fault is not None:
-            margin = _MARGIN_OF_POOR_PROBES
+            margin = if_poor
         else:
             left = np.interp(self.people, [_FEW, ENOUGH_PEOPLE], [1, 0])
-            margin = float(left * np.interp(doubt, [0, 1], self.margins))
+            margin = float(left * np.interp(doubt, [0, 1], [if_good, if_doubtful]))
         if margin == 0:
             return self.calibration.moved_to(self.checked)
         cautious = np.array(self.calibration.thresholds) + margin * self.to_perfect
@@ -112,6 +114,13 @@ class Promise:
                 f"this camera and errs towards no: {values}. Enroll three photos or more of each."
             )
         return f"Checked on {self.people} enrolled people as strangers to each other, {values}."
+
+
+def _margins(method: Method) -> tuple[float, float, float]:
+    if method.uses_network:
+        return _MARGINS_OF_NETWORKS
+    is_robust = method.features == "codes" and method.robust
+    return _MARGINS_OF_ROBUST_CODES if is_robust else _MARGINS_OF_OTHERS
 
 
 def _measured(

@@ -70,6 +70,7 @@ class _Header(BaseModel):
     method: Method
     align: str
     crop_size: tuple[int, int] | None
+    crop_landmarks: tuple[tuple[float, float], ...] = ()
     detector: str | None
     convergence: Convergence | None
     notes: tuple[str, ...]
@@ -80,12 +81,14 @@ class _Header(BaseModel):
 
 
 def encode(model: Stored) -> bytes:
+    """The content of a model's file."""
     header = _Header(
         format=FORMAT,
         written_by=f"facespace {__version__}",
         method=model.chain.method,
         align=model.finder.mode,
         crop_size=model.finder.crop_size,
+        crop_landmarks=tuple((z.real, z.imag) for z in model.finder.crop_landmarks),
         detector=model.detector.kind if model.detector else None,
         convergence=model.chain.projection.convergence,
         notes=model.chain.projection.notes,
@@ -99,7 +102,7 @@ def encode(model: Stored) -> bytes:
     if model.detector and model.detector.weights:
         arrays["detector"] = np.frombuffer(model.detector.weights, np.uint8)
     # safetensors writes an array's memory as it lies, which is wrong for a strided view.
-    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    arrays = {name: np.ascontiguousarray(_compact(array)) for name, array in arrays.items()}
     header["sha256"] = _checksum(header, arrays)
     return safetensors.numpy.save(arrays, metadata={_KEY: json.dumps(header)})
 
@@ -179,6 +182,7 @@ def _kind(start: bytes) -> str | None:
 
 def _assemble(header: _Header, arrays: dict[str, Array]) -> Stored:
     method = header.method
+    arrays = {name: _expanded(array) for name, array in arrays.items()}
     learned = _under(_LEARNED, arrays)
     subspace, transform = None, None
     if method.uses_pca:
@@ -195,14 +199,27 @@ def _assemble(header: _Header, arrays: dict[str, Array]) -> Stored:
     )
     weights = arrays["detector"].tobytes() if header.detector == "yunet" else b""
     detector = Detector(header.detector, weights) if header.detector else None
+    crop_landmarks = [complex(x, y) for x, y in header.crop_landmarks]
     return Stored(
         Chain(method, embedder_for(method, learned), subspace, projection),
         header.calibration,
         Training(header.people, header.images, header.failed, arrays["digests"]),
-        FaceFinder(header.align, header.crop_size, detector),
+        FaceFinder(header.align, header.crop_size, detector, crop_landmarks),
         detector,
         _under(_JUDGE, arrays),
     )
+
+
+def _compact(array: Array) -> Array:
+    """The array in half precision if that loses nothing, as in the ready model."""
+    if array.dtype != np.float32 or np.abs(array).max(initial=0) > np.finfo(np.float16).max:
+        return array
+    halved = array.astype(np.float16)
+    return halved if np.array_equal(halved, array) else array
+
+
+def _expanded(array: Array) -> Array:
+    return array.astype(np.float32) if array.dtype == np.float16 else array
 
 
 def _under(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:

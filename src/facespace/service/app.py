@@ -66,6 +66,7 @@ def create_app(
     allowed_hosts = Hosts(hosts)
     if gallery.model.finder.mode != "none":
         gallery.model.finder.detector()  # report a missing detector now, not at the first call
+    with_network(gallery.model.method, None)  # and likewise a missing network
     silence_parser()
     app = FastAPI(
         title="facespace",

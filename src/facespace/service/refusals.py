@@ -41,7 +41,9 @@ def _as_refusal(error: Exception) -> Refusal:
             return Refusal(error.http_status, error.code, str(error))
         case FacespaceError():  # the message may name the server's files, so it is only logged
             _log.error("%s", error)
-            message = "The service cannot use its gallery or its detector. Its log has the cause."
+            message = (
+                "The service cannot use its gallery, detector or network. Its log has the cause."
+            )
             return Refusal(error.http_status, error.code, message)
         case RequestValidationError():
             first = error.errors()[0]

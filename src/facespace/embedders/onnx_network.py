@@ -1,0 +1,106 @@
+"""Loading and running a pretrained face network, which a model names by its file's checksum."""
+
+import hashlib
+import os
+import re
+import threading
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from facespace.arrays import Array
+from facespace.assets import SFACE, read_asset
+from facespace.errors import NetworkError
+
+NetworkSource = str | os.PathLike[str] | None
+
+SIDE = 112
+
+_loading = threading.Lock()
+_by_checksum: dict[str, "Network"] = {}
+
+
+class Network:
+    """An ONNX network from a 112x112 colour face to a vector. Threads may share one."""
+
+    def __init__(self, weights: bytes, checksum: str, path: Path) -> None:
+        self.checksum = checksum
+        self._weights = np.frombuffer(weights, np.uint8)
+        # A net keeps state while it runs, so each run takes one that is idle.
+        self._idle: list[Any] = []
+        # Photos are shared out among our threads; OpenCV's own would only compete with them.
+        cv2.setNumThreads(1)
+        # OpenCV's SFace files list their weights as inputs too, so the true one must be named.
+        self._input = "data" if b"scalar_op1" in weights else ""
+        if checksum == SFACE.sha256:
+            self.dimensions = 128
+            return
+        try:
+            self.dimensions = len(self.run(np.zeros((3, SIDE, SIDE), np.float32)))
+        except cv2.error as error:
+            raise NetworkError(
+                f"{path}: is not an ONNX network that takes a colour face of {SIDE}x{SIDE} pixels."
+            ) from error
+
+    def run(self, face: Array) -> Array:
+        """The output (d,) for one face (3, 112, 112), which is already scaled."""
+        try:
+            net = self._idle.pop()
+        except IndexError:
+            net = cv2.dnn.readNetFromONNX(self._weights)
+        net.setInput(np.ascontiguousarray(face[None], np.float32), self._input)
+        output = net.forward().flatten()
+        self._idle.append(net)
+        return output
+
+
+def load_network(name: str, copy: NetworkSource = None) -> Network:
+    """The network that a method's key names: "sface", a file's checksum, or a path.
+
+    `copy` is where to find the file of either of the first two. Without it, FACESPACE_NETWORK
+    says where, and without that SFace comes from the hub. Any other file is refused.
+    """
+    checksum = SFACE.sha256 if name.lower() == "sface" else name
+    with _loading:
+        if not re.fullmatch("[0-9a-f]{64}", checksum):
+            return _from_file(name)
+        if copy is None and checksum in _by_checksum:
+            return _by_checksum[checksum]
+        needed = "SFace" if checksum == SFACE.sha256 else f"the network with SHA-256 {checksum}"
+        if checksum != SFACE.sha256 and not (copy or os.environ.get(SFACE.variable)):
+            raise NetworkError(
+                f"This model needs {needed}. Name its file with `network` or {SFACE.variable}."
+            )
+        weights, path = read_asset(SFACE, copy)
+        found = hashlib.sha256(weights).hexdigest()
+        if found != checksum:
+            raise NetworkError(
+                f"{path}: is not {needed}, which this method needs. Another network's templates "
+                "would mean nothing beside its own. To train or evaluate with this file, set the "
+                "method's key network to its path."
+            )
+        return _remembered(weights, found, path)
+
+
+def _from_file(name: str) -> Network:
+    path = Path(name).expanduser()
+    try:
+        changed = path.stat().st_mtime_ns
+    except OSError as error:
+        raise NetworkError(f"{path}: the face network cannot be read: {error.strerror}.") from error
+    return _as_of(path.absolute(), changed)
+
+
+@lru_cache(maxsize=8)
+def _as_of(path: Path, changed: int) -> Network:
+    weights, _ = read_asset(SFACE, path)
+    return _remembered(weights, hashlib.sha256(weights).hexdigest(), path)
+
+
+def _remembered(weights: bytes, checksum: str, path: Path) -> Network:
+    if checksum not in _by_checksum:
+        _by_checksum[checksum] = Network(weights, checksum, path)
+    return _by_checksum[checksum]
