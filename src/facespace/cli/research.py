@@ -15,6 +15,7 @@ from facespace.cli.results import show_evaluation, show_experiment, show_scores
 
 if TYPE_CHECKING:
     from facespace.datasets import Faces
+    from facespace.evaluation.pairs import PairEvaluation
     from facespace.evaluation.results import Evaluation
     from facespace.evaluation.sweep import Sweep
     from facespace.method import Method
@@ -64,12 +65,14 @@ def evaluate(
 ) -> None:
     """Measure identification and authentication on a data set.
 
-    DATA is a folder of faces or a CSV manifest.
+    DATA is a folder of faces or a CSV manifest. --protocol may also name a file of pairs in LFW's
+    format, which gives the accuracy over its folds.
 
     \b
     Examples:
       facespace evaluate photos/ --method ica-codes --method liu-ica --out report/
       facespace evaluate door-photos/ --model office.model
+      facespace evaluate lfw/ --protocol pairs.txt --model office.model
     """
     # A file of features is named by its stem, unless two files share one.
     distinct = len({path.stem for path in features}) == len(features)
@@ -228,7 +231,7 @@ def faces_at(data: Path, pattern: str | None) -> Faces | Path:
     return data if pattern is None else facespace.load_faces(data, pattern=pattern)
 
 
-def report(subject: Evaluation | Sweep, out: Path | None, *, photos: bool) -> None:
+def report(subject: Evaluation | PairEvaluation | Sweep, out: Path | None, *, photos: bool) -> None:
     """Write a report and say where it is, if the user named a folder for one."""
     if out is not None:
         from facespace.report import write_report

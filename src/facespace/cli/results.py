@@ -8,6 +8,7 @@ from facespace.cli.output import note, one_in, percent, print_table, say
 
 if TYPE_CHECKING:
     from facespace.evaluation.experiment import Experiment
+    from facespace.evaluation.pairs import PairEvaluation
     from facespace.evaluation.results import Evaluation, Result
     from facespace.evaluation.score_summary import ScoreSummary
     from facespace.gallery.answers import Identification, Verification
@@ -26,7 +27,12 @@ def show_experiment(experiment: Experiment) -> None:
     note(experiment.notes)
 
 
-def show_evaluation(evaluation: Evaluation) -> None:
+def show_evaluation(evaluation: Evaluation | PairEvaluation) -> None:
+    from facespace.evaluation.pairs import PairEvaluation
+
+    if isinstance(evaluation, PairEvaluation):
+        _show_pairs(evaluation)
+        return
     results = evaluation.results + evaluation.controls
     columns = {"Rank-1 %": "rank1", "EER %": "eer"}
     if results[0].hter is not None:
@@ -54,6 +60,27 @@ def show_evaluation(evaluation: Evaluation) -> None:
                 [f"{c.first} - {c.second}", *(_gap(c.differences[m]) for m in ("rank1", "eer"))]
                 for c in evaluation.comparisons
             ],
+        )
+    note(f"{result.method}: {text}" for result in evaluation.results for text in result.notes)
+
+
+def _show_pairs(evaluation: PairEvaluation) -> None:
+    rows = []
+    for result in evaluation.results:
+        rates = map(percent, (result.accuracy, result.standard_error, result.eer))
+        rows.append([result.method, *rates, f"{result.failed_pairs:,}"])
+    say()
+    print_table(["Method", "Accuracy %", "Standard error", "EER %", "Failed pairs"], rows)
+    say()
+    say(evaluation.how_measured)
+    if any(result.failed_pairs for result in evaluation.results):
+        say("A failed pair has an image that gave no face, and is never accepted.")
+    first = evaluation.results[0]
+    if first.threshold is not None:
+        say(
+            f"At the saved model's own threshold, {first.threshold:.4g}, the FAR is "
+            f"{percent(first.far, 3)}% (it promises {percent(first.promised_far, 3)}%) and the "
+            f"FRR is {percent(first.frr, 3)}%."
         )
     note(f"{result.method}: {text}" for result in evaluation.results for text in result.notes)
 

@@ -9,6 +9,7 @@ from facespace.datasets.faces import Face, Faces, counted
 from facespace.datasets.labels import UnclearLayoutError
 from facespace.datasets.loading import load_faces
 from facespace.datasets.manifests import open_manifest, read_rows
+from facespace.datasets.pairs import starts_as_pairs
 from facespace.datasets.splits import ROLES, Protocol, split_of
 from facespace.errors import DataError, LimitError, RequestError, suggest
 
@@ -123,6 +124,14 @@ def load_protocol(
     return make_protocol(faces, protocol, seed=seed)
 
 
+def pairs_file(protocol: object) -> Path | None:
+    """The path that `protocol` names, if that is a list of pairs in LFW's format."""
+    if not isinstance(protocol, str | Path) or not _is_file(protocol):
+        return None
+    path = Path(protocol).expanduser()
+    return path if starts_as_pairs(path) else None
+
+
 def _from_name(faces: Faces, protocol: str, seed: int) -> Protocol:
     name, _, argument = protocol.partition(":")
     name = name.strip().lower()
@@ -166,6 +175,11 @@ def _is_file(protocol: str | Path) -> bool:
 
 
 def _from_file(known: Faces, path: Path) -> Protocol:
+    if starts_as_pairs(path):
+        raise RequestError(
+            f"{path}: is a list of pairs, which only evaluate can measure. Here, `protocol` must "
+            "split the images by role: give a protocol's name or a CSV protocol file."
+        )
     table = open_manifest(path, roles=True)
     if known.root is None and not all(isinstance(face.source, Path) for face in known):
         raise DataError(f"{path}: a protocol file needs images in a folder, not in memory.")

@@ -9,10 +9,13 @@ from typing import Any
 
 from facespace.arrays import Array, grouped, take_rows
 from facespace.datasets import Faces
+from facespace.datasets.pairs import PairProtocol, read_pairs
+from facespace.datasets.protocols import pairs_file
 from facespace.embedders.chain import chain_in
 from facespace.errors import RequestError
 from facespace.evaluation.experiment import Experiment, ProtocolSource, Roster, prepare_experiment
 from facespace.evaluation.outside import FeatureSource, embeddings_of, method_for_embeddings
+from facespace.evaluation.pairs import PairEvaluation, check_methods, evaluate_pairs
 from facespace.evaluation.results import Evaluation, Outcome, Result, compare, summarise
 from facespace.evaluation.saved_model import measure_model
 from facespace.images import DetectorSource, FaceFinder
@@ -32,7 +35,7 @@ def evaluate(
     align: str = "auto",
     detector: DetectorSource = None,
     seed: int = 0,
-) -> Evaluation:
+) -> Evaluation | PairEvaluation:
     """Measure how well methods identify and authenticate, all on the same splits.
 
     Parameters
@@ -44,7 +47,8 @@ def evaluate(
         first, and each ICA method with its control: the same chain without ICA.
     protocol
         How to split the faces: a name such as "first:5" or "lausanne", or a CSV file. By default,
-        one that suits the data.
+        one that suits the data. With a file of pairs in LFW's format, each result has the
+        `accuracy` over its folds, and there are no controls or comparisons.
     settings
         Keys to change in every method, such as {"pca": 60}.
     features
@@ -76,6 +80,10 @@ def evaluate(
     outside = [method_for_embeddings(name, settings) for name in features]
     chosen = _named_apart([*own, *outside])
 
+    if path := pairs_file(protocol):
+        protocol = read_pairs(faces, path)
+        check_methods(protocol, chosen)
+
     how: str | FaceFinder = align
     if model is not None:
         model = (model if isinstance(model, Model) else load_model(model)).using(detector)
@@ -87,7 +95,10 @@ def evaluate(
         method.given: embeddings_of(experiment.protocol.faces, source, method.name, faces)
         for method, source in zip(outside, features.values(), strict=True)
     }
-    return evaluate_experiment(replace(experiment, given=given), chosen, model)
+    experiment = replace(experiment, given=given)
+    if isinstance(protocol, PairProtocol):
+        return evaluate_pairs(experiment, protocol.pairs, chosen, model)
+    return evaluate_experiment(experiment, chosen, model)
 
 
 def evaluate_experiment(

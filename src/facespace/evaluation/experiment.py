@@ -105,11 +105,15 @@ class Experiment:
             return np.nan_to_num(self.given[method.given], posinf=0, neginf=0)
         return self.acquired.crops[method.up_to("crop")]
 
+    def found(self, method: Method) -> Array:
+        """For each of `protocol.faces`, whether it gave `method` a face or an embedding."""
+        if method.features == "given":
+            return np.all(np.isfinite(self.given[method.given]), axis=1)
+        return self.acquired.found
+
     def rosters(self, method: Method) -> list[Roster]:
         """Who is who in each split, given the images that failed under `method`."""
-        found = self.acquired.found
-        if method.features == "given":
-            found = np.all(np.isfinite(self.given[method.given]), axis=1)
+        found = self.found(method)
         subjects = np.searchsorted(self.people, self.protocol.faces.subjects)
         return [self._roster(split, subjects, found) for split in self.protocol.splits]
 

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from facespace.arrays import Array
+from facespace.datasets import Protocol
+from facespace.datasets.pairs import PairProtocol
 from facespace.embedders.chain import Chain
 from facespace.errors import RequestError, suggest
 from facespace.evaluation.experiment import Experiment, Roster
@@ -173,7 +175,6 @@ class Evaluation:
 def describe_experiment(experiment: Experiment) -> dict[str, Any]:
     """The data, protocol and alignment of a run, as JSON."""
     protocol = experiment.protocol
-    split = protocol.splits[0]
     root = protocol.faces.root
     return {
         "data": {
@@ -184,16 +185,26 @@ def describe_experiment(experiment: Experiment) -> dict[str, Any]:
         "protocol": {
             "name": protocol.name,
             "description": protocol.description,
-            "splits": len(protocol.splits),
             "seed": experiment.seed,
-            "enrolled_people": len(set(protocol.faces.take(split.enroll).subjects)),
-            **{role: len(getattr(split, role)) for role in ("train", "enroll", "dev", "test")},
+            **_sizes(protocol),
         },
         "align": experiment.acquired.finder.mode,
         "alignment": experiment.acquired.alignment,
         "failures": [str(error) for error in experiment.acquired.failures.values()],
         "notes": list(experiment.notes),
         "version": __version__,
+    }
+
+
+def _sizes(protocol: Protocol) -> dict[str, int]:
+    """How many folds and pairs a protocol has, or how many splits and images in each role."""
+    if isinstance(protocol, PairProtocol):
+        return {"folds": len(protocol.pairs), "pairs": protocol.pairs.size // 2}
+    split = protocol.splits[0]
+    return {
+        "splits": len(protocol.splits),
+        "enrolled_people": len(set(protocol.faces.take(split.enroll).subjects)),
+        **{role: len(getattr(split, role)) for role in ("train", "enroll", "dev", "test")},
     }
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from facespace.arrays import Array, place_in_group, take_rows
 from facespace.errors import DataError
-from facespace.evaluation.experiment import Experiment, Roster
+from facespace.evaluation.experiment import Experiment
 from facespace.evaluation.results import AtThresholds, Outcome, Promised, Result, summarise
 from facespace.metrics import Claims
 from facespace.model.calibration import Calibration
@@ -19,7 +19,8 @@ def measure_model(experiment: Experiment, model: Model, name: str) -> Result:
     chain = replace(model.chain, method=model.method.variant(name=name))
     crops = experiment.crops(model.method)
     rosters = experiment.rosters(model.method)
-    _refuse_training_images(experiment, model, rosters)
+    probes = np.unique(np.concatenate([roster.split.test for roster in rosters]))
+    refuse_training_images(experiment, model, probes)
     used = np.unique(np.concatenate([roster.compared for roster in rosters]))
     embeddings = chain.embed(take_rows(crops, used))
 
@@ -41,8 +42,8 @@ def measure_model(experiment: Experiment, model: Model, name: str) -> Result:
     return replace(summarise(outcomes, experiment.seed), promised=promised)
 
 
-def _refuse_training_images(experiment: Experiment, model: Model, rosters: list[Roster]) -> None:
-    probes = np.unique(np.concatenate([roster.split.test for roster in rosters]))
+def refuse_training_images(experiment: Experiment, model: Model, probes: Array) -> None:
+    """Stop if `model` was trained on any of the images at these places."""
     seen = probes[model.training.includes([experiment.acquired.digests[i] for i in probes])]
     if len(seen):
         raise DataError(

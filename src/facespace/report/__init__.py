@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from facespace.evaluation.pairs import PairEvaluation
 from facespace.evaluation.results import Evaluation
 from facespace.evaluation.sweep import Sweep
 
@@ -10,7 +11,7 @@ __all__ = ["write_report"]
 
 
 def write_report(
-    subject: Evaluation | Sweep,
+    subject: Evaluation | PairEvaluation | Sweep,
     out: str | os.PathLike[str],
     *,
     command: str = "",
@@ -36,9 +37,12 @@ def write_report(
     'report.html'
     """
     from facespace.report.page import publish
+    from facespace.report.pairs_report import publish_pairs
     from facespace.report.sweep_report import size_map, sweep_report
     from facespace.report.tables import evaluation_report
 
+    if isinstance(subject, PairEvaluation):
+        return publish_pairs(subject, Path(out), command=command)
     if isinstance(subject, Evaluation):
         return publish(evaluation_report(subject), Path(out), command=command, photos=photos)
     report = sweep_report(subject)

@@ -23,8 +23,8 @@ from facespace.report.tables import differences_table, rates_table, results_shee
 from facespace.tables import write_table
 from facespace.version import __version__
 
-_PAGE = "report.html"
-_FAILURES_SHOWN = 50
+PAGE = "report.html"
+FAILURES_SHOWN = 50
 
 
 def publish(
@@ -43,9 +43,9 @@ def publish(
     bases = list(basis_illustrations(evaluation, photos=photos))
     scores, score_notes = score_files(evaluation)
     sheets = {"results.csv": results_sheet(evaluation), **report.sheets}
-    document = report.document | {"command": command, "versions": _versions()}
+    document = report.document | {"command": command, "versions": versions()}
 
-    files = {name: _sheet_writer(sheet) for name, sheet in sheets.items()}
+    files = {name: sheet_writer(sheet) for name, sheet in sheets.items()}
     files["results.json"] = holding(json.dumps(document).encode())
     files |= {f"figures/{plot.name}.pdf": holding(plot.pdf) for plot in own + plots}
     for place, illustration in enumerate(bases, 1):
@@ -54,7 +54,7 @@ def publish(
     files |= scores
 
     experiment = describe_experiment(evaluation.experiment)
-    page = _render(
+    page = render(
         report=report,
         experiment=experiment,
         rates=rates_table(evaluation),
@@ -64,19 +64,20 @@ def publish(
         bases=bases,
         errors=list(worst_errors(evaluation)) if photos else [],
         notes=[*report.notes, *experiment["notes"], *_method_notes(evaluation), *score_notes],
-        failures=experiment["failures"][:_FAILURES_SHOWN],
-        settings=settings_table(evaluation),
+        failures=experiment["failures"][:FAILURES_SHOWN],
+        settings=settings_table(evaluation.results + evaluation.controls),
         sheets=list(sheets),
         command=command,
         versions=document["versions"],
     )
     # The page quotes the names of image files, which need not be valid Unicode.
-    files[_PAGE] = holding(page.encode(errors="backslashreplace"))
+    files[PAGE] = holding(page.encode(errors="backslashreplace"))
     replace_files(out, files)
-    return out / _PAGE
+    return out / PAGE
 
 
-def _sheet_writer(sheet: Sheet) -> Writer:
+def sheet_writer(sheet: Sheet) -> Writer:
+    """A writer for a CSV file."""
     return lambda path: write_table(path, sheet.header, sheet.rows)
 
 
@@ -85,14 +86,14 @@ def _method_notes(evaluation: Evaluation) -> list[str]:
     return [f"{result.method}: {note}" for result in results for note in result.notes]
 
 
-def _versions() -> dict[str, str]:
+def versions() -> dict[str, str]:
     """The versions of the software that the results depend on."""
     found = {"facespace": __version__, "Python": platform.python_version()}
     found |= {name: version(name) for name in ("NumPy", "Pillow", "Matplotlib")}
     return found | {"OpenCV": cv2.__version__, "System": platform.platform(terse=True)}
 
 
-def _render(**values: Any) -> str:
+def render(**values: Any) -> str:
     """Fill the page's template with these values."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("facespace.report"),
@@ -102,4 +103,4 @@ def _render(**values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    return environment.get_template(_PAGE).render(values)
+    return environment.get_template(PAGE).render(values)

@@ -1,5 +1,8 @@
 """An evaluation in one sentence, and as tables."""
 
+from collections.abc import Sequence
+
+from facespace.evaluation.pairs import PairResult
 from facespace.evaluation.results import Evaluation, Promised, Result
 from facespace.method import KEYS
 from facespace.report.content import (
@@ -75,9 +78,8 @@ def differences_table(evaluation: Evaluation) -> Table:
     return Table("Paired differences", header, rows, caption)
 
 
-def settings_table(evaluation: Evaluation) -> Table:
+def settings_table(results: Sequence[Result | PairResult]) -> Table:
     """The table of settings, with a row for each key and a column for each method."""
-    results = evaluation.results + evaluation.controls
     rows = []
     for key in KEYS:
         values = [_as_typed(result.settings.get(key, "–")) for result in results]

@@ -1,0 +1,261 @@
+"""Accuracy over folds of pairs, as it is measured on LFW.
+
+Scores here have the shape (folds, 2, n): each fold's n matched pairs, then its n mismatched ones.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from facespace.arrays import Array, grouped, spans, take_rows
+from facespace.datasets.pairs import PairProtocol
+from facespace.embedders import Embedder, embedder_for
+from facespace.embedders.chain import Chain, chain_in
+from facespace.embedders.given import GivenEmbedder
+from facespace.embedders.projection import Projection
+from facespace.embedders.space import FeatureSpace, coordinates_in
+from facespace.errors import DataError, RequestError, suggest
+from facespace.evaluation.experiment import Experiment
+from facespace.evaluation.results import describe_experiment
+from facespace.evaluation.saved_model import refuse_training_images
+from facespace.matching.matcher import Matcher
+from facespace.method import Method
+from facespace.metrics import OperatingPoint, equal_error_rate, min_hter, rates_at
+from facespace.model.model import Model
+from facespace.parallel import parallel_map, single_threaded_blas
+
+# A matcher compares every probe with every reference, so it is given only a few pairs at a time.
+_PAIRS_AT_ONCE = 32
+
+# The scores of all pairs under one fit, and the fitted chain's method and notes.
+_Scored = tuple[Array, Method, tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class PairResult:
+    """One method's rates on a list of pairs, as fractions."""
+
+    method: str
+    accuracy: float  # the mean over the folds
+    standard_error: float | None  # of that mean; None with one fold
+    eer: float  # over all pairs
+    failed: int  # images that gave no face
+    failed_pairs: int  # pairs that hold such an image
+    fold_accuracies: tuple[float, ...]
+    thresholds: tuple[float, ...]  # the one that was applied to each fold
+    notes: tuple[str, ...]
+    settings: dict[str, Any] = field(repr=False)
+    # These two have the shape (folds, n). A pair with an image that gave no face has NaN.
+    matched: Array = field(repr=False)
+    mismatched: Array = field(repr=False)
+    # Only a saved model has these: its own threshold, the FAR it promises there, and its rates.
+    threshold: float | None = None
+    promised_far: float | None = None
+    far: float | None = None
+    frr: float | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The rates and settings as plain values, for JSON."""
+        left_out = ("matched", "mismatched")
+        return {name: value for name, value in vars(self).items() if name not in left_out}
+
+
+@dataclass(frozen=True)
+class PairEvaluation:
+    """The results of some methods on the same pairs."""
+
+    results: tuple[PairResult, ...]
+    experiment: Experiment = field(repr=False)
+
+    def __getitem__(self, method: str) -> PairResult:
+        named = {result.method: result for result in self.results}
+        if method not in named:
+            raise RequestError(f"{method!r} was not evaluated. {suggest(str(method), named)}")
+        return named[method]
+
+    @property
+    def how_measured(self) -> str:
+        """A sentence on where the thresholds came from."""
+        if len(self.results[0].thresholds) == 1:
+            return (
+                "There is only one fold, so the threshold was chosen on the same pairs, "
+                "and the accuracy is optimistic."
+            )
+        return "Accuracy is the mean over the folds, each at the best threshold of the other folds."
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `facespace evaluate --json` prints."""
+        return {
+            "results": [result.to_dict() for result in self.results],
+            "how_measured": self.how_measured,
+            **describe_experiment(self.experiment),
+        }
+
+
+def check_methods(protocol: PairProtocol, methods: Sequence[Method]) -> None:
+    """Refuse the methods that these pairs cannot measure, before any image is read."""
+    for method in methods:
+        if method.threshold == "client":
+            raise RequestError(
+                f"{method.name}: the pairs of {protocol.name} have no clients to set thresholds "
+                "for. Set threshold=global."
+            )
+        if _learns(method) and len(protocol.pairs) == 1:
+            raise RequestError(
+                f"{method.name} learns from the other folds, but {protocol.name} has only one. "
+                "Use a file with several folds, or train on other people and pass that `model`."
+            )
+
+
+def evaluate_pairs(
+    experiment: Experiment, pairs: Array, methods: Sequence[Method], model: Model | None = None
+) -> PairEvaluation:
+    """Measure a saved model, if there is one, and then `methods`, on a protocol's `pairs`."""
+    results = [] if model is None else [_measure_model(experiment, pairs, model)]
+    fits: dict[Method, list[_Scored]] = {method: [] for method in methods}
+    for group in grouped(methods, lambda method: method.up_to("features")):
+        found = experiment.found(group[0])
+        for method, chain, embeddings in _fit_and_embed(experiment, pairs, group):
+            scores = _pair_scores(chain.matcher, embeddings, pairs, found)
+            fits[method].append((scores, chain.method, chain.projection.notes))
+    results += [_summarise(fits[method], pairs, experiment.found(method)) for method in methods]
+    return PairEvaluation(tuple(results), experiment)
+
+
+def _measure_model(experiment: Experiment, pairs: Array, model: Model) -> PairResult:
+    """The usual rates of a saved model, and those at its own threshold for one enrolled photo."""
+    refuse_training_images(experiment, model, np.unique(pairs))
+    found = experiment.found(model.method)
+    embeddings = model.chain.embed(experiment.crops(model.method))
+    scores = _pair_scores(model.chain.matcher, embeddings, pairs, found)
+    method = model.method.variant(name=f"{model.method.name} (saved)")
+    result = _summarise([(scores, method, ())], pairs, found)
+
+    promised_far = model.calibration.far
+    threshold = model.calibration.threshold(promised_far)
+    real = rates_at(threshold, genuine=result.matched, impostor=result.mismatched)
+    return replace(
+        result, threshold=threshold, promised_far=promised_far, far=real.far, frr=real.frr
+    )
+
+
+def _embedder_learns(embedder: Embedder) -> bool:
+    return type(embedder).fit is not Embedder.fit
+
+
+def _learns(method: Method) -> bool:
+    """Whether any stage of `method` depends on a training set."""
+    return method.uses_pca or method.cohort != "none" or _embedder_learns(embedder_for(method))
+
+
+def _fit_and_embed(
+    experiment: Experiment, pairs: Array, methods: list[Method]
+) -> Iterator[tuple[Method, Chain, Array]]:
+    """Yield a method, its chain and every image's embedding, for methods with the same features.
+
+    A method that learns is yielded once for each fold, in their order, and any other only once.
+    """
+    first = methods[0]
+    embedder = embedder_for(first)
+    crops = experiment.crops(first)
+    learning = [method for method in methods if _learns(method)]
+    fixed = [method for method in methods if method not in learning]
+
+    # Training copies are made from the crops, so a fit that wants them cannot start from features.
+    same_in_every_fold = not _embedder_learns(embedder) and not first.copies
+    if fixed or same_in_every_fold:
+        (features,) = coordinates_in([None], embedder, crops)
+        whole = Projection(features.shape[1])
+        for method in fixed:
+            keep = whole.kept_count(method)
+            chain = Chain(method.variant(keep=keep), embedder, None, whole.keeping(keep))
+            yield method, chain, chain.projection.apply(features)
+        if same_in_every_fold:
+            embedder, crops = GivenEmbedder(first, {}), features
+    if not learning:
+        return
+
+    subjects = np.array(experiment.protocol.faces.subjects)
+    for fold in range(len(pairs)):
+        train = _training_images(experiment, pairs, fold, experiment.found(first))
+        space = FeatureSpace(embedder, take_rows(crops, train), subjects[train])
+        for method, coordinates in zip(learning, space.coordinates(learning, crops), strict=True):
+            chain = chain_in(space, method)
+            with single_threaded_blas():
+                embeddings = chain.projection.apply(coordinates)
+            yield method, chain, embeddings
+
+
+def _training_images(experiment: Experiment, pairs: Array, fold: int, found: Array) -> Array:
+    """The images that gave a face, except those of this fold's people and copies of its images."""
+    tested = np.unique(pairs[fold])
+    subjects = np.array(experiment.protocol.faces.subjects)
+    digests = np.array(experiment.acquired.digests)
+    is_of_tested_person = np.isin(subjects, subjects[tested])
+    is_tested_image = np.isin(digests, digests[tested])
+    train = np.flatnonzero(found & ~is_of_tested_person & ~is_tested_image)
+    if len(train) < 2:
+        cause = next(iter(experiment.acquired.failures.values()), "")
+        message = (
+            f"{experiment.protocol.name}: fold {fold + 1} leaves too little to train on. The other "
+            f"folds need at least 2 faces of people who are not in this one. {cause}"
+        )
+        raise DataError(message.strip())
+    return train
+
+
+def _pair_scores(matcher: Matcher, embeddings: Array, pairs: Array, found: Array) -> Array:
+    """The score of each pair's second image, as a probe, against its first, as an enrolled one."""
+    listed = pairs.reshape(-1, 2)
+
+    def score_batch(batch: slice) -> Array:
+        enrolled, probes = listed[batch].T
+        references = matcher.references(embeddings[enrolled], np.arange(len(enrolled)))
+        return matcher.scores(embeddings[probes], references).diagonal()
+
+    batches = list(spans(len(listed), _PAIRS_AT_ONCE))
+    scores = np.concatenate(list(parallel_map(score_batch, batches)))
+    scores[~found[listed].all(axis=1)] = np.nan
+    return scores.reshape(pairs.shape[:-1])
+
+
+def _summarise(fits: list[_Scored], pairs: Array, found: Array) -> PairResult:
+    """Measure a method from one fit for each fold, or from a single fit that serves them all."""
+    folds = len(pairs)
+    if len(fits) == 1:
+        fits = fits * folds
+    points = [_test_fold(scores, fold) for fold, (scores, _, _) in enumerate(fits)]
+    # A fold has as many matched pairs as mismatched ones, so its share of errors is its HTER.
+    accuracies = [1 - point.rate for point in points]
+    standard_error = None
+    if folds > 1:
+        standard_error = float(np.std(accuracies, ddof=1)) / math.sqrt(folds)
+
+    tested = np.stack([scores[fold] for fold, (scores, _, _) in enumerate(fits)])
+    matched, mismatched = tested[:, 0], tested[:, 1]
+    notes = [note for _, _, of_fit in fits for note in of_fit]
+    _, method, _ = fits[0]
+    return PairResult(
+        method=method.name,
+        accuracy=float(np.mean(accuracies)),
+        standard_error=standard_error,
+        eer=equal_error_rate(genuine=matched, impostor=mismatched).rate,
+        failed=int(np.count_nonzero(~found)),
+        failed_pairs=int(np.count_nonzero(~found[pairs].all(axis=-1))),
+        fold_accuracies=tuple(accuracies),
+        thresholds=tuple(point.threshold for point in points),
+        notes=tuple(dict.fromkeys(notes)),
+        settings=method.settings(),
+        matched=matched,
+        mismatched=mismatched,
+    )
+
+
+def _test_fold(scores: Array, fold: int) -> OperatingPoint:
+    """A fold's errors at the best threshold of the other folds, or at its own if it is alone."""
+    others = np.delete(scores, fold, axis=0) if len(scores) > 1 else scores
+    best = min_hter(genuine=others[:, 0], impostor=others[:, 1])
+    return rates_at(best.threshold, genuine=scores[fold, 0], impostor=scores[fold, 1])
