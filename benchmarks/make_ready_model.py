@@ -33,9 +33,13 @@ def main():
     people = [own for name in ("london", "orl") for own in photos_of(name, training=True)]
     # Only the heads that are turned and tilted by 15 degrees at most.
     for own in photos_of("pointing04", training=True):
-        people.append([path for path in own if "30" not in path.stem[11:] and "45" not in path.stem[11:]])
+        people.append(
+            [path for path in own if "30" not in path.stem[11:] and "45" not in path.stem[11:]]
+        )
     files = {"detector": yunet(), "network": network()}
-    model = facespace.train(labelled(people), "ica-fused", settings=SETTINGS, align="detect", **files)
+    model = facespace.train(
+        labelled(people), "ica-fused", settings=SETTINGS, align="detect", **files
+    )
 
     method = model.method.variant(name="ready")
     embedder = embedder_for(method, halved(model.chain.embedder.learned))

@@ -19,5 +19,10 @@ def protocols(data):
 
 
 @pytest.fixture(scope="session")
+def sface(data):
+    return next((data / "network").glob("*.onnx"))
+
+
+@pytest.fixture(scope="session")
 def yunet(data):
     return next((data / "detector").glob("*.onnx"))

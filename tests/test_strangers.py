@@ -26,9 +26,9 @@ def muct(data):
 @pytest.fixture(scope="module")
 def model(muct, yunet):
     """It is trained on two folders of one person, and on a photo in the wrong folder."""
-    faces = [face for own in muct[100:135] for face in own[::2]]
-    faces += [replace(face, subject="again") for face in muct[100][1::2]]
-    faces += [replace(muct[101][1], subject=muct[102][0].subject)]
+    faces = [face for own in muct[40:100] + muct[160:210] for face in own[::2]]
+    faces += [replace(face, subject="again") for face in muct[40][1::2]]
+    faces += [replace(muct[41][1], subject=muct[42][0].subject)]
     return facespace.train(Faces(faces), settings=QUICK, align="detect", detector=yunet)
 
 
@@ -153,13 +153,13 @@ def test_of_twins_in_one_photo_only_the_better_match_is_named(model, muct, tmp_p
 
 def test_training_names_a_doubled_person_and_a_misplaced_photo(model, muct):
     notes = " ".join(model.training.notes)
-    assert f"{muct[100][0].subject} and again look like one person" in notes
-    assert f"Left out {muct[101][1].name}: it looks like {muct[101][0].subject}" in notes
+    assert f"{muct[40][0].subject} and again look like one person" in notes
+    assert f"Left out {muct[41][1].name}: it looks like {muct[41][0].subject}" in notes
     assert model.summary()["expected_frr"] < 0.2
 
 
 def test_calibration_leaves_out_people_who_were_trained_on(model, muct):
-    known = [face for own in muct[103:120] for face in own[1::2]]
+    known = [face for own in muct[43:60] for face in own[1::2]]
     with pytest.raises(
         DataError, match=f"17 people whom this model was trained on.*{known[0].name}"
     ):

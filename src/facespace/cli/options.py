@@ -89,8 +89,8 @@ splitting = _together(
     click.option(
         "--protocol",
         metavar="NAME|FILE",
-        help="first:K, random:K, holdout, unseen, lausanne, yaleb, xm2vts-1, feret-fb, ... or a "
-        "CSV file. By default, one that fits the data.",
+        help="first:K, random:K, holdout, unseen, lausanne, yaleb, xm2vts-1, feret-fb, ..., a CSV "
+        "file, or pairs in LFW's format. By default, one that fits the data.",
     ),
     click.option(
         "--seed", type=click.IntRange(0), default=0, help="Seed of the splits and the intervals."

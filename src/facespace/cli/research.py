@@ -43,19 +43,19 @@ _BEST_CELLS_SHOWN = 5
 )
 @click.option(
     "--model",
-    type=options.PATH,
     metavar="MODEL",
-    help="Measure a saved model or a gallery's, with its promised rates beside the real ones.",
+    help="Measure a model file, a gallery's or ready, with the promised rates beside the real ones.",
 )
 @options.splitting
 @options.loading
+@options.network
 @options.reporting
 @options.scheduler
 @options.as_json
 def evaluate(
     data: Path,
     features: tuple[Path, ...],
-    model: Path | None,
+    model: str | None,
     pattern: str | None,
     out: Path | None,
     photos: bool,
@@ -106,6 +106,7 @@ def evaluate(
 @options.settings
 @options.splitting
 @options.loading
+@options.network
 @options.reporting
 @options.scheduler
 @options.as_json

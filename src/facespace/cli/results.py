@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from facespace.cli.output import note, one_in, percent, print_table, say
 
 if TYPE_CHECKING:
+    from facespace.comparison import Likeness
     from facespace.evaluation.experiment import Experiment
     from facespace.evaluation.pairs import PairEvaluation
     from facespace.evaluation.results import Evaluation, Result
@@ -146,21 +147,22 @@ def show_model(model: dict[str, Any]) -> None:
 
 def verdict(answer: Verification) -> str:
     outcome = "Accepted" if answer.accepted else "Rejected"
-    return f"{outcome} as {answer.name}: {_evidence(answer)}"
+    return f"{outcome} as {answer.name}: {evidence(answer)}"
 
 
 def identity(answer: Identification) -> str:
     if answer.score is None:
         return "unknown (nobody is enrolled)"
-    return f"{'unknown' if answer.name is None else answer.name}: {_evidence(answer)}"
+    return f"{'unknown' if answer.name is None else answer.name}: {evidence(answer)}"
 
 
-def _evidence(answer: Verification | Identification) -> str:
+def evidence(answer: Verification | Identification | Likeness) -> str:
+    """The figures behind an answer, and any advice on the photo."""
     figures = f"score {answer.score:.4g}, threshold {answer.threshold:.4g}"
-    evidence = f"{figures}, a stranger's chance {one_in(answer.chance)}"
+    figures = f"{figures}, a stranger's chance {one_in(answer.chance)}"
     if answer.advice is None:
-        return evidence
-    return f"{evidence}. The threshold was stricter because {answer.advice}"
+        return figures
+    return f"{figures}. The threshold was stricter because {answer.advice}"
 
 
 def _rate(result: Result, measure: str) -> str:

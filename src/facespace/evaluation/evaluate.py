@@ -11,6 +11,7 @@ from facespace.arrays import Array, grouped, take_rows
 from facespace.datasets import Faces
 from facespace.datasets.pairs import PairProtocol, read_pairs
 from facespace.datasets.protocols import pairs_file
+from facespace.embedders import NetworkSource, with_network
 from facespace.embedders.chain import chain_in
 from facespace.errors import RequestError
 from facespace.evaluation.experiment import Experiment, ProtocolSource, Roster, prepare_experiment
@@ -34,6 +35,7 @@ def evaluate(
     model: Model | str | os.PathLike[str] | None = None,
     align: str = "auto",
     detector: DetectorSource = None,
+    network: NetworkSource = None,
     seed: int = 0,
 ) -> Evaluation | PairEvaluation:
     """Measure how well methods identify and authenticate, all on the same splits.
@@ -56,12 +58,15 @@ def evaluate(
         .npy file with a row for each of `faces`, or a .npz file with the arrays "path" and
         "features". A row with NaN is a failure to acquire.
     model
-        A saved model, to be measured as it is. Its result comes first, and has `promised`: the
-        rates that the model promises, beside the real ones. All faces are then found in its way.
+        A saved model, or "ready", to be measured as it is. Its result comes first, with `promised`:
+        the rates that it promises, beside the real ones. All faces are then found in its way.
     align
         "none" for ready crops, "eyes" for given eyes, "detect", or "auto" to choose among them.
     detector
         A YuNet file, or "haar". By default FACESPACE_DETECTOR, or else YuNet from the hub.
+    network
+        A copy of the network's file, for a method that has one. By default FACESPACE_NETWORK, or
+        else SFace from the hub.
     seed
         Draws the splits and the intervals.
 
@@ -77,6 +82,7 @@ def evaluate(
     if not methods:
         methods = [] if features or model else [DEFAULT_METHOD]
     own = list(dict.fromkeys(load_method(source, settings) for source in methods))
+    own = [with_network(method, network) for method in own]
     outside = [method_for_embeddings(name, settings) for name in features]
     chosen = _named_apart([*own, *outside])
 
@@ -86,7 +92,7 @@ def evaluate(
 
     how: str | FaceFinder = align
     if model is not None:
-        model = (model if isinstance(model, Model) else load_model(model)).using(detector)
+        model = (model if isinstance(model, Model) else load_model(model)).using(detector, network)
         own, how = [*own, model.method], model.finder
     experiment = prepare_experiment(
         faces, own, protocol=protocol, align=how, detector=detector, seed=seed

@@ -165,7 +165,7 @@ def _fit_and_embed(
     fixed = [method for method in methods if method not in learning]
 
     # Training copies are made from the crops, so a fit that wants them cannot start from features.
-    same_in_every_fold = not _embedder_learns(embedder) and not first.copies
+    same_in_every_fold = not _embedder_learns(embedder) and not embedder.copies
     if fixed or same_in_every_fold:
         (features,) = coordinates_in([None], embedder, crops)
         whole = Projection(features.shape[1])

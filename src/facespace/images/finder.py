@@ -12,14 +12,15 @@ from facespace.images.crops import are_crops, check_crop, shared_landmarks, usua
 from facespace.images.decode import Picture, decode
 from facespace.images.detect import RIVAL_SIZE, Detector, DetectorSource, load_detector
 from facespace.images.face import FoundFace
-from facespace.images.geometry import Box, checked_eyes
+from facespace.images.geometry import Box, box_centre, checked_eyes
 from facespace.images.quality import defect
 from facespace.images.sources import ImageSource
 
 MODES = ("none", "eyes", "detect")
 
-# A face in the middle that is smaller than this share of the largest is in the background.
-_LEAST_CENTRAL_SIZE = 0.5
+# A central face lies within this share of its size from the middle of the image. If it is smaller
+# than the second share of the largest face, it is in the background.
+_MOST_OFF_CENTRE, _LEAST_CENTRAL_SIZE = 0.7, 0.5
 _loading = threading.Lock()
 
 
@@ -65,7 +66,7 @@ class FaceFinder:
     ) -> FoundFace:
         """The one face that the image is of. Much smaller faces in the background don't count.
 
-        With `central`, a face that covers the middle of the image is the subject even among others.
+        With `central`, a face in the middle of the image is the subject even among others.
         """
         picture = decode(source)
         if self.mode == "none":
@@ -74,9 +75,11 @@ class FaceFinder:
             return _at_eyes(picture, eyes)
         faces = self._detected(picture, background=False)
         if central:
-            for face in faces:
-                if _covers_middle(face) and face.side >= _LEAST_CENTRAL_SIZE * faces[0].side:
-                    return face
+            middle = complex(*picture.size) / 2
+            nearest = min(faces, key=lambda face: abs(box_centre(face.box) - middle))
+            is_central = abs(box_centre(nearest.box) - middle) <= _MOST_OFF_CENTRE * nearest.side
+            if is_central and nearest.side >= _LEAST_CENTRAL_SIZE * faces[0].side:
+                return nearest
         count = sum(face.side >= RIVAL_SIZE * faces[0].side for face in faces)
         if count > 1:
             raise CrowdError(
@@ -143,12 +146,6 @@ def choose_finder(
         return of_crops(), f"Images are used without alignment: {reason}."
     reason = "differ in size" if size is None else "are uncropped photos"
     return FaceFinder("detect", detector=detector), f"Faces are detected: the images {reason}."
-
-
-def _covers_middle(face: FoundFace) -> bool:
-    x, y, width, height = face.box
-    middle_x, middle_y = np.divide(face.picture.size, 2)
-    return bool(x <= middle_x <= x + width and y <= middle_y <= y + height)
 
 
 def _at_eyes(picture: Picture, eyes: Sequence[float] | Array) -> FoundFace:

@@ -102,6 +102,8 @@ def worst_errors(evaluation: Evaluation) -> Iterator[Illustration]:
         return
     test = outcome.test
     crops = experiment.crops(outcome.method)
+    if outcome.method.uses_network:
+        crops = crops["pixels"]
     faces = experiment.protocol.faces
     # Each claim is the probe's row, the claimed person's column and the score.
     genuine = zip(test.genuine_rows, test.owner[test.genuine_rows], test.genuine, strict=True)

@@ -9,6 +9,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
+from facespace.embedders import with_network
 from facespace.gallery.gallery import Gallery
 from facespace.parallel import single_threaded_blas
 from facespace.service.access import Hosts, Tokens
