@@ -1,6 +1,6 @@
 """The default method on the six fixed splits: beside the peers, detected, and stage by stage.
 
-FACESPACE_DATA=... python benchmarks/accuracy.py [peers|detected|stages]...
+FACESPACE_DATA=... python benchmarks/accuracy.py [peers|seeds|pairs|detected|stages]...
 """
 
 import csv
@@ -9,15 +9,17 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
-from common import data, header, protocol_file, row, yunet
+from common import data, header, network, protocol_file, row, yunet
 
 import facespace
 from facespace.datasets import load_protocol
 from facespace.images import decode
 
 SPLITS = ("orl-2", "orl-5", "yaleb-light", "muct-liu", "muct-lausanne", "muct-unseen")
+DEEP_PEERS = {"opencv-sface": "OpenCV's SFace recipe", "dlib-resnet": "dlib's ResNet"}
 STAGES = {
     "`ica-codes`": {},
+    "Camera and covers left in (`robust=false`)": {"robust": False},
     "PCA filters (`filters=pca`)": {"filters": "pca"},
     "Hard codes (`sharpness=1000`)": {"sharpness": 1000.0},
     "One bank (`banks=1`)": {"banks": 1},
@@ -46,34 +48,54 @@ def errors(result):
 def peers():
     with protocol_file("peers").open() as file:
         rows = list(csv.DictReader(file))
+    methods = ["ica-codes", "ica-fused", "sface", "liu-ica", "havran-ica", "gabor-ica"]
     header(
-        *("Split", "`ica-codes` rank-1 error", "`ica-codes` EER"),
-        *("Best classical peer", "dlib's ResNet", "`liu-ica`", "`havran-ica`", "`gabor-ica`"),
+        *("Split", "`ica-codes` rank-1 error", "`ica-codes` EER", "Best classical peer"),
+        *(f"`{method}`" for method in methods[3:]),
     )
+    deep_rows = []
     for name in SPLITS:
-        ours, *others = run(protocol(name), ["ica-codes", "liu-ica", "havran-ica", "gabor-ica"])
+        ours, fused, alone, *others = run(
+            protocol(name), methods, detector=yunet(), network=network()
+        )
         rank1, eer = (100 * np.array(ours.intervals[key]) for key in ("rank1", "eer"))
         theirs = {
             r["peer"]: (float(r["rank1_error"]), float(r["eer"]))
             for r in rows
             if r["protocol"] == name
         }
-        deep = theirs.pop("dlib-resnet")
+        deep = ["{:.2f} / {:.2f}".format(*theirs.pop(peer)) for peer in DEEP_PEERS]
+        deep_rows.append([f"`{name}`", f"**{errors(fused)}**", errors(alone), *deep])
         row(
             f"`{name}`",
             f"**{100 * (1 - ours.rank1):.2f}** ({100 - rank1[1]:.1f}-{100 - rank1[0]:.1f})",
             f"**{100 * ours.eer:.2f}** ({eer[0]:.1f}-{eer[1]:.1f})",
-            *(
-                "{:.2f} / {:.2f}".format(*pair)
-                for pair in (np.min([*theirs.values()], axis=0), deep)
-            ),
+            "{:.2f} / {:.2f}".format(*np.min([*theirs.values()], axis=0)),
             *map(errors, others),
         )
+    header("Split", "`ica-fused`", "`sface`", *DEEP_PEERS.values())
+    for cells in deep_rows:
+        row(*cells)
+
+
+def seeds():
     header("Split", *(f"Seed {seed}" for seed in range(1, 5)))
     row(
         "`yaleb-light`",
         *(errors(run(protocol(SPLITS[2]), settings={"seed": s})[0]) for s in range(1, 5)),
     )
+
+
+def pairs():
+    """The ready model, and its network alone, on LFW's pairs."""
+    folder, files = data() / "lfw", {"detector": yunet(), "network": network()}
+    found = facespace.evaluate(
+        folder, "sface", protocol=folder / "pairs.txt", model="ready", **files
+    )
+    header("Method", "Accuracy", "Standard error", "EER", "Images without a face")
+    for result in found.results:
+        rates = result.accuracy, result.standard_error, result.eer
+        row(result.method, *(f"{100 * rate:.2f}" for rate in rates), result.failed)
 
 
 def tilted(chosen):
@@ -111,5 +133,6 @@ def stages():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["peers", "detected", "stages"]:
-        {"peers": peers, "detected": detected, "stages": stages}[part]()
+    parts = {part.__name__: part for part in (peers, seeds, pairs, detected, stages)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -118,8 +118,8 @@ class Scored:
             probes = model.probes([face for face in faces if face])
             embeddings[has_face] = [probe.embedding for probe in probes]
             is_poor[has_face] = [probe.fault is not None for probe in probes]
-            # In steps of a twentieth, few sets of thresholds are needed.
-            doubts[has_face] = [round(20 * probe.doubt) / 20 for probe in probes]
+            # In steps of a tenth, few sets of thresholds are needed.
+            doubts[has_face] = [2 if probe.fault else round(probe.doubt, 1) for probe in probes]
         scores = model.chain.matcher.each_against_each(embeddings)
         scores[~has_face] = scores[:, ~has_face] = -np.inf
         return cls(model, people, embeddings, is_poor, doubts, scores)
@@ -154,15 +154,22 @@ class Scored:
             np.column_stack([self.scores[probes][:, r].max(axis=1, initial=-np.inf) for r in lists])
             for lists in (kept, offered)
         )
-        levels, kind = np.unique(
-            np.where(self.is_poor, 2, self.doubts)[probes], return_inverse=True
-        )
-        kinds = [promise.thresholds(doubt, "poor" if doubt > 1 else None) for doubt in levels]
-        to_verify = np.array([[c.threshold(c.far, len(rows)) for rows in kept] for c in kinds])
-        to_name = np.array(
-            [[c.search_threshold(len(enrolled), len(r)) for r in kept] for c in kinds]
-        )
-        accepted, named = best >= to_verify[kind], (best >= to_name[kind]).any(axis=1)
+        to_verify, to_name = np.empty((2, *best.shape))
+
+        @cache
+        def thresholds(probe, person, photos):
+            calibration = promise.thresholds(probe, person)
+            search = calibration.search_threshold(len(enrolled), photos)
+            return calibration.threshold(calibration.far, photos), search
+
+        for column, rows in enumerate(kept):
+            person = self.doubts[rows].max(initial=0)
+            for doubt in np.unique(self.doubts[probes]):
+                cells = self.doubts[probes] == doubt, column
+                # Every usable probe with a higher doubt than the person's meets the same threshold.
+                probe = min(doubt, person) if doubt <= 1 else doubt
+                to_verify[cells], to_name[cells] = thresholds(probe, person, len(rows))
+        accepted, named = best >= to_verify, (best >= to_name).any(axis=1)
         is_own = self.people[probes, None] == chosen
         is_stranger = ~is_own.any(axis=1)
         return (

@@ -10,24 +10,27 @@ import numpy as np
 from common import decoded, header, row
 
 import facespace
+from facespace.model.promise import PANEL_PEOPLE, PANEL_PHOTOS, Promise
 
 TRAINING_PHOTOS = 5
 # Data set, people trained on, and the gallery sizes.
-PLANS = [("muct", 100, (10, 100)), ("muct", 20, (10, 100)), ("orl", 20, (10,)), ("orl", 10, (10,))]
+PLANS = [("muct", 100, (10, 100)), ("muct", 20, (10, 100)), ("orl", 20, (10,))]
 
 
 def rates(model, embeddings, enrolled, clients, strangers, photos):
     """`enrolled`, `clients`: for each person, their photos to enroll and their other photos."""
-    matcher, calibration = model.chain.matcher, model.calibration
+    matcher, templates = model.chain.matcher, embeddings[np.concatenate(enrolled)]
     owner = np.arange(len(enrolled)).repeat(photos)
-    references = matcher.references(embeddings[np.concatenate(enrolled)], owner)
+    panel = (owner < PANEL_PEOPLE) & (np.arange(len(owner)) % photos < PANEL_PHOTOS)
+    promise = Promise.checked_on(templates[panel], owner[panel], matcher, model.calibration)
+    calibration, references = promise.thresholds(), matcher.references(templates, owner)
     outside = matcher.scores(embeddings[strangers], references)
     inside = matcher.scores(embeddings[np.concatenate(clients)], references)
     own = np.arange(len(clients)).repeat([len(c) for c in clients])[:, None] == np.arange(
         len(clients)
     )
     loose, strict = (calibration.threshold(far, photos) for far in (0.01, 0.001))
-    search = calibration.threshold(0.01, len(owner))
+    search = calibration.search_threshold(len(owner), photos)
     return [
         (outside >= loose).mean(),
         (outside >= strict).mean(),
@@ -38,7 +41,7 @@ def rates(model, embeddings, enrolled, clients, strangers, photos):
     ]
 
 
-def main(splits=8, method="ica-codes"):
+def main(splits=3, method="ica-codes"):
     header(
         *("Data", "Trained on", "Enrolled", "Photos", "FAR, 1% asked", "FAR, 0.1% asked"),
         *("The same, among the enrolled", "FPIR, 1% asked", "FRR at FAR 0.1%", "FNIR"),

@@ -74,12 +74,13 @@ def test_a_worse_probe_meets_a_stricter_threshold_and_chance_follows():
     promise = promise_of(*photos(2, 2, 0, seed=0))
     good, doubtful, poor = (
         promise.thresholds(),
-        promise.thresholds(1),
-        promise.thresholds(1, "blur"),
+        promise.thresholds(1, 1),
+        promise.thresholds(2, 1),
     )
     assert OWN < good.threshold(0.001) < doubtful.threshold(0.001) < poor.threshold(0.001) < 1
     for thresholds in good, poor:
         assert thresholds.chance(thresholds.threshold(0.001, 3), 3) == pytest.approx(0.001)
+    assert promise.thresholds(2, 0) == promise.thresholds(0, 1) == good
     assert good.chance(OWN) > 0.1
     assert "errs towards no" in promise.explain()
 

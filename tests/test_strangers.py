@@ -2,6 +2,8 @@
 
 import io
 import shutil
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -116,11 +118,26 @@ def test_a_data_sets_poor_photos_are_skipped_and_its_clean_ones_kept(gallery, mu
 
 def test_a_poor_template_of_an_older_gallery_lets_no_stranger_in(gallery, muct, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(Gallery, "_judged", lambda self, acquired, labels: acquired)
+        patch.setattr(
+            Gallery, "_judged", lambda self, acquired, labels: (acquired, np.zeros(len(labels)))
+        )
         gallery.enroll_all(Faces([own[1] for own in muct[:12]]))
         gallery.enroll(muct[0][0].subject, [blurred(muct[0][0]), masked(muct[0][0])])
+    with closing(sqlite3.connect(gallery.path)) as connection:
+        connection.execute("DROP TABLE doubts")
     assert accepted(gallery, [f(own[0]) for own in muct[20:30] for f in (blurred, masked)]) == 0
     assert "blurred" in gallery.verify(muct[0][0].subject, blurred(muct[20][0])).advice
+
+
+def test_a_poor_probe_meets_the_usual_threshold_against_good_photos(gallery, muct):
+    own = min(
+        muct[2],
+        key=lambda f: gallery.model.probes([gallery.model.finder.subject(f.source)])[0].doubt,
+    )
+    gallery.enroll("Ada", own.source)
+    claim = gallery.verify("Ada", masked(muct[2][1]))
+    assert "covered" in claim.advice
+    assert claim.threshold == pytest.approx(gallery.summary()["verify_threshold"], abs=0.03)
 
 
 def test_a_defect_that_is_not_refused_raises_the_threshold(gallery, muct):

@@ -17,7 +17,7 @@ class Likeness:
     """True in a condition only if the photos were taken to show one person.
 
     `chance` is the estimated chance that two different people score so high. `advice` is None if
-    both photos are usable. Otherwise it says what to change, and the threshold was much stricter.
+    both photos are usable. Otherwise it says what is wrong with one, and what to change.
     """
 
     accepted: bool
@@ -65,7 +65,7 @@ def compare(
         model = load_model(model)
     model = model.using(detector, network)
     probes = model.probes([model.finder.subject(first), model.finder.subject(second)])
-    better, worse = sorted(probes, key=lambda probe: (probe.fault is not None, probe.doubt))
+    better, worse = sorted(probes, key=lambda probe: probe.doubt)
     if better.fault is not None:
         raise PoorPhotoError(
             f"Neither photo will do. In {describe(first)}, {probes[0].fault} "
@@ -78,6 +78,6 @@ def compare(
     # A cohort makes a score depend on which photo is the probe, so the lower of the two counts.
     score = float(min(scores[0, 1], scores[1, 0]))
     promise = Promise.checked_on(embeddings[:1], np.zeros(1, int), matcher, model.calibration)
-    thresholds = promise.thresholds(worse.doubt, worse.fault)
+    thresholds = promise.thresholds(worse.doubt, better.doubt)
     threshold = thresholds.threshold(thresholds.far)
     return Likeness(score >= threshold, score, threshold, thresholds.chance(score), worse.fault)

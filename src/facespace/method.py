@@ -175,6 +175,9 @@ class Method(BaseModel):
         stages = get_args(Stage)
         done = stages[: stages.index(stage) + 1]
         values = [getattr(self, key) for key in KEYS if STAGE_OF[key] in done]
+        if stage == "crop" and self.features == "fused":
+            # A fusion cuts just what its network does, so the two need not run that twice.
+            values[0] = "network"
         values.append(self.given)
         if "features" in done and (self.features in ("codes", "fused") or self.copies > 0):
             values.append(self.seed)

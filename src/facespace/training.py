@@ -81,7 +81,7 @@ def train(
     usable, acquired_usable = _usable(data, acquired)
     labelled = _labelled(usable, acquired_usable)
     chain, calibration, findings = fit_calibrated(chosen, labelled, far=far, fpir=fpir)
-    judge = Judge({}).fit(acquired_usable.crops["judge"])
+    judge = Judge({}).fit(acquired_usable.crops["judge"], for_network=chosen.uses_network)
     training = Training(
         people=len(usable.people),
         images=len(usable),

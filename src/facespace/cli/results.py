@@ -162,7 +162,7 @@ def evidence(answer: Verification | Identification | Likeness) -> str:
     figures = f"{figures}, a stranger's chance {one_in(answer.chance)}"
     if answer.advice is None:
         return figures
-    return f"{figures}. The threshold was stricter because {answer.advice}"
+    return f"{figures}. In this photo, {answer.advice}"
 
 
 def _rate(result: Result, measure: str) -> str:

@@ -230,6 +230,9 @@ def _summarise(fits: list[_Scored], pairs: Array, found: Array) -> PairResult:
     points = [_test_fold(scores, fold) for fold, (scores, _, _) in enumerate(fits)]
     # A fold has as many matched pairs as mismatched ones, so its share of errors is its HTER.
     accuracies = [1 - point.rate for point in points]
+    # The folds are equally large, so counting gives their mean accuracy, with no rounding errors.
+    errors = sum(point.false_accepts + point.false_rejects for point in points)
+    pair_count = pairs.size // 2
     standard_error = None
     if folds > 1:
         standard_error = float(np.std(accuracies, ddof=1)) / math.sqrt(folds)
@@ -240,7 +243,7 @@ def _summarise(fits: list[_Scored], pairs: Array, found: Array) -> PairResult:
     _, method, _ = fits[0]
     return PairResult(
         method=method.name,
-        accuracy=float(np.mean(accuracies)),
+        accuracy=(pair_count - errors) / pair_count,
         standard_error=standard_error,
         eer=equal_error_rate(genuine=matched, impostor=mismatched).rate,
         failed=int(np.count_nonzero(~found)),

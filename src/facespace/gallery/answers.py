@@ -17,7 +17,7 @@ class Verification:
     """True in a condition only if the claim was accepted.
 
     `chance` is the estimated chance that a stranger's claim scores so high. `advice` is None for a
-    usable photo. Otherwise it says what to change, and the threshold was a much stricter one.
+    usable photo. Otherwise it says what to change, and the threshold may have been stricter.
     """
 
     name: str

@@ -15,6 +15,8 @@ FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"face")
 _PATIENCE = 60.0
 
+# A gallery that was made without this table gets it at its next change.
+DOUBTS_TABLE = "CREATE TABLE IF NOT EXISTS doubts (id INTEGER PRIMARY KEY, doubt REAL NOT NULL)"
 _SCHEMA = f"""
 PRAGMA page_size = 8192;
 PRAGMA journal_mode = OFF;
@@ -35,6 +37,7 @@ CREATE TABLE templates (
     vector BLOB NOT NULL,
     UNIQUE (person, digest)
 );
+{DOUBTS_TABLE};
 CREATE TABLE sketches (block INTEGER PRIMARY KEY, bits BLOB NOT NULL);
 CREATE TABLE model (id INTEGER PRIMARY KEY CHECK (id = 1), content BLOB NOT NULL);
 """

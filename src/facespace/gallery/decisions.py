@@ -18,10 +18,12 @@ def decide_claim(
     records: Records, matcher: Matcher, promise: Promise, name: str, probe: Probe
 ) -> Verification:
     """Is the probe of `name`? It is compared with that person's templates, and nobody else's."""
-    stored = records.templates_of([records.person(name)])
+    person = records.person(name)
+    stored = records.templates_of([person])
     _, references = references_of(stored, matcher)
     score = float(matcher.scores(probe.embedding[None], references)[0, 0])
-    calibration, photos = promise.thresholds(probe.doubt, probe.fault), len(stored.ids)
+    calibration = promise.thresholds(probe.doubt, records.doubt([person]))
+    photos = len(stored.ids)
     threshold = calibration.threshold(calibration.far, photos)
     chance = calibration.chance(score, photos)
     accepted = score >= threshold
@@ -50,9 +52,10 @@ def decide_names(
 def _decide_name(
     records: Records, promise: Promise, probe: Probe, nearest: dict[int, float], top: int
 ) -> Identification:
-    calibration, photos = promise.thresholds(probe.doubt, probe.fault), records.state().photos
+    first = list(nearest)[:1]
+    calibration = promise.thresholds(probe.doubt, records.doubt(first))
+    photos, own_photos = records.state().photos, records.photo_count(first)
     candidates = [Candidate(records.name(person), score) for person, score in nearest.items()]
-    own_photos = records.photo_count(list(nearest)[:1])
     threshold = calibration.search_threshold(photos, own_photos)
     name, score, chance = None, None, 1.0
     if candidates:

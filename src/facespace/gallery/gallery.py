@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from facespace.arrays import Array
 from facespace.embedders import NetworkSource
 from facespace.errors import PoorPhotoError, RequestError, StorageError
 from facespace.gallery.answers import Enrolment, Identification, Person, Verification
@@ -152,9 +153,9 @@ class Gallery:
         if not sources:
             raise RequestError(f"Give at least one photo of {name!r}.")
         labels = [describe(source) for source in sources]
-        acquired = self._judged(self.model.acquire(sources, eyes), labels)
+        acquired, doubts = self._judged(self.model.acquire(sources, eyes), labels)
         acquired.require_all()
-        return self._add([name] * len(sources), labels, acquired)
+        return self._add([name] * len(sources), labels, acquired, doubts)
 
     def enroll_all(self, faces: "Faces") -> Enrolment:
         """Enroll a whole data set in one step. Photos that are refused are skipped and listed.
@@ -170,10 +171,10 @@ class Gallery:
         36
         """
         labels = [face.name for face in faces]
-        acquired = self._judged(self.model.acquire(faces), labels)
+        acquired, doubts = self._judged(self.model.acquire(faces), labels)
         if not acquired.found.any():
             acquired.require_all()
-        return self._add(faces.subjects, labels, acquired)
+        return self._add(faces.subjects, labels, acquired, doubts)
 
     def verify(self, name: str, image: ImageSource, *, eyes: Eyes | None = None) -> Verification:
         """Check that a photo shows the person whom it claims to.
@@ -370,31 +371,34 @@ class Gallery:
             self._checked = checked = state, promise
         return checked[1]
 
-    def _judged(self, acquired: Acquired, labels: Sequence[str]) -> Acquired:
-        """Count as failures the photos that would let strangers in."""
+    def _judged(self, acquired: Acquired, labels: Sequence[str]) -> tuple[Acquired, Array]:
+        """Count as failures the photos that would let strangers in, and give the judge's doubts."""
         refusals = {}
-        faults, _ = self.model.judge.assess(acquired.crops["judge"])
+        faults, doubts = self.model.judge.assess(acquired.crops["judge"])
         for index, fault in enumerate(faults):
             if fault is not None:
                 refusals[index] = PoorPhotoError(f"{labels[index]}: cannot be enrolled: {fault}")
-        return acquired.failing(refusals)
+        return acquired.failing(refusals), doubts
 
-    def _add(self, names: Sequence[str], labels: Sequence[str], acquired: Acquired) -> Enrolment:
+    def _add(
+        self, names: Sequence[str], labels: Sequence[str], acquired: Acquired, doubts: Array
+    ) -> Enrolment:
         """Store the photos that were not refused. `labels` are what messages call them."""
         kept = np.flatnonzero(acquired.found)
         usable = acquired.take(kept)
+        names = [names[index] for index in kept.tolist()]
         vectors = self.model.chain.embed(usable.crops["face"])
         with self._records(write=True) as records:
-            added = records.add([names[index] for index in kept.tolist()], usable.digests, vectors)
+            added = records.add(names, usable.digests, vectors, doubts[kept])
             photos = records.photo_count(added.people)
             promise = self._promise(records)
-            doubts = [*lookalikes(records, self._roll, promise.thresholds(), added)]
-            doubts += outliers(records, self.model, added)
+            warnings = [*lookalikes(records, self._roll, promise.thresholds(), added)]
+            warnings += outliers(records, self.model, added)
         return Enrolment(
             people=len(np.unique(added.people)),
             added=int(np.count_nonzero(added.ids)),
             photos=photos,
-            warnings=tuple(f"{labels[kept[place]]} {text}" for place, text in sorted(doubts)),
+            warnings=tuple(f"{labels[kept[place]]} {text}" for place, text in sorted(warnings)),
             skipped=tuple(str(error) for error in acquired.failures.values()),
             promise=promise.explain(),
             faces=usable.crops["judge"]["pixels"],

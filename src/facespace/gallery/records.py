@@ -12,7 +12,7 @@ import numpy as np
 
 from facespace.arrays import Array
 from facespace.errors import NameTakenError, UnknownPersonError
-from facespace.gallery.database import damaged
+from facespace.gallery.database import DOUBTS_TABLE, damaged
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
 
@@ -80,6 +80,15 @@ class Records:
         query = f"SELECT total(photos) FROM people WHERE id {_AMONG}"
         return int(self.connection.execute(query, (_listed(people),)).fetchone()[0])
 
+    def doubt(self, people: Iterable[int]) -> float:
+        """The highest doubt about any photo of these people. It is 1 for one that nobody judged."""
+        execute = self.connection.execute
+        if not execute("SELECT 1 FROM sqlite_master WHERE name = 'doubts'").fetchone():
+            return 1.0
+        query = f"SELECT doubt FROM templates LEFT JOIN doubts USING (id) WHERE person {_AMONG}"
+        doubts = [row[0] for row in execute(query, (_listed(people),))]
+        return max((doubt if isinstance(doubt, float) else 1.0 for doubt in doubts), default=0.0)
+
     def templates_of(self, people: Iterable[int]) -> Templates:
         people = list(people)
         found = self._templates(f"person {_AMONG}", _listed(people))
@@ -110,8 +119,13 @@ class Records:
         """The next `most` templates, in the order of their enrolment, after the id `last`."""
         return self._templates("id > ?", last, most)
 
-    def add(self, names: Sequence[str], digests: Sequence[str], vectors: Array) -> Templates:
-        """Store the templates. The id is 0 for a photo that its person has already."""
+    def add(
+        self, names: Sequence[str], digests: Sequence[str], vectors: Array, doubts: Array
+    ) -> Templates:
+        """Store the templates, and the judge's doubts about their photos.
+
+        The id is 0 for a photo that its person has already.
+        """
         execute = self.connection.execute
         ids, people = np.zeros((2, len(names)), np.int64)
         for index, (name, digest) in enumerate(zip(names, digests, strict=True)):
@@ -128,6 +142,9 @@ class Records:
             if added.rowcount and added.lastrowid:
                 ids[index] = added.lastrowid
         execute("UPDATE state SET photos = photos + ?", (int(np.count_nonzero(ids)),))
+        execute(DOUBTS_TABLE)
+        judged = zip(ids[ids > 0].tolist(), doubts[ids > 0].tolist(), strict=True)
+        self.connection.executemany("INSERT INTO doubts VALUES (?, ?)", judged)
         return Templates(ids, people, vectors)
 
     def rename(self, old: str, new: str) -> None:
@@ -139,6 +156,9 @@ class Records:
     def remove(self, name: str) -> int:
         """Returns the number of templates that went."""
         person, execute = self.person(name), self.connection.execute
+        execute(DOUBTS_TABLE)
+        own = "SELECT id FROM templates WHERE person = ?"
+        execute(f"DELETE FROM doubts WHERE id IN ({own})", (person,))
         removed = execute("DELETE FROM templates WHERE person = ?", (person,)).rowcount
         execute("DELETE FROM people WHERE id = ?", (person,))
         execute("UPDATE state SET photos = photos - ?, removals = removals + 1", (removed,))

@@ -55,6 +55,8 @@ _POOR_SHARE = 0.02
 # Mean histograms with a smaller squared length than this say too little about what a face is like.
 _LEAST_AGREEMENT = 0.5
 _WHITE = 250
+# A network, unlike the codes, still tells people apart when so much of a face is pure white.
+_MOST_WHITE_FOR_NETWORKS = 0.5
 # An unusual texture that is no sharper than this is put down to blur.
 _SOFT = 0.75
 
@@ -62,7 +64,7 @@ _TOO_SMALL = "the face is too small. Move closer, or use a larger photo."
 _TURNED = "the head is turned too far. Look at the camera."
 _WASHED_OUT = "the face is washed out. Use less light, or a shorter exposure."
 _BLURRED = "the face is blurred. Hold still, move closer, and check the focus."
-_NOT_A_FACE = "it is not a face, or most of it is covered. Show the whole face, from the front."
+_NOT_A_FACE = "there is no face, or most of it is covered. Show the whole face, from the front."
 _GRAINY = "the face is too grainy, striped or compressed. Use more light, or the original photo."
 _COVERED = "part of the face is covered or in deep shadow. Take off any mask, scarf or sunglasses."
 
@@ -108,7 +110,7 @@ class Judge:
             size = abs(right - left)
         return np.array((face.crop(frame_of(self.method)), size, face.turn), self.crop_type)
 
-    def fit(self, crops: Array) -> Self:
+    def fit(self, crops: Array, *, for_network: bool = False) -> Self:
         """This judge after learning from a bounded sample of the training set's crops."""
         chosen = np.random.default_rng(0).permutation(len(crops))[:_MOST_FACES]
         crops = crops[np.sort(chosen)]
@@ -124,17 +126,20 @@ class Judge:
         readings = replace(self, learned=learned)._readings(crops)
         poor, median = np.quantile(readings, [_POOR_SHARE, 0.5], axis=0)
         limits = np.minimum([_LIMITS, _GOOD], [poor - _SLACKS, median]).astype(np.float32)
+        if for_network:
+            limits[0, list(_READINGS).index("exposed")] = -_MOST_WHITE_FOR_NETWORKS
         return replace(self, learned=learned | {"limits": limits})
 
     def assess(self, crops: Array) -> tuple[list[str | None], Array]:
         """For each crop, its fault and its doubt.
 
         A fault says what is wrong and what to change, and is None for a usable photo. A doubt
-        runs from 0 for a good photo to 1 for one that is only just usable.
+        runs from 0 for a good photo to 1 for one that is only just usable, and is higher for one
+        with a fault.
         """
         readings = self._readings(crops)
         lowest, good = self.learned["limits"]
-        doubts = np.clip((good - readings) / (good - lowest), 0, 1).max(axis=1)
+        doubts = ((good - readings) / (good - lowest)).max(axis=1, initial=0)
         return [self._fault(of_crop) for of_crop in readings], doubts
 
     def _fault(self, readings: Array) -> str | None:

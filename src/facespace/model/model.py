@@ -38,7 +38,7 @@ class Probe:
 
     embedding: Array  # (k,)
     fault: str | None  # why enrolment would refuse this photo
-    doubt: float  # from 0 for a good photo to 1 for one that is only just usable
+    doubt: float  # 0 for a good photo, and over 1 for one with a fault
     box: Box
     face: Array  # aligned and grey, for showing
 

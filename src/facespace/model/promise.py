@@ -24,8 +24,8 @@ PANEL_PEOPLE = 60
 PANEL_PHOTOS = 4
 
 # A margin is a share of the way from a threshold to the score of a photo against itself. Each kind
-# of method has three: for a good probe, for one that is only just usable, and for one that enrolment
-# would refuse. The last may share its fault with a template, and so never fades.
+# of method has three: for good photos, for photos that are only just usable, and for a probe that
+# enrolment would refuse against such photos. The last never fades.
 _MARGINS_OF_NETWORKS = 0.1, 0.38, 0.42
 _MARGINS_OF_ROBUST_CODES = 0.26, 0.5, 0.7
 _MARGINS_OF_OTHERS = 0.35, 0.6, 0.7
@@ -88,14 +88,18 @@ class Promise:
             thresholds = np.maximum(thresholds - fall, measured)
         return cls(calibration, count, thresholds, to_perfect, margins)
 
-    def thresholds(self, doubt: float = 0, fault: str | None = None) -> Calibration:
-        """The thresholds as they stand, for a probe of which the judge said this."""
+    def thresholds(self, probe: float = 0, enrolled: float = 0) -> Calibration:
+        """The thresholds as they stand, given the judge's doubts about a probe and a person.
+
+        A person's doubt is the highest of their photos'. Strangers are lifted only by a fault
+        that is on both sides, so the lower of the two doubts counts.
+        """
         if_good, if_doubtful, if_poor = self.margins
-        if fault is not None:
-            margin = if_poor
-        else:
-            left = np.interp(self.people, [_FEW, ENOUGH_PEOPLE], [1, 0])
-            margin = float(left * np.interp(doubt, [0, 1], [if_good, if_doubtful]))
+        shared = min(probe, enrolled)
+        left = np.interp(self.people, [_FEW, ENOUGH_PEOPLE], [1, 0])
+        margin = float(left * np.interp(shared, [0, 1], [if_good, if_doubtful]))
+        if probe > 1:
+            margin = max(margin, if_poor * min(shared, 1))
         if margin == 0:
             return self.calibration.moved_to(self.checked)
         cautious = np.array(self.calibration.thresholds) + margin * self.to_perfect

@@ -16,7 +16,7 @@ Png = Annotated[str, Field(description="A grey PNG image, as a data: URL.")]
 Threshold = Annotated[float | None, Field(description="Null if no score is high enough.")]
 Chance = Annotated[float, Field(description="The estimated chance that a stranger scores so high.")]
 Advice = Annotated[
-    str | None, Field(description="What to change, if a poor photo made the threshold stricter.")
+    str | None, Field(description="What to change, if enrolment would refuse this photo.")
 ]
 
 

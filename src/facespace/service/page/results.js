@@ -96,7 +96,7 @@ function evidence({ face, score, threshold, chance, advice }) {
     make("p", { className: "figures" }, figure("Score", score), figure("Threshold", threshold)),
     threshold !== null && scale(score, threshold),
     make("p", { className: "hint" }, `Chance of a stranger scoring so high: ${odds(chance)}.`),
-    advice !== null && make("p", {}, `The threshold was stricter because ${advice}`),
+    advice !== null && make("p", {}, `In this photo, ${advice}`),
   );
   return make("div", { className: "beside" }, alignedFace(face), details);
 }
