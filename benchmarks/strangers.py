@@ -139,6 +139,18 @@ class Scored:
         hindsight = np.quantile(impostor, 1 - self.model.calibration.far, method="higher")
         return false.mean(), named.mean(), 1 - true.mean(), (genuine <= hindsight).mean()
 
+    def far_of_a_lone_photo(self, promise):
+        """The FAR where one person of a clean gallery has enrolled one such photo among three."""
+
+        @cache
+        def threshold(probe, person):
+            calibration = promise.thresholds(probe, person)
+            return calibration.threshold(calibration.far, 3)
+
+        thresholds = np.vectorize(threshold)(self.doubts[:, None], self.doubts)
+        accepted = (self.scores >= thresholds) & ~self.is_poor
+        return accepted[self.people[:, None] != self.people].mean()
+
     def _gallery(self, chosen, offered):
         """Every other photo claims to be each of the `chosen` people, who offer these photos."""
         kept = [rows[~self.is_poor[rows]] for rows in offered]
@@ -186,6 +198,7 @@ def model_for(source):
 
 
 def cameras(model, source):
+    """Returns the promise of a gallery of 25 of MUCT's people, with three photos each."""
     header(
         *(f"Model: {source}", "Refused", "Highest FAR", "Highest FPIR"),
         *("FRR, 1 person with 3 photos", "FRR, 10 with 1", "FRR, 25 with 3", "With hindsight"),
@@ -197,10 +210,22 @@ def cameras(model, source):
         rejected = cells[1, 3][2], cells[10, 1][2], *cells[25, 3][2:]
         refused = 100 * scored.is_poor.mean()
         row(name, f"{refused:.1f}", f"{far:.3f}", f"{fpir:.2f}", *(f"{r:.1f}" for r in rejected))
+        if name == "muct":
+            rows = np.concatenate([np.flatnonzero(scored.people == p)[::3] for p in range(50, 75)])
+            chosen = scored.embeddings[rows], scored.people[rows]
+            clean = Promise.checked_on(*chosen, model.chain.matcher, model.calibration)
+    return clean
 
 
-def shared_defects(model, source):
-    header(f"Model: {source}", "Use", "Refused, by strength", "Highest FAR", "Highest FPIR")
+def shared_defects(model, source, clean):
+    header(
+        f"Model: {source}",
+        "Use",
+        "Refused, by strength",
+        "Highest FAR",
+        "Highest FPIR",
+        "FAR of a lone photo",
+    )
     sets = {
         (defect.__name__, use): [f"muct:{defect.__name__} {s}" for s in defects.STRENGTHS]
         for use, group in (("built on", defects.BUILT_ON), ("held out", defects.HELD_OUT))
@@ -212,12 +237,12 @@ def shared_defects(model, source):
         scored = [Scored.of(model, name) for name in names]
         cells = [each.rates(size, 1) for each in scored for size in (1, 3, 25)]
         far, fpir, _, _ = 100 * np.max(cells, axis=0)
+        lone = 100 * max(each.far_of_a_lone_photo(clean) for each in scored)
         refused = " / ".join(f"{100 * each.is_poor.mean():.0f}" for each in scored)
-        row(title.replace("_", " "), use, refused, f"{far:.3f}", f"{fpir:.2f}")
+        row(title.replace("_", " "), use, refused, f"{far:.3f}", f"{fpir:.2f}", f"{lone:.2f}")
 
 
 if __name__ == "__main__":
     for source in sys.argv[1:] or (*CAMERAS[:3], "ready"):
         model = model_for(source)
-        cameras(model, source)
-        shared_defects(model, source)
+        shared_defects(model, source, cameras(model, source))

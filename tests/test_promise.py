@@ -85,9 +85,6 @@ def test_a_worse_probe_meets_a_stricter_threshold_and_chance_follows():
     assert "errs towards no" in promise.explain()
 
 
-def test_a_distances_threshold_never_falls():
-    matcher = Matcher(Method(metric="euclidean"))
-    calibration = CALIBRATION.moved_to(np.array(CALIBRATION.thresholds) - 1.4)
-    far_apart, owners = photos(30, 2, 0, seed=0)
-    promise = Promise.checked_on(3 * far_apart, owners, matcher, calibration)
-    assert promise.thresholds().thresholds == calibration.thresholds
+def test_thresholds_never_fall_for_people_who_are_unusually_far_apart():
+    apart, owners = np.eye(WIDTH, dtype=np.float32)[:120], np.arange(120) // 3
+    assert promise_of(apart, owners).thresholds().threshold(0.001) == OWN

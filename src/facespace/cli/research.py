@@ -44,7 +44,7 @@ _BEST_CELLS_SHOWN = 5
 @click.option(
     "--model",
     metavar="MODEL",
-    help="Measure a model file, a gallery's or ready, with the promised rates beside the real ones.",
+    help="Measure a model file, a gallery's, or ready: its promised rates beside the real ones.",
 )
 @options.splitting
 @options.loading

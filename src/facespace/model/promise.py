@@ -25,18 +25,16 @@ PANEL_PHOTOS = 4
 
 # A margin is a share of the way from a threshold to the score of a photo against itself. Each kind
 # of method has three: for good photos, for photos that are only just usable, and for a probe that
-# enrolment would refuse against such photos. The last never fades.
+# enrolment would refuse against such photos.
 _MARGINS_OF_NETWORKS = 0.1, 0.38, 0.42
 _MARGINS_OF_ROBUST_CODES = 0.26, 0.5, 0.7
 _MARGINS_OF_OTHERS = 0.35, 0.6, 0.7
-# The first two fade out between these numbers of people.
+# The margin for an unknown camera fades out between these numbers of people.
 _FEW, ENOUGH_PEOPLE = 5, 10
-# Evidence is counted as pairs of people times photos a person. Between these amounts, the enrolled
-# people's scores come to replace the calibration even where they ask for less.
-_SOME, _PLENTY = 450, 850
-# Below this rate a panel says nothing new, so thresholds fall no further than they do here.
-_RAREST_MEASURED = 1e-4
+# From this doubt on, photos keep a margin in a gallery of any size.
+_TELLING_DOUBT = 0.35
 
+# Evidence is counted as pairs of people times photos a person.
 # The tail is extended from the score that about this much of the evidence reaches.
 _TAIL_EVIDENCE = 8
 _TAIL_SHARES = 0.01, 0.1
@@ -70,23 +68,16 @@ class Promise:
         if not len(people):
             return cls(calibration, 0, thresholds, np.zeros_like(thresholds), margins)
         people = np.unique(people, return_inverse=True)[1]
-        count = int(people.max()) + 1
         scores = matcher.each_against_each(templates)
         perfect = float(np.median(scores.diagonal()))
         to_perfect = np.maximum(perfect - thresholds, 0)
 
         measured = _measured(scores, people, calibration, perfect)
         if measured is not None:
-            # Poor photos lie far apart by distance, and a stranger's good photo nearer to each of
-            # them. So only an angle's thresholds may fall.
-            may_fall = matcher.method.metric == "angle"
-            evidence = math.comb(count, 2) * len(people) / count
-            trust = np.interp(evidence, [_SOME, _PLENTY], [0, 1]) if may_fall else 0
-            fall = trust * np.maximum(thresholds - measured, 0)
-            rare = np.array(calibration.rates) < _RAREST_MEASURED
-            fall[rare] = np.minimum(fall[rare], fall[~rare][-1])
-            thresholds = np.maximum(thresholds - fall, measured)
-        return cls(calibration, count, thresholds, to_perfect, margins)
+            # Thresholds never fall. Enrolled people may be further apart than strangers are, as
+            # they are when the model was trained on them.
+            thresholds = np.maximum(thresholds, measured)
+        return cls(calibration, int(people.max()) + 1, thresholds, to_perfect, margins)
 
     def thresholds(self, probe: float = 0, enrolled: float = 0) -> Calibration:
         """The thresholds as they stand, given the judge's doubts about a probe and a person.
@@ -98,6 +89,8 @@ class Promise:
         shared = min(probe, enrolled)
         left = np.interp(self.people, [_FEW, ENOUGH_PEOPLE], [1, 0])
         margin = float(left * np.interp(shared, [0, 1], [if_good, if_doubtful]))
+        # A fault that few enrolled photos have does not show in the gallery's own scores.
+        margin = max(margin, float(np.interp(shared, [_TELLING_DOUBT, 1], [0, if_doubtful])))
         if probe > 1:
             margin = max(margin, if_poor * min(shared, 1))
         if margin == 0:
