@@ -33,7 +33,7 @@ def browser(tmp_path_factory):
     chromium = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
     if chromium is None:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("no chromium on PATH")
-    write_video(video := tmp_path_factory.mktemp("camera") / "ada.y4m", ADA)
+    write_video(video := tmp_path_factory.mktemp("camera") / "ada.y4m", ADA[1:4])
     camera = ["--use-fake-device-for-media-stream", f"--use-file-for-fake-video-capture={video}"]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=QUIET + camera)

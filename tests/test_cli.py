@@ -29,7 +29,7 @@ def answer(*arguments, status=0):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cli") / "faces"
-    write_faces(folder, 16, 4)
+    write_faces(folder, 30, 4)
     return folder
 
 
@@ -105,12 +105,12 @@ def test_identify_goes_on_past_a_bad_photo(gallery, photos):
 
 
 def test_people_are_listed_renamed_and_removed(gallery, folder):
-    assert answer("enroll", gallery, "--from", folder)["added"] == 64
+    assert answer("enroll", gallery, "--from", folder)["added"] == 120
     run("rename", gallery, "[bold]Ada", "Ada")
     run("remove", gallery, "p003")
     assert answer("list", gallery)["people"][0] == {"name": "Ada", "photos": 3}
     assert "p003" not in run("list", gallery).stdout
-    assert "16 people and 63 photos" in run("inspect", gallery).stdout
+    assert "30 people and 119 photos" in run("inspect", gallery).stdout
 
 
 def test_calibrate_changes_a_gallery_in_place_and_a_model_by_copy(gallery, model, tmp_path):
