@@ -23,7 +23,8 @@ IMAGES = make_faces(12, 3)[0]
 @pytest.fixture(scope="module")
 def model():
     faces = facespace.Faces.from_images(*make_faces(12, 3))
-    return facespace.train(faces, "eigenfaces", settings={"width": 16, "height": 16, "pca": 8})
+    small = {"width": 16, "height": 16, "pca": 8}
+    return facespace.train(faces, "eigenfaces", settings=small, far=0.1, fpir=0.5)
 
 
 @pytest.fixture
