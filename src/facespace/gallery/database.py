@@ -16,7 +16,9 @@ APPLICATION_ID = int.from_bytes(b"face")
 _PATIENCE = 60.0
 
 # A gallery that was made without this table gets it at its next change.
-DOUBTS_TABLE = "CREATE TABLE IF NOT EXISTS doubts (id INTEGER PRIMARY KEY, doubt REAL NOT NULL)"
+DOUBTS_TABLE = """CREATE TABLE IF NOT EXISTS doubts (
+    id INTEGER PRIMARY KEY, doubt REAL NOT NULL, crc32 INTEGER NOT NULL
+)"""
 _SCHEMA = f"""
 PRAGMA page_size = 8192;
 PRAGMA journal_mode = OFF;

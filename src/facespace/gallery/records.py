@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import struct
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -85,9 +86,16 @@ class Records:
         execute = self.connection.execute
         if not execute("SELECT 1 FROM sqlite_master WHERE name = 'doubts'").fetchone():
             return 1.0
-        query = f"SELECT doubt FROM templates LEFT JOIN doubts USING (id) WHERE person {_AMONG}"
-        doubts = [row[0] for row in execute(query, (_listed(people),))]
-        return max((doubt if isinstance(doubt, float) else 1.0 for doubt in doubts), default=0.0)
+        columns = "id, doubt, doubts.crc32"
+        query = f"SELECT {columns} FROM templates LEFT JOIN doubts USING (id) WHERE person {_AMONG}"
+        highest = 0.0
+        for template, doubt, crc32 in execute(query, (_listed(people),)):
+            if doubt is None and crc32 is None:
+                doubt = 1.0
+            elif not isinstance(doubt, float) or _doubt_crc32(template, doubt) != crc32:
+                raise damaged(self.path, "a photo's doubt fails its checksum")
+            highest = max(highest, doubt)
+        return highest
 
     def templates_of(self, people: Iterable[int]) -> Templates:
         people = list(people)
@@ -143,8 +151,9 @@ class Records:
                 ids[index] = added.lastrowid
         execute("UPDATE state SET photos = photos + ?", (int(np.count_nonzero(ids)),))
         execute(DOUBTS_TABLE)
-        judged = zip(ids[ids > 0].tolist(), doubts[ids > 0].tolist(), strict=True)
-        self.connection.executemany("INSERT INTO doubts VALUES (?, ?)", judged)
+        for template, doubt in zip(ids[ids > 0].tolist(), doubts[ids > 0].tolist(), strict=True):
+            row = template, doubt, _doubt_crc32(template, doubt)
+            execute("INSERT INTO doubts VALUES (?, ?, ?)", row)
         return Templates(ids, people, vectors)
 
     def rename(self, old: str, new: str) -> None:
@@ -180,6 +189,11 @@ class Records:
             values += vector
         vectors = np.frombuffer(values, "<f4").reshape(len(ids), -1 if ids else 0)
         return Templates(np.array(ids, np.int64), np.array(people, np.int64), vectors)
+
+
+def _doubt_crc32(template: int, doubt: float) -> int:
+    # SQLite keeps no sign on a zero, and adding zero takes it off here too.
+    return zlib.crc32(struct.pack("<d", doubt + 0.0), template)
 
 
 def _listed(ids: Iterable[int]) -> str:
