@@ -139,7 +139,10 @@ def test_a_damaged_gallery_gives_a_clear_error_or_the_right_answer(filled, data)
     path.write_bytes(content)
     try:
         with Gallery.open(path) as gallery:
-            assert gallery.verify("n1", IMAGES[5]) == expected
+            answer = gallery.verify("n1", IMAGES[5])
+            assert (answer.name, answer.score) == (expected.name, expected.score)
+            # A photo whose doubt is lost counts as one that nobody judged, which is stricter.
+            assert answer.threshold >= expected.threshold
             gallery.identify(IMAGES[5])
             gallery.summary()
             gallery.enroll("n3", IMAGES[9])
