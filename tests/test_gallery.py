@@ -75,9 +75,9 @@ def test_thresholds_follow_the_number_of_photos(gallery):
     ],
 )
 def test_scores_equal_the_evaluations(tmp_path, settings):
-    faces = Faces.from_images(*make_faces(12, 3))
+    faces = Faces.from_images(*make_faces(20, 3))
     found = facespace.evaluate(faces, QUICK_CODES, protocol="first:2", settings=settings).results[0]
-    enrolled = faces.take(i for i in range(36) if i % 3 < 2)
+    enrolled = faces.take(i for i in range(60) if i % 3 < 2)
     with Gallery.create(
         tmp_path / "g",
         facespace.train(enrolled, QUICK_CODES, settings=settings, far=0.05, fpir=0.5),

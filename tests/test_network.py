@@ -212,7 +212,7 @@ def test_a_gallery_outlives_a_change_of_the_ready_model(files, photos, tmp_path,
 def test_the_subject_of_a_data_sets_photo_is_the_central_face(files, photos):
     group = Image.new("RGB", (720, 320))
     for place, own in enumerate(photos):
-        group.paste(Image.open(own[0]), (240 * place, 0))
+        group.paste(Image.open(own[0]), (240 * place, -40))  # MUCT's faces sit low
     model = facespace.load_model("ready")
     with pytest.raises(CrowdError):
         acquire([group], {"face": model.judge}, align=model.finder).require_all()

@@ -133,9 +133,9 @@ def test_distances_and_a_test_file(save):
     assert found["at_far"][0]["threshold"] == 4
     with pytest.raises(RequestError, match="Add `distances=True`"):
         measure_scores(dev)
-    with pytest.raises(RequestError, match=r"test\.txt.*Leave out --distances"):
+    with pytest.raises(RequestError, match=r"test\.txt.*Leave out `distances=True`"):
         measure_scores(dev, test=save("1 9\n-1 1\n", "test.txt"), distances=True)
-    with pytest.raises(RequestError, match=r"scores\.txt.*too small for 4 .*--far"):
+    with pytest.raises(RequestError, match=r"scores\.txt.*too small for 4 .*`far"):
         measure_scores(dev, distances=True, far=[0.01])
 
 

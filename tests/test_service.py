@@ -54,6 +54,7 @@ def client(gallery):
 
 def test_answers_equal_the_librarys(client, gallery):
     enrolled = send(client, "enroll", "Bob", *BOB[:3]).json()
+    assert "errs towards no" in enrolled.pop("promise")
     assert enrolled == {"name": "Bob", "added": 3, "photos": 3, "warnings": []}
     for photo, accepted in (BOB[4], True), (EVE[0], False):
         answer = send(client, "verify", "Bob", photo).json()
