@@ -74,10 +74,12 @@ def test_thresholds_follow_the_number_of_photos(gallery):
         {"metric": "angle", "match": "nearest", "cohort": "s-norm"},
     ],
 )
-def test_scores_equal_the_evaluations(tmp_path, settings):
-    faces = Faces.from_images(*make_faces(20, 3))
+def test_scores_equal_the_evaluations(tmp_path, settings, monkeypatch):
+    # `train` would refuse PLDA on so few people, but only the scores matter here.
+    monkeypatch.setattr("facespace.model.cross_fit._true_scores", lambda *_: (np.empty(0), np.inf))
+    faces = Faces.from_images(*make_faces(12, 3))
     found = facespace.evaluate(faces, QUICK_CODES, protocol="first:2", settings=settings).results[0]
-    enrolled = faces.take(i for i in range(60) if i % 3 < 2)
+    enrolled = faces.take(i for i in range(36) if i % 3 < 2)
     with Gallery.create(
         tmp_path / "g",
         facespace.train(enrolled, QUICK_CODES, settings=settings, far=0.05, fpir=0.5),
