@@ -17,9 +17,9 @@ from facespace.images import decode
 
 SPLITS = ("orl-2", "orl-5", "yaleb-light", "muct-liu", "muct-lausanne", "muct-unseen")
 DEEP_PEERS = {"opencv-sface": "OpenCV's SFace recipe", "dlib-resnet": "dlib's ResNet"}
+PLAIN_CODES = facespace.load_method("ica-codes", {"robust": False})
 STAGES = {
-    "`ica-codes`": {},
-    "Camera and covers left in (`robust=false`)": {"robust": False},
+    "`robust=false`": {},
     "PCA filters (`filters=pca`)": {"filters": "pca"},
     "Hard codes (`sharpness=1000`)": {"sharpness": 1000.0},
     "One bank (`banks=1`)": {"banks": 1},
@@ -116,15 +116,15 @@ def detected():
     for name in SPLITS[3:]:
         upright = protocol(name)
         cases = (upright, yunet()), (tilted(upright), yunet()), (upright, "haar")
-        found = [run(chosen, align="detect", detector=detector)[0] for chosen, detector in cases]
+        found = [
+            run(chosen, PLAIN_CODES, align="detect", detector=detector)[0]
+            for chosen, detector in cases
+        ]
         row(f"`{name}`", *(f"{errors(result)} ({result.failed})" for result in found))
 
 
 def stages():
-    methods = [
-        facespace.load_method("ica-codes").variant(name=name, **changes)
-        for name, changes in STAGES.items()
-    ]
+    methods = [PLAIN_CODES.variant(name=name, **changes) for name, changes in STAGES.items()]
     found = [run(protocol(name), methods) for name in SPLITS]
     header("Method", *(f"`{name}`" for name in SPLITS), "Mean")
     for name, results in zip(STAGES, zip(*found, strict=True), strict=True):

@@ -3,20 +3,23 @@
 FACESPACE_DATA=... python benchmarks/scale.py [training|gallery]...
 """
 
+import itertools
 import multiprocessing
 import resource
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-from common import COMMAND, aligned, duration, header, row, timed
-from PIL import Image
+from common import COMMAND, aligned, data, duration, header, row, timed, yunet
 
 import facespace
+from facespace.gallery.records import Records
 
 SIZE = (96, 112)
 
@@ -49,34 +52,32 @@ def training(folder):
 
 
 def gallery(folder):
-    """The people are blends of two faces, since copies of one would all match each other."""
-    crops, people = aligned("muct", 2253, *SIZE)
-    model = facespace.train(facespace.Faces.from_images(crops[:1000], people[:1000]), align="none")
-    rng = np.random.default_rng(0)
-    Image.fromarray(crops[-1]).save(folder / "probe.png")
+    """Random templates are written straight to the file, since only their number counts."""
+    model = facespace.train(data() / "muct", detector=yunet())
+    photo = data() / "muct-photos/i000qa-fn.jpg"
     header(
-        *("People", "Bulk enrolment", "File", "Open", "First `identify`", "Later ones"),
+        *("People", "File", "First `identify`", "Later ones"),
         *("`verify`", "One more enrolment", "Cold `verify`", "Cold `enroll`"),
     )
     for count in 100, 100_000:
-        blends = [crops[a] // 2 + crops[b] // 2 for a, b in rng.integers(0, 2200, (count, 2))]
-        path, probe, names = folder / f"{count}.gallery", crops[-1], iter(range(10**9))
-        with facespace.Gallery.create(path, model) as new:
-            bulk = timed(
-                lambda b=blends, g=new: g.enroll_all(facespace.Faces.from_images(b, range(len(b)))),
-                most=1,
-            )
-        jobs = [bulk, timed(lambda path=path: facespace.Gallery.open(path).close())]
+        path, names = folder / f"{count}.gallery", map(str, itertools.count())
+        facespace.Gallery.create(path, model).close()
+        vectors = np.random.default_rng(0).standard_normal((count, model.dimensions), np.float32)
+        with closing(sqlite3.connect(path)) as connection, connection:
+            people = [next(names) for _ in vectors]
+            Records(connection, path).add(people, people, vectors, np.zeros(count))
         with facespace.Gallery.open(path) as held:
-            jobs.append(timed(lambda g=held, p=probe: g.identify(p), most=1))
-            jobs.append(timed(lambda g=held, p=probe: g.identify(p)))
-            jobs.append(timed(lambda g=held, p=probe: g.verify("7", p)))
-            jobs.append(timed(lambda g=held, p=probe, n=names: g.enroll(f"new {next(n)}", p)))
+            jobs = [
+                timed(lambda g=held: g.identify(photo), most=1),
+                timed(lambda g=held: g.identify(photo)),
+                timed(lambda g=held: g.verify("7", photo)),
+                timed(lambda g=held, n=names: g.enroll(next(n), photo)),
+            ]
         for verb in "verify", "enroll":
-            command = [COMMAND, verb, path, "7", folder / "probe.png"]
+            command = [COMMAND, verb, path, "7", photo]
             jobs.append(timed(lambda command=command: subprocess.run(command, capture_output=True)))
-        first, *rest = (duration(job.seconds) for job in jobs)
-        row(f"{count:,}", first, f"{path.stat().st_size / 1e6:.0f} MB", *rest)
+        times = (duration(job.seconds) for job in jobs)
+        row(f"{count:,}", f"{path.stat().st_size / 1e6:.0f} MB", *times)
 
 
 if __name__ == "__main__":
