@@ -54,6 +54,8 @@ _LIMITS, _GOOD, _SLACKS = np.array(list(_READINGS.values()), np.float32).T
 _POOR_SHARE = 0.02
 # Mean histograms with a smaller squared length than this say too little about what a face is like.
 _LEAST_AGREEMENT = 0.5
+# A stored model has no covariances, and without them good photos' local likeness reads 0.12 lower.
+_LOCAL_LIKENESS_FOR_STORED = 0.03
 _WHITE = 250
 # A network, unlike the codes, still tells people apart when so much of a face is pure white.
 _MOST_WHITE_FOR_NETWORKS = 0.5
@@ -87,6 +89,7 @@ class Judge:
         # How sharp its training faces were is not known, so blur is left to the codes to find.
         is_sharpness = np.array(list(_READINGS)) == "sharp"
         limits = np.where(is_sharpness, [[-1], [0]], [_LIMITS, _GOOD])
+        limits[0, list(_READINGS).index("local likeness")] = _LOCAL_LIKENESS_FOR_STORED
         filters, means = embedder.learned.get("filters1"), embedder.learned.get("means1")
         if filters is None or means is None or np.vecdot(means, means).mean() < _LEAST_AGREEMENT:
             return cls({"limits": limits}, crop_size)
