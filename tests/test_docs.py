@@ -26,14 +26,15 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def run_examples(page, folder):
+def run_examples(page, folder, *, without=""):
     """Run the page's `sh` and `python` blocks in order. `console` blocks install or serve."""
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     }
     blocks = re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
     printed = ""
-    for language, code in blocks:
+    for language, whole in blocks:
+        code = whole.replace(without, "")
         command = ["sh", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, f"{code}\n{done.stdout}\n{done.stderr}"
@@ -46,9 +47,11 @@ def test_the_tutorial_and_the_readme(tmp_path):
     printed = run_examples(ROOT / "docs" / "tutorial.md", tmp_path)
     for line in "Accepted as Ada", "The door stays shut", "door.png: Ada", "stranger.png: unknown":
         assert line in printed
-    for made in tmp_path.glob("office.*"):
-        made.unlink()
-    assert "True" in run_examples(ROOT / "README.md", tmp_path)
+    # The README trains the very same model, which takes long.
+    training = "facespace train photos --out office.model --far 0.001\n"
+    assert training in (ROOT / "docs" / "tutorial.md").read_text("utf-8")
+    (tmp_path / "office.gallery").unlink()
+    assert "True" in run_examples(ROOT / "README.md", tmp_path, without=training)
 
 
 def test_the_python_reference(tmp_path):
