@@ -37,6 +37,16 @@ def test_the_gallery_scores_as_before_and_can_be_changed(folder, expected, name,
         for probe, then in expected[name].items():
             now = gallery.verify("first", folder / f"{probe}.png")
             assert now.score == pytest.approx(then["score"], abs=1e-3)
+            answer = now.to_dict()
+            if folder.name == "format-1":
+                # Its answers came from the model's own calibration, which must be unchanged.
+                own = gallery.model.calibration
+                threshold, chance = own.threshold(own.far, 2), own.chance(now.score, 2)
+                answer |= {"threshold": threshold, "chance": chance}
+                answer["accepted"] = now.score >= threshold
+            assert (answer["name"], answer["accepted"]) == (then["name"], then["accepted"])
+            for key in "threshold", "chance":
+                assert answer[key] == pytest.approx(then[key], rel=0.02, abs=1e-3)
             # A gallery may have become stricter than when it was written, but never laxer.
             assert now.threshold >= then["threshold"] - 1e-3 and now.accepted <= then["accepted"]
         assert gallery.verify("first", make_faces(1, 1, seed=1)[0][0]).accepted
