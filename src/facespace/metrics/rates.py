@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from facespace.arrays import Array
+from facespace.arrays import Array, spans
 from facespace.errors import RequestError
 
 # A block of this size and its masks fit in the processor's second-level cache.
@@ -121,7 +121,7 @@ def require_number(threshold: float | Array) -> None:
 def blocks(scores: Array) -> list[Array]:
     """Views of a flat array that each fit in the cache."""
     size = BLOCK_BYTES // scores.itemsize
-    return [scores[start : start + size] for start in range(0, scores.size, size)]
+    return [scores[span] for span in spans(scores.size, size)]
 
 
 def spread_indices(count: int, size: int) -> Array:

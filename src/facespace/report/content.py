@@ -115,6 +115,11 @@ def rate_entry(result: Result, measure: str) -> Entry:
     return Entry(percent(getattr(result, measure)), f"{100 * low:.1f}–{100 * high:.1f}")
 
 
+def fine_entry(rate: float | None) -> Entry:
+    """A table's cell for a small rate, in percent with three decimals, or a dash for None."""
+    return Entry("–" if rate is None else f"{100 * rate:.3f}")
+
+
 def bar_of(result: Result, measure: str, x: float) -> Bar:
     """An error bar at `x` for one of a result's rates."""
     return Bar(x, getattr(result, measure), *result.intervals[measure])

@@ -8,7 +8,7 @@ from facespace.evaluation.pairs import PairEvaluation, PairResult
 from facespace.method import KEYS
 from facespace.metrics import det_curve
 from facespace.report.canvas import house_style
-from facespace.report.content import Chart, Curve, Entry, Sheet, Table, percent
+from facespace.report.content import Chart, Curve, Entry, Sheet, Table, fine_entry, percent
 from facespace.report.drawing import draw_chart
 from facespace.report.folder import file_stem, holding, replace_files
 from facespace.report.page import FAILURES_SHOWN, PAGE, render, sheet_writer, versions
@@ -89,9 +89,8 @@ def _rates_table(evaluation: PairEvaluation) -> Table:
 
 
 def _threshold_table(result: PairResult) -> Table:
-    row = [Entry(result.method)]
-    for rate in result.promised_far, result.far, result.frr:
-        row.append(Entry("–" if rate is None else f"{100 * rate:.3f}"))
+    rates = result.promised_far, result.far, result.frr
+    row = [Entry(result.method), *map(fine_entry, rates)]
     header = ["Model", "Promised FAR %", "FAR %", "FRR %"]
     caption = "Over all pairs, at the model's own threshold for one enrolled photo."
     return Table("The saved model's promise", header, [row], caption)

@@ -11,6 +11,7 @@ from facespace.report.content import (
     Report,
     Sheet,
     Table,
+    fine_entry,
     gap_entry,
     rate_entry,
 )
@@ -25,10 +26,7 @@ def evaluation_report(evaluation: Evaluation) -> Report:
 
 
 def _promise_table(promised: Promised) -> Table:
-    rows = [
-        [Entry(title), *(Entry("–" if rate is None else f"{100 * rate:.3f}") for rate in rates)]
-        for title, rates in promised.rows()
-    ]
+    rows = [[Entry(title), *map(fine_entry, rates)] for title, rates in promised.rows()]
     caption = (
         "On the test set. A gallery checks the model's thresholds on its own people, so its row is "
         "what verify and identify would do. No photo was refused for its quality."
