@@ -123,9 +123,123 @@ def stripes(pixels, eyes, strength):
     return _bytes(pixels * (1 + 0.2 * strength * np.sin(60 * x + 25 * y))[..., None])
 
 
-BUILT_ON = blur, small, compression, overexposure, noise, mask, interlacing, printed_band
+def _grid(pixels, eyes):
+    """Each pixel's place as x + iy, in eye distances from the middle of the eyes."""
+    y, x = np.indices(pixels.shape[:2])
+    return (x + 1j * y - eyes.mean()) / (eyes[1] - eyes[0])
+
+
+def defocus(pixels, eyes, strength):
+    side = 2 * round(strength * _gap(eyes) / 8) + 1
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (side, side)).astype(float)
+    return cv2.filter2D(pixels, -1, disc / disc.sum())
+
+
+def double_image(pixels, eyes, strength):
+    step = round(strength * _gap(eyes) / 6)
+    return _bytes(0.6 * pixels + 0.4 * np.roll(pixels, (step, step), axis=(0, 1)))
+
+
+def dead_pixels(pixels, eyes, strength):
+    pixels = _at_usual_size(pixels, eyes)
+    chance = np.random.default_rng(int(pixels.sum())).random((*pixels.shape[:2], 1))
+    return _bytes(np.where(chance < 0.06 * strength, 255 * (chance < 0.03 * strength), pixels))
+
+
+def dithering(pixels, eyes, strength):
+    pixels, step = _at_usual_size(pixels, eyes), 90 * strength
+    y, x = np.indices(pixels.shape[:2]) % 2
+    pattern = (np.array([[0, 2], [3, 1]])[y, x] + 0.5) / 4
+    return _bytes(np.floor(pixels / step + pattern[..., None]) * step)
+
+
+def haze(pixels, eyes, strength):
+    return _through_jpeg(_bytes(190 + (pixels - 190.0) * 0.1**strength), 80)
+
+
+def skin_smoothing(pixels, eyes, strength):
+    return cv2.medianBlur(pixels, 2 * round(strength * _gap(eyes) / 12) + 1)
+
+
+def wide_angle(pixels, eyes, strength):
+    """As from a lens very near to the nose."""
+    offset = _grid(pixels, eyes) - 0.5j
+    shrink = 1 - 0.35 * strength * np.exp(-(np.abs(offset) ** 2) / 1.5)
+    source = eyes.mean() + (0.5j + offset * shrink) * (eyes[1] - eyes[0])
+    x, y = source.real.astype(np.float32), source.imag.astype(np.float32)
+    return cv2.remap(pixels, x, y, cv2.INTER_LINEAR)
+
+
+def webp(pixels, eyes, strength):
+    pixels = _shrunk(pixels, min(1, (44 - 16 * strength) / _gap(eyes)))
+    quality = round(31 - 30 * strength)
+    return cv2.imdecode(cv2.imencode(".webp", pixels, [cv2.IMWRITE_WEBP_QUALITY, quality])[1], 1)
+
+
+def glare(pixels, eyes, strength):
+    distance = np.abs(_grid(pixels, eyes) - (0.5 + 0.2j))
+    return _bytes(pixels + 230 * np.exp(-((distance / (0.8 * strength)) ** 2))[..., None])
+
+
+def fingers(pixels, eyes, strength):
+    """Up to three of them, across the chin and the mouth."""
+    pixels, gap = pixels.copy(), _gap(eyes)
+    for height in 1.55 - 0.3 * np.arange(round(3 * strength)):
+        ends = _points(eyes, -1.2 + (height + 0.2) * 1j, 0.6 + height * 1j).tolist()
+        cv2.line(pixels, *ends, (120, 85, 70), round(0.3 * gap))
+        cv2.line(pixels, *ends, (200, 155, 130), round(0.22 * gap))
+    return pixels
+
+
+def hat_brim(pixels, eyes, strength):
+    place = _grid(pixels, eyes)
+    under = place.imag + 0.15 * place.real**2 - (-0.65 + 0.5 * strength)
+    shade = np.clip(0.35 + 1.6 * under, 0, 1)[..., None]
+    return _bytes(np.where(under[..., None] < 0, (30, 35, 70), pixels * shade))
+
+
+def eye_patch(pixels, eyes, strength):
+    is_covered = np.abs(_grid(pixels, eyes) - 0.5) < 0.15 + 0.3 * strength
+    return _bytes(np.where(is_covered[..., None], 225, pixels))
+
+
+def spectacles(pixels, eyes, strength):
+    """The same frames on everybody."""
+    pixels, width = pixels.copy(), max(1, round(0.1 * strength * _gap(eyes)))
+    rims = np.array([0.12 - 0.22j, 0.9 - 0.22j, 0.85 + 0.3j, 0.2 + 0.3j])
+    outlines = [_points(eyes, *rims), _points(eyes, *-rims.conj()), _points(eyes, -0.12, 0.12)]
+    return cv2.polylines(pixels, outlines, True, (25, 20, 20), width, cv2.LINE_AA)
+
+
+def watermark(pixels, eyes, strength):
+    marked = pixels.copy()
+    for corner in _points(eyes, -1.3 - 0.3j, -1.3 + 0.7j, -1.3 + 1.5j).tolist():
+        font, size = cv2.FONT_HERSHEY_SIMPLEX, _gap(eyes) / 55
+        cv2.putText(marked, "SAMPLE 0421", corner, font, size, (255, 255, 255), 2, cv2.LINE_AA)
+    return cv2.addWeighted(marked, 0.6 * strength, pixels, 1 - 0.6 * strength, 0)
+
+
+def blinds(pixels, eyes, strength):
+    """The shadows of a window's slats."""
+    place = _grid(pixels, eyes)
+    shadow = np.clip(0.5 + 2 * np.sin(11 * place.imag + 3 * place.real), 0, 1)
+    return _bytes(pixels * (1 - 0.6 * strength * shadow)[..., None])
+
+
+def night_vision(pixels, eyes, strength):
+    """Grey, lit from the lens, and with its grain smoothed away."""
+    pixels = pixels[..., :1] * np.exp(-strength * np.abs(_grid(pixels, eyes)) ** 2 / 3)[..., None]
+    grain = np.random.default_rng(int(pixels.sum())).normal(0, 25 * strength, pixels.shape)
+    smooth = cv2.GaussianBlur(_bytes(1.3 * pixels + grain), (0, 0), _gap(eyes) / 50)
+    return cv2.cvtColor(smooth, cv2.COLOR_GRAY2RGB)
+
+
+BUILT_ON = (
+    *(blur, small, compression, overexposure, noise, mask, interlacing, printed_band),
+    *(motion, pixelation, darkness, posterising, sharpening, dark_glasses, covered_side, stripes),
+)
 HELD_OUT = (
-    *(motion, pixelation, darkness, posterising),
-    *(sharpening, dark_glasses, covered_side, stripes),
+    *(defocus, double_image, dead_pixels, dithering, haze, skin_smoothing, wide_angle, webp),
+    *(glare, fingers, hat_brim, eye_patch, spectacles, watermark, blinds, night_vision),
 )
 STRENGTHS = 1 / 3, 2 / 3, 1
