@@ -1,6 +1,8 @@
 """Loading a face detector, and searching a picture with it from coarse to fine."""
 
+import math
 import os
+import sys
 import threading
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -41,7 +43,9 @@ class Detector:
         engine = _engine(self, threading.get_ident())
         longest = max(picture.pixels.shape)
         faces: list[Detection] = []
-        for side in engine.search_sides:
+        side_for_rivals = sys.maxsize
+        for usual_side in engine.search_sides:
+            side = min(usual_side, side_for_rivals)
             # A small picture is enlarged for the first search only.
             searched_side = min(side, max(longest, engine.search_sides[0]))
             for rough in engine.propose(picture.pixels, searched_side):
@@ -51,9 +55,10 @@ class Detector:
                 if face and not any(map(face.overlaps, faces)):
                     faces.append(face)
             faces.sort(key=lambda face: -face.side)
-            seen_down_to = engine.smallest_face * longest / side
-            rivals_seen = bool(faces) and RIVAL_SIZE * faces[0].side >= seen_down_to
-            if side >= _FINE_ENOUGH * longest or (rivals_seen and not background):
+            if faces and not background:
+                smallest_rival = RIVAL_SIZE * faces[0].side
+                side_for_rivals = math.ceil(engine.smallest_face * longest / smallest_rival)
+            if side >= min(_FINE_ENOUGH * longest, side_for_rivals):
                 break
         return [face.scaled(picture.reduction) for face in faces]
 
