@@ -14,6 +14,7 @@ from common import data, header, network, protocol_file, row, yunet
 import facespace
 from facespace.datasets import load_protocol
 from facespace.images import decode
+from facespace.metrics import min_hter, rates_at
 
 SPLITS = ("orl-2", "orl-5", "yaleb-light", "muct-liu", "muct-lausanne", "muct-unseen")
 DEEP_PEERS = {"opencv-sface": "OpenCV's SFace recipe", "dlib-resnet": "dlib's ResNet"}
@@ -96,6 +97,23 @@ def pairs():
     for result in found.results:
         rates = result.accuracy, result.standard_error, result.eer
         row(result.method, *(f"{100 * rate:.2f}" for rate in rates), result.failed)
+
+    # The fused score is a weighted mean, so the codes' own scores follow from these two.
+    fused, alone = (np.stack([r.matched, r.mismatched], axis=1) for r in found.results)
+    codes_less_network = (fused - alone) / found.results[0].settings["code_share"]
+    chosen, wrong = [], []
+    for fold in range(len(alone)):
+        points = {}
+        for share in np.arange(11) / 20:
+            others = np.delete(alone + share * codes_less_network, fold, axis=0)
+            points[share] = min_hter(genuine=others[:, 0], impostor=others[:, 1])
+        share = min(points, key=lambda share: points[share].rate)
+        genuine, impostor = (alone + share * codes_less_network)[fold]
+        wrong.append(rates_at(points[share].threshold, genuine=genuine, impostor=impostor).rate)
+        chosen.append(f"{share:g}")
+    rates = 1 - np.mean(wrong), np.std(wrong, ddof=1) / np.sqrt(len(wrong))
+    title = f"With `code_share` chosen on the other folds ({', '.join(chosen)})"
+    row(title, *(f"{100 * rate:.2f}" for rate in rates), "", "")
 
 
 def tilted(chosen):

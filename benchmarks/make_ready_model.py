@@ -5,7 +5,7 @@ FACESPACE_DATA=... python benchmarks/make_ready_model.py
 Its codes and its judge are fitted to sets whose terms allow that: the Face Research Lab London Set
 (DeBruine and Jones 2017, CC BY 4.0), Pointing'04 (Gourier, Hall and Crowley 2004) and ORL (AT&T
 Laboratories Cambridge; Samaria and Harter 1994). Its thresholds are the stricter of those measured
-on MUCT and on LFW. Of every set it takes only the people whom strangers.py does not report on.
+on MUCT and on LFW. Of every set it takes only the tuning people of face_sets.py.
 """
 
 from dataclasses import replace
@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 from common import data, network, yunet
-from strangers import labelled, photos_of
+from face_sets import labelled, photos_of
 
 import facespace
 from facespace.embedders import embedder_for
@@ -30,9 +30,9 @@ def halved(arrays):
 
 
 def main():
-    people = [own for name in ("london", "orl") for own in photos_of(name, training=True)]
+    people = [own for name in ("london", "orl") for own in photos_of(name, tuning=True)]
     # Only the heads that are turned and tilted by 15 degrees at most.
-    for own in photos_of("pointing04", training=True):
+    for own in photos_of("pointing04", tuning=True):
         people.append(
             [path for path in own if "30" not in path.stem[11:] and "45" not in path.stem[11:]]
         )
@@ -50,7 +50,7 @@ def main():
         training=replace(model.training, digests=np.zeros(0, np.uint64)),
     )
     muct, lfw = (
-        facespace.recalibrate(model, labelled(photos_of(name, training=True))).calibration
+        facespace.recalibrate(model, labelled(photos_of(name, tuning=True))).calibration
         for name in ("muct", "lfw")
     )
     # Everyday photos give the larger estimate of false rejections, so that one is kept.

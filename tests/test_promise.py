@@ -47,7 +47,7 @@ def test_the_far_holds_on_another_camera(people, camera):
     strangers, accepted = photos(500, 1, camera, seed=99)[0], []
     for seed in range(30):
         enrolled, owners = photos(people, 2, camera, seed)
-        threshold = promise_of(enrolled, owners).thresholds().threshold(0.001, 2)
+        threshold = promise_of(enrolled, owners).standing.threshold(0.001, 2)
         accepted.append(
             MATCHER.scores(strangers, MATCHER.references(enrolled, owners)) >= threshold
         )
@@ -56,9 +56,7 @@ def test_the_far_holds_on_another_camera(people, camera):
 
 def test_with_enough_people_on_the_training_camera_nothing_much_changes():
     for people in 10, 25, 60:
-        found = [
-            promise_of(*photos(people, 2, 0, s)).thresholds().threshold(0.001) for s in range(9)
-        ]
+        found = [promise_of(*photos(people, 2, 0, s)).standing.threshold(0.001) for s in range(9)]
         assert np.median(found) == pytest.approx(OWN, abs=0.02)
 
 
@@ -67,24 +65,50 @@ def test_people_under_two_names_lock_nobody_out(people, twice):
     embeddings, owners = photos(people, 4, 0.1, seed=0)
     second_name = (owners < twice) & (np.arange(len(owners)) % 2 == 1)
     doubled = promise_of(embeddings, np.where(second_name, people + owners, owners))
-    assert doubled.thresholds().threshold(0.001) <= OWN + 0.27 * (1 - OWN)
+    assert doubled.standing.threshold(0.001) <= OWN + 0.27 * (1 - OWN)
+
+
+def decided(promise, scores, probe=0, doubts=None):
+    """The score, the threshold and the chance."""
+    doubts = np.zeros(len(scores)) if doubts is None else np.array(doubts)
+    return promise.decide(np.array(scores), probe, doubts, 0.001 / len(scores), len(scores))
 
 
 def test_a_worse_probe_meets_a_stricter_threshold_and_chance_follows():
     promise = promise_of(*photos(2, 2, 0, seed=0))
-    good, doubtful, poor = (
-        promise.thresholds(),
-        promise.thresholds(1, 1),
-        promise.thresholds(2, 1),
-    )
-    assert OWN < good.threshold(0.001) < doubtful.threshold(0.001) < poor.threshold(0.001) < 1
-    for thresholds in good, poor:
-        assert thresholds.chance(thresholds.threshold(0.001, 3), 3) == pytest.approx(0.001)
-    assert promise.thresholds(2, 0) == promise.thresholds(0, 1) == good
-    assert good.chance(OWN) > 0.1
+    good, doubtful, poor = (decided(promise, [0], p, [d])[1] for p, d in [(0, 0), (1, 1), (2, 1)])
+    assert OWN < good < doubtful < poor < 1
+    for probe, doubt in (0, 0), (2, 1):
+        threshold = decided(promise, [0] * 3, probe, [doubt] * 3)[1]
+        assert decided(promise, [threshold] * 3, probe, [doubt] * 3)[2] == pytest.approx(0.001)
+    assert decided(promise, [0], 2, [0])[1] == decided(promise, [0], 0, [1])[1] == good
+    assert decided(promise, [OWN])[2] > 0.1
     assert "errs towards no" in promise.explain()
+
+
+def test_a_doubtful_photo_does_not_make_a_persons_good_ones_stricter():
+    promise = promise_of(*photos(25, 2, 0, seed=0))
+    score, threshold, _ = decided(promise, [0.3, 0.31], 1, [0, 1])
+    assert score == 0.31 and threshold == promise.standing.threshold(0.001, 2) < 0.3
+    assert decided(promise, [0.19, 0.31], 1, [0, 1])[1] > 0.31
+
+
+def test_one_odd_photo_beside_good_ones_lets_no_like_stranger_in():
+    promise, (enrolled, owners) = promise_of(*photos(25, 2, 0, seed=0)), photos(200, 3, 0, seed=1)
+    odd = photos(200, 3, 0.2, seed=1)[0]
+    strangers, doubts = photos(100, 1, 0.2, seed=2)[0], (np.zeros(100), np.zeros(3))
+    reached, accepted, true = [], [], []
+    for person in range(200):
+        first, second, third = np.flatnonzero(owners == person)
+        templates = np.array([enrolled[first], enrolled[second], odd[second]])
+        scores = MATCHER.photo_scores(np.vstack([enrolled[third], strangers[1:]]), templates)
+        own, *others = promise.accepts(scores, *doubts, 0.001 / 3)
+        true.append(own)
+        accepted += others
+        reached += list(scores[1:].max(axis=1) >= promise.standing.threshold(0.001, 3))
+    assert all(true) and np.mean(reached) > 0.3 and np.mean(accepted) < 0.01
 
 
 def test_thresholds_never_fall_for_people_who_are_unusually_far_apart():
     apart, owners = np.eye(WIDTH, dtype=np.float32)[:120], np.arange(120) // 3
-    assert promise_of(apart, owners).thresholds().threshold(0.001) == OWN
+    assert promise_of(apart, owners).standing.threshold(0.001) == OWN

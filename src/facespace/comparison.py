@@ -78,6 +78,8 @@ def compare(
     # A cohort makes a score depend on which photo is the probe, so the lower of the two counts.
     score = float(min(scores[0, 1], scores[1, 0]))
     promise = Promise.checked_on(embeddings[:1], np.zeros(1, int), matcher, model.calibration)
-    thresholds = promise.thresholds(worse.doubt, better.doubt)
-    threshold = thresholds.threshold(thresholds.far)
-    return Likeness(score >= threshold, score, threshold, thresholds.chance(score), worse.fault)
+    decided = promise.decide(
+        np.array([score]), worse.doubt, np.array([better.doubt]), model.calibration.far, 1
+    )
+    _, threshold, chance = decided
+    return Likeness(score >= threshold, score, threshold, chance, worse.fault)

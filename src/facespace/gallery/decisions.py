@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from facespace.arrays import Array
 from facespace.gallery.answers import Candidate, Identification, Verification
 from facespace.gallery.records import Records
-from facespace.gallery.roll import Roll, references_of
+from facespace.gallery.roll import Roll
 from facespace.matching.matcher import Matcher
 from facespace.model.model import Probe
 from facespace.model.promise import Promise
@@ -19,13 +20,9 @@ def decide_claim(
 ) -> Verification:
     """Is the probe of `name`? It is compared with that person's templates, and nobody else's."""
     person = records.person(name)
-    stored = records.templates_of([person])
-    _, references = references_of(stored, matcher)
-    score = float(matcher.scores(probe.embedding[None], references)[0, 0])
-    calibration = promise.thresholds(probe.doubt, records.doubt([person]))
-    photos = len(stored.ids)
-    threshold = calibration.threshold(calibration.far, photos)
-    chance = calibration.chance(score, photos)
+    scores, doubts = _against(records, matcher, person, probe)
+    rate = promise.calibration.claim_rate(len(doubts))
+    score, threshold, chance = promise.decide(scores, probe.doubt, doubts, rate, len(doubts))
     accepted = score >= threshold
     return Verification(name, accepted, score, threshold, chance, probe.fault, probe.face)
 
@@ -37,7 +34,7 @@ def decide_names(
     embeddings = np.stack([probe.embedding for probe in probes])
     nearest_people = roll.nearest(records, embeddings, max(top, 2))
     results = [
-        _decide_name(records, promise, probe, nearest, top)
+        _decide_name(records, roll.matcher, promise, probe, nearest, top)
         for probe, nearest in zip(probes, nearest_people, strict=True)
     ]
     # Nobody is in a photo twice, so a name goes to the face that matches it best.
@@ -50,21 +47,31 @@ def decide_names(
 
 
 def _decide_name(
-    records: Records, promise: Promise, probe: Probe, nearest: dict[int, float], top: int
+    records: Records,
+    matcher: Matcher,
+    promise: Promise,
+    probe: Probe,
+    nearest: dict[int, float],
+    top: int,
 ) -> Identification:
-    first = list(nearest)[:1]
-    calibration = promise.thresholds(probe.doubt, records.doubt(first))
-    photos, own_photos = records.state().photos, records.photo_count(first)
+    photos = records.state().photos
     candidates = [Candidate(records.name(person), score) for person, score in nearest.items()]
-    threshold = calibration.search_threshold(photos, own_photos)
-    name, score, chance = None, None, 1.0
+    name, score, threshold, chance = None, None, promise.standing.search_threshold(photos, 1), 1.0
     if candidates:
+        scores, doubts = _against(records, matcher, next(iter(nearest)), probe)
+        rate = promise.calibration.search_rate(photos, len(doubts))
+        _, threshold, chance = promise.decide(scores, probe.doubt, doubts, rate, photos)
         score = candidates[0].score
-        chance = calibration.chance(score, photos)
         if score >= threshold and not _is_tied(candidates):
             name = candidates[0].name
     shown = tuple(candidates[:top])
     return Identification(name, score, threshold, chance, shown, probe.box, probe.fault, probe.face)
+
+
+def _against(records: Records, matcher: Matcher, person: int, probe: Probe) -> tuple[Array, Array]:
+    """The probe's scores against a person's photos, and the judge's doubts about those."""
+    templates = records.templates_of([person]).vectors
+    return matcher.photo_scores(probe.embedding[None], templates)[0], records.doubts(person)
 
 
 def _is_tied(candidates: list[Candidate]) -> bool:

@@ -316,7 +316,7 @@ class Gallery:
         with self._records() as records:
             people, photos = len(records.people()), records.state().photos
             promise = self._promise(records)
-        now = promise.thresholds()
+        now = promise.standing
         threshold, expected_frr = now.threshold(now.far), now.expected_frr
         return {
             "format": FORMAT,
@@ -392,7 +392,7 @@ class Gallery:
             added = records.add(names, usable.digests, vectors, doubts[kept])
             photos = records.photo_count(added.people)
             promise = self._promise(records)
-            warnings = [*lookalikes(records, self._roll, promise.thresholds(), added)]
+            warnings = [*lookalikes(records, self._roll, promise.standing, added)]
             warnings += outliers(records, self.model, added)
         return Enrolment(
             people=len(np.unique(added.people)),

@@ -81,21 +81,21 @@ class Records:
         query = f"SELECT total(photos) FROM people WHERE id {_AMONG}"
         return int(self.connection.execute(query, (_listed(people),)).fetchone()[0])
 
-    def doubt(self, people: Iterable[int]) -> float:
-        """The highest doubt about any photo of these people. It is 1 for one that nobody judged."""
+    def doubts(self, person: int) -> Array:
+        """The judge's doubt about each of a person's photos. It is 1 for one that nobody judged."""
         execute = self.connection.execute
         if not execute("SELECT 1 FROM sqlite_master WHERE name = 'doubts'").fetchone():
-            return 1.0
-        columns = "id, doubt, doubts.crc32"
-        query = f"SELECT {columns} FROM templates LEFT JOIN doubts USING (id) WHERE person {_AMONG}"
-        highest = 0.0
-        for template, doubt, crc32 in execute(query, (_listed(people),)):
+            return np.ones(self.photo_count([person]))
+        query = """SELECT id, doubt, doubts.crc32 FROM templates LEFT JOIN doubts USING (id)
+            WHERE person = ? ORDER BY id"""
+        doubts = []
+        for template, doubt, crc32 in execute(query, (person,)):
             if doubt is None and crc32 is None:
                 doubt = 1.0
             elif not isinstance(doubt, float) or _doubt_crc32(template, doubt) != crc32:
                 raise damaged(self.path, "a photo's doubt fails its checksum")
-            highest = max(highest, doubt)
-        return highest
+            doubts.append(doubt)
+        return np.array(doubts)
 
     def templates_of(self, people: Iterable[int]) -> Templates:
         people = list(people)

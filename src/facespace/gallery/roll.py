@@ -26,7 +26,7 @@ class Roll:
     """Reads the templates once, and from then on keeps up with the file."""
 
     def __init__(self, matcher: Matcher) -> None:
-        self._matcher = matcher
+        self.matcher = matcher
         self._state = State(0, 0, 0)
         self._pages: list[_Page] = []
 
@@ -35,7 +35,7 @@ class Roll:
         self._refresh(records)
 
         def best_on(page: _Page) -> tuple[Array, Array]:
-            scores = self._matcher.scores(probes, page.references)
+            scores = self.matcher.scores(probes, page.references)
             kept = min(count, len(page.people))
             columns = np.argpartition(scores, -kept, axis=1)[:, -kept:]
             return page.people[columns], np.take_along_axis(scores, columns, axis=1)
@@ -51,7 +51,7 @@ class Roll:
         if state == self._state:
             return
         # A person's mean changes with each new photo, so all of them must share one page.
-        whole = self._matcher.averages
+        whole = self.matcher.averages
         if whole or state.removals != self._state.removals:
             self._pages = []
         pages = [page for page in self._pages if page.is_full]
@@ -61,7 +61,7 @@ class Roll:
             stored = records.templates_after(after, size)
             if not len(stored.ids):
                 break
-            people, references = references_of(stored, self._matcher)
+            people, references = references_of(stored, self.matcher)
             pages.append(_Page(people, references, int(stored.ids[-1]), len(stored.ids) == size))
         self._pages, self._state = pages, state
 

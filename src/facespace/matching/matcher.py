@@ -72,6 +72,14 @@ class Matcher:
         """Scores (n, n) of each embedding as a probe against each as a person's only photo."""
         return self.scores(embeddings, self.references(embeddings, np.arange(len(embeddings))))
 
+    def photo_scores(self, probes: Array, templates: Array) -> Array:
+        """Scores (probes, n) against each of one person's n templates.
+
+        If the method averages them, there is one column.
+        """
+        owner = np.zeros(len(templates), int) if self.averages else np.arange(len(templates))
+        return self.scores(probes, self.references(templates, owner))
+
     def _block_scores(self, probes: Array, enrolled: References) -> Array:
         probes = self._prepared(probes)
         if enrolled.standing is not None:

@@ -41,12 +41,20 @@ class Calibration(BaseModel):
         rarity = math.log(max(comparisons, 1) / rate)
         return float(np.interp(rarity, -np.log(self.rates), self.thresholds, right=np.inf))
 
-    def search_threshold(self, photos: int, own_photos: int) -> float:
-        """The score that names a person with `own_photos`, in a gallery of so many `photos`.
+    def claim_rate(self, own_photos: int) -> float:
+        """The chance that one comparison may give a stranger who claims to be a person."""
+        return self.far / max(own_photos, 1)
 
-        It is never below the score at which a claim to be that person would be accepted.
+    def search_rate(self, photos: int, own_photos: int) -> float:
+        """The same for naming a person with `own_photos`, in a gallery of so many `photos`.
+
+        It is never laxer than a claim to be that person would be.
         """
-        return max(self.threshold(self.fpir, photos), self.threshold(self.far, own_photos))
+        return min(self.fpir / max(photos, 1), self.claim_rate(own_photos))
+
+    def search_threshold(self, photos: int, own_photos: int) -> float:
+        """The score at the `search_rate`."""
+        return self.threshold(self.search_rate(photos, own_photos))
 
     def moved_to(self, thresholds: Array) -> Self:
         """The same rates at other thresholds."""

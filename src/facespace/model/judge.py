@@ -2,7 +2,7 @@
 
 Two strangers score high together when their photos share a fault. Size, pose, exposure and focus
 are measured directly. Every other fault is found by how unlike the training faces it makes the
-photo's codes: all over, as noise does, or in one place, as a scarf does.
+photo's codes: all over, as noise does, in one place, as a scarf does, or in the finest texture.
 """
 
 from dataclasses import dataclass, replace
@@ -21,6 +21,7 @@ from facespace.embedders.likeness import block_likeness, learn_likeness
 from facespace.images import FoundFace
 from facespace.images.geometry import eye_points
 from facespace.method import Method
+from facespace.model.texture import learn_texture, strangeness
 from facespace.parallel import parallel_map, single_threaded_blas
 
 # Whatever the model's own method, the judge sees faces through the coarse bank of these codes.
@@ -49,6 +50,7 @@ _READINGS = {
     "likeness": (0.4, 0.75, 0.1),  # the mean over all blocks
     "local likeness": (0.15, 0.55, 0.15),  # the mean over the worst quarter of the inner blocks
     "usual": (-0.42, -0.2, 0.08),  # minus the shift that all blocks have in common
+    "usual texture": (-3.0, -1.5, 0.5),  # minus the texture's strangeness
 }
 _LIMITS, _GOOD, _SLACKS = np.array(list(_READINGS.values()), np.float32).T
 _POOR_SHARE = 0.02
@@ -57,10 +59,9 @@ _LEAST_AGREEMENT = 0.5
 # A stored model has no covariances, and without them good photos' local likeness reads 0.12 lower.
 _LOCAL_LIKENESS_FOR_STORED = 0.03
 _WHITE = 250
-# A network, unlike the codes, still tells people apart when so much of a face is pure white.
-_MOST_WHITE_FOR_NETWORKS = 0.5
-# An unusual texture that is no sharper than this is put down to blur.
-_SOFT = 0.75
+# An unusual photo is put down to blur if it is no sharper than this, and to its exposure if this
+# share of it is pure white.
+_SOFT, _BRIGHT = 0.75, 0.08
 
 _TOO_SMALL = "the face is too small. Move closer, or use a larger photo."
 _TURNED = "the head is turned too far. Look at the camera."
@@ -84,8 +85,16 @@ class Judge:
     needs_landmarks = False
 
     @classmethod
-    def for_stored(cls, embedder: Embedder, crop_size: tuple[int, int] | None) -> Self:
-        """The best judge that can be made for a stored model which has none."""
+    def completed(cls, own: dict[str, Array], lent: dict[str, Array]) -> Self:
+        """A judge of a stored model's `own` arrays, and of another's for the readings it lacks."""
+        limits = np.array([_LIMITS, _GOOD])
+        known = own.get("limits", limits)
+        limits[:, : known.shape[1]] = known
+        return cls(lent | own | {"limits": limits})
+
+    @classmethod
+    def from_codes(cls, embedder: Embedder, crop_size: tuple[int, int] | None) -> Self:
+        """The best judge of ready crops that can be made for a stored model which has none."""
         # How sharp its training faces were is not known, so blur is left to the codes to find.
         is_sharpness = np.array(list(_READINGS)) == "sharp"
         limits = np.where(is_sharpness, [[-1], [0]], [_LIMITS, _GOOD])
@@ -125,12 +134,14 @@ class Judge:
             histograms = all_histograms(images, _BANK, filters, self.method)
             means = histograms.mean(axis=1, keepdims=True)
             likeness = learn_likeness(histograms - means, means, _BANK, filters, self.method)
-        learned = {"filters": filters, "means": means, "likeness": likeness}
+            texture = learn_texture(images, copies, self.method)
+        learned = {"filters": filters, "means": means, "likeness": likeness, **texture}
         readings = replace(self, learned=learned)._readings(crops)
         poor, median = np.quantile(readings, [_POOR_SHARE, 0.5], axis=0)
         limits = np.minimum([_LIMITS, _GOOD], [poor - _SLACKS, median]).astype(np.float32)
         if for_network:
-            limits[0, list(_READINGS).index("exposed")] = -_MOST_WHITE_FOR_NETWORKS
+            # Pure white alone does not lift strangers under a network, however much there is.
+            limits[0, list(_READINGS).index("exposed")] = -1
         return replace(self, learned=learned | {"limits": limits})
 
     def assess(self, crops: Array) -> tuple[list[str | None], Array]:
@@ -147,14 +158,15 @@ class Judge:
 
     def _fault(self, readings: Array) -> str | None:
         fails = dict(zip(_READINGS, readings < self.learned["limits"][0], strict=True))
-        is_soft = dict(zip(_READINGS, readings, strict=True))["sharp"] < _SOFT
+        read = dict(zip(_READINGS, readings, strict=True))
+        is_soft, is_bright = read["sharp"] < _SOFT, read["exposed"] < -_BRIGHT
         for is_wrong, advice in (
             (fails["size"], _TOO_SMALL),
             (fails["frontal"], _TURNED),
-            (fails["exposed"], _WASHED_OUT),
+            (fails["exposed"] or (is_bright and any(fails.values())), _WASHED_OUT),
             (fails["sharp"] or (fails["usual"] and is_soft), _BLURRED),
             (fails["likeness"], _NOT_A_FACE),
-            (fails["usual"], _GRAINY),
+            (fails["usual"] or fails["usual texture"], _GRAINY),
             (fails["local likeness"], _COVERED),
         ):
             if is_wrong:
@@ -162,7 +174,7 @@ class Judge:
         return None
 
     def _readings(self, crops: Array) -> Array:
-        """(n, 7), in the order of `_READINGS`."""
+        """(n, readings), in the order of `_READINGS`."""
         batches = [crops[span] for span in spans(len(crops), _BATCH)]
         return np.vstack([np.empty((0, len(_READINGS))), *parallel_map(self._read, batches)])
 
@@ -173,20 +185,25 @@ class Judge:
         white = (middles >= _WHITE).mean(axis=(1, 2))
         sharpness = [_sharpness(middle) for middle in middles]
         plain = crops["size"], -np.abs(crops["turn"]), -white, sharpness
-        if "filters" not in self.learned:
-            return np.column_stack([*plain, np.full((len(crops), 3), np.inf)])
-        return np.column_stack([*plain, *self._read_codes(faces)])
-
-    def _read_codes(self, faces: Array) -> tuple[Array, Array, Array]:
-        means = self.learned["means"]
+        # A reading that this judge cannot take never counts against a photo.
+        readings = np.full((len(crops), len(_READINGS)), np.inf)
+        readings[:, :4] = np.column_stack(plain)
         images = normalize_light(faces, self.method.light)
+        if "filters" in self.learned:
+            readings[:, 4:7] = np.column_stack(self._read_codes(images))
+        if "texture filters" in self.learned:
+            readings[:, 7] = -strangeness(images, self.learned, self.method)
+        return readings
+
+    def _read_codes(self, images: Array) -> tuple[Array, Array, Array]:
+        means = self.learned["means"]
         centred = block_histograms(images, _BANK, self.learned["filters"], self.method) - means
         likeness = block_likeness(centred, self.learned["likeness"])
 
         # The top third and the sides are left out, since they show hair, hats and the background.
-        grid = likeness.reshape(BLOCK_ROWS, -1, len(faces))
+        grid = likeness.reshape(BLOCK_ROWS, -1, len(images))
         columns = slice(1, None) if self.method.mirror else slice(1, -1)
-        inner = np.sort(grid[BLOCK_ROWS // 3 :, columns].reshape(-1, len(faces)), axis=0)
+        inner = np.sort(grid[BLOCK_ROWS // 3 :, columns].reshape(-1, len(images)), axis=0)
         local_likeness = inner[: len(inner) // 4].mean(axis=0)
 
         # A histogram has length 1, so this is a training block's squared distance from the mean.

@@ -85,9 +85,13 @@ class Model(storage.Stored):
     @cached_property
     def judge(self) -> Judge:
         """What tells photos that are fit to enroll from those that would let strangers in."""
-        if self.judge_arrays:
-            return Judge(self.judge_arrays, self.finder.crop_size)
-        return Judge.for_stored(self.chain.embedder, self.finder.crop_size)
+        own, crop_size = self.judge_arrays, self.finder.crop_size
+        # Aligned faces are framed alike in every model, so the ready model's judge suits them all.
+        can_borrow = self.finder.mode != "none" and "texture filters" not in own
+        if not own and not can_borrow:
+            return Judge.from_codes(self.chain.embedder, crop_size)
+        lent = load_model(READY).judge_arrays if can_borrow else {}
+        return replace(Judge.completed(own, lent), crop_size=crop_size)
 
     def acquire(self, images: Images, eyes: Sequence[Eyes | None] | None = None) -> Acquired:
         """Find the face in each image, and cut it for the embedder ("face") and the "judge"."""

@@ -8,31 +8,21 @@ it, the thresholds allow for the worst camera whose photos would still be enroll
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from facespace.arrays import Array
+from facespace.arrays import Array, place_in_group
 from facespace.matching.matcher import Matcher
-from facespace.method import Method
 from facespace.model.audit import person_pair_means, robust_deviation
 from facespace.model.calibration import Calibration
+from facespace.model.caution import ENOUGH_PEOPLE, Caution, caution_for
 from facespace.model.tail import tail_shape
 
 # Thresholds are checked on so many people at most, so the time is the same in any larger gallery.
 PANEL_PEOPLE = 60
 PANEL_PHOTOS = 4
-
-# A margin is a share of the way from a threshold to the score of a photo against itself. Each kind
-# of method has three: for good photos, for photos that are only just usable, and for a probe that
-# enrolment would refuse against such photos.
-_MARGINS_OF_NETWORKS = 0.1, 0.38, 0.42
-_MARGINS_OF_ROBUST_CODES = 0.26, 0.5, 0.7
-_MARGINS_OF_OTHERS = 0.35, 0.6, 0.7
-# The margin for an unknown camera fades out between these numbers of people.
-_FEW, ENOUGH_PEOPLE = 5, 10
-# From this doubt on, photos keep a margin in a gallery of any size.
-_TELLING_DOUBT = 0.35
 
 # Evidence is counted as pairs of people times photos a person.
 # The tail is extended from the score that about this much of the evidence reaches.
@@ -54,56 +44,86 @@ class Promise:
 
     calibration: Calibration
     people: int  # how many people it was checked on
-    checked: Array  # the thresholds at the calibration's rates, after that check
-    to_perfect: Array  # how far each calibrated threshold lies under a perfect match
-    margins: tuple[float, float, float]
+    checked: Calibration  # after that check
+    perfect: float  # the score of a photo against itself
+    caution: Caution
 
     @classmethod
     def checked_on(
         cls, templates: Array, people: Array, matcher: Matcher, calibration: Calibration
     ) -> Self:
         """The promise of `calibration`, given some enrolled `templates` (n, k) of `people` (n,)."""
-        thresholds = np.array(calibration.thresholds)
-        margins = _margins(matcher.method)
+        caution = caution_for(matcher.method)
         if not len(people):
-            return cls(calibration, 0, thresholds, np.zeros_like(thresholds), margins)
+            return cls(calibration, 0, calibration, calibration.thresholds[0], caution)
         people = np.unique(people, return_inverse=True)[1]
         scores = matcher.each_against_each(templates)
         perfect = float(np.median(scores.diagonal()))
-        to_perfect = np.maximum(perfect - thresholds, 0)
 
-        measured = _measured(scores, people, calibration, perfect)
+        checked, measured = calibration, _measured(scores, people, calibration, perfect)
         if measured is not None:
             # Thresholds never fall. Enrolled people may be further apart than strangers are, as
             # they are when the model was trained on them.
-            thresholds = np.maximum(thresholds, measured)
-        return cls(calibration, int(people.max()) + 1, thresholds, to_perfect, margins)
+            checked = calibration.moved_to(np.maximum(calibration.thresholds, measured))
+        return cls(calibration, int(people.max()) + 1, checked, perfect, caution)
 
-    def thresholds(self, probe: float = 0, enrolled: float = 0) -> Calibration:
-        """The thresholds as they stand, given the judge's doubts about a probe and a person.
+    @cached_property
+    def standing(self) -> Calibration:
+        """The thresholds as they stand for good photos."""
+        margin = self.caution.for_camera(self.people)
+        cautious = self._raised(np.array(self.calibration.thresholds), margin)
+        return self.calibration.moved_to(np.maximum(self.checked.thresholds, cautious))
 
-        A person's doubt is the highest of their photos'. Strangers are lifted only by a fault
-        that is on both sides, so the lower of the two doubts counts.
+    def decide(
+        self, scores: Array, probe: float, photos: Array, rate: float, comparisons: int
+    ) -> tuple[float, float, float]:
+        """One probe's best score, the threshold for it, and the chance of it for a stranger.
+
+        `scores` is (n,), and the next three arguments are as in `margins`. The chance is that of
+        the best of so many `comparisons`.
         """
-        if_good, if_doubtful, if_poor = self.margins
-        shared = min(probe, enrolled)
-        left = np.interp(self.people, [_FEW, ENOUGH_PEOPLE], [1, 0])
-        margin = float(left * np.interp(shared, [0, 1], [if_good, if_doubtful]))
-        # A fault that few enrolled photos have does not show in the gallery's own scores.
-        margin = max(margin, float(np.interp(shared, [_TELLING_DOUBT, 1], [0, if_doubtful])))
-        if probe > 1:
-            margin = max(margin, if_poor * min(shared, 1))
-        if margin == 0:
-            return self.calibration.moved_to(self.checked)
-        cautious = np.array(self.calibration.thresholds) + margin * self.to_perfect
-        return self.calibration.moved_to(np.maximum(self.checked, cautious))
+        margins = self.margins(scores[None], np.array([probe]), photos, rate)
+        score, margin = float(scores.max()), float(margins[0])
+        without_margin = min(score, (score - margin * self.perfect) / (1 - margin))
+        chance = self.standing.chance(without_margin, comparisons)
+        return score, float(self.threshold(rate, margins)[0]), chance
+
+    def accepts(self, scores: Array, probes: Array, photos: Array, rate: float) -> Array:
+        """Whether each of many probes passes as one person. The arguments are as in `margins`."""
+        margins = self.margins(scores, probes, photos, rate)
+        return np.asarray(scores.max(axis=1) >= self.threshold(rate, margins))
+
+    def margins(self, scores: Array, probes: Array, photos: Array, rate: float) -> Array:
+        """The margin (p,) that each of p probes' best score must clear, to pass as one person.
+
+        `scores` (p, n) are against each of the person's photos. `probes` (p,) and `photos` (n,) are
+        the judge's doubts, and `rate` is the chance that one comparison may give a stranger.
+        """
+        if scores.shape[1] == 1:
+            # A mean of several photos is as doubtful as the worst of them.
+            photos = photos.max(keepdims=True)
+        margins = self.caution.for_doubts(self.people, probes[:, None], photos)
+        if scores.shape[1] > 1:
+            # A stranger who shares a fault with one photo matches that photo alone.
+            second_best = np.partition(scores, -2, axis=1)[:, -2]
+            is_alone = second_best < self.checked.threshold(self.caution.backing_rate)
+            is_alone &= scores.max(axis=1) >= self.standing.threshold(rate)
+            margins[is_alone] = margins[is_alone].clip(min=self.caution.for_one_match(self.people))
+        # Each photo has its own margin, and it is enough that one of them is cleared.
+        counts = scores >= self.threshold(rate, margins)
+        counts[np.arange(len(scores)), scores.argmax(axis=1)] = True
+        return np.asarray(np.where(counts, margins, np.inf).min(axis=1))
+
+    def threshold(self, rate: float, margins: Array) -> Array:
+        """The score to reach with each margin, where one comparison may have this `rate`."""
+        return self._raised(np.array(self.standing.threshold(rate)), margins)
 
     def explain(self) -> str:
         """A sentence on how the thresholds now differ from the model's own."""
         if not self.people:
             return f"Thresholds will be stricter until {ENOUGH_PEOPLE} people are enrolled."
         far = self.calibration.far
-        now, then = self.thresholds().threshold(far), self.calibration.threshold(far)
+        now, then = self.standing.threshold(far), self.calibration.threshold(far)
         values = f"the threshold for one photo is {now:.4g}, against the model's {then:.4g}"
         if self.people < ENOUGH_PEOPLE:
             return (
@@ -112,12 +132,17 @@ class Promise:
             )
         return f"Checked on {self.people} enrolled people as strangers to each other, {values}."
 
+    def _raised(self, thresholds: Array, margins: Array | float) -> Array:
+        return np.asarray(thresholds + margins * np.maximum(self.perfect - thresholds, 0))
 
-def _margins(method: Method) -> tuple[float, float, float]:
-    if method.uses_network:
-        return _MARGINS_OF_NETWORKS
-    is_robust = method.features == "codes" and method.robust
-    return _MARGINS_OF_ROBUST_CODES if is_robust else _MARGINS_OF_OTHERS
+
+def panel_of(owners: Array) -> Array:
+    """The places of the newest few photos of some people, who are spread evenly over all."""
+    people = np.unique(owners)
+    chosen = people[np.linspace(0, len(people) - 1, PANEL_PEOPLE).round().astype(int)]
+    newest_first = np.lexsort((-np.arange(len(owners)), owners))
+    is_new = place_in_group(owners[newest_first]) < PANEL_PHOTOS
+    return newest_first[is_new & np.isin(owners[newest_first], chosen)]
 
 
 def _measured(
