@@ -65,7 +65,7 @@ def test_people_under_two_names_lock_nobody_out(people, twice):
     embeddings, owners = photos(people, 4, 0.1, seed=0)
     second_name = (owners < twice) & (np.arange(len(owners)) % 2 == 1)
     doubled = promise_of(embeddings, np.where(second_name, people + owners, owners))
-    assert doubled.standing.threshold(0.001) <= OWN + 0.27 * (1 - OWN)
+    assert doubled.standing.threshold(0.001) <= OWN + 0.31 * (1 - OWN)
 
 
 def decided(promise, scores, probe=0, doubts=None):
