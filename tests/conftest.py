@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from postgres import Server, programs
 
 
 @pytest.fixture(scope="session")
@@ -26,3 +27,19 @@ def sface(data):
 @pytest.fixture(scope="session")
 def yunet(data):
     return next((data / "detector").glob("*.onnx"))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not programs():
+        pytest.skip("PostgreSQL's server is not installed")
+    with Server() as server:
+        yield server
+
+
+@pytest.fixture(params=["file", "postgres"])
+def place(request, tmp_path):
+    """Where a gallery can be made, once in each kind of database."""
+    if request.param == "file":
+        return tmp_path / "g.gallery"
+    return request.getfixturevalue("postgres").new_address()

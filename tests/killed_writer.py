@@ -1,41 +1,107 @@
-"""Kill a process that enrolls, at random moments, and check the gallery after each kill.
+"""Kill a process that changes a gallery, at random moments, and check the gallery after each kill.
 
-Run as a script, so that it forks from a process without threads: GALLERY KILLS.
+Run as a script, so that it forks from a process without threads: CHANGE GALLERY KILLS.
+It prints how many changes were acknowledged, and how many kills fell inside a transaction.
 """
 
 import itertools
 import os
 import random
+import shutil
 import signal
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from synthetic import make_faces
 
-from facespace import Gallery
+from facespace import Faces, Gallery
 
-path, kills = Path(sys.argv[1]), int(sys.argv[2])
-photos, chance = make_faces(1, 3, seed=5)[0], random.Random(0)
-acknowledged, interrupted = set(), 0
+change, path, kills = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])
+photos = make_faces(1, 3, seed=5)[0]
+first = path.with_name("first")
+shutil.copyfile(path, first)
+
+
+def people_in(gallery):
+    return {person.name: person.photos for person in gallery.people()}
+
+
+with Gallery.open(path) as start:
+    at_first, model = people_in(start), start.model
+    scores = {name: start.verify(name, photos[0]).score for name in at_first}
+    if change in ("restore", "migrate"):
+        # The other model's embeddings are the negatives, so a mixture of the two would show.
+        projection = replace(model.chain.projection, transform=-model.chain.projection.transform)
+        models = replace(model, chain=replace(model.chain, projection=projection)), model
+        start.enroll("own", photos, force=True)
+        start.backup(path.with_name("0"))
+        start.enroll("later", photos, force=True)
+        start.migrate(models[0], Faces.from_images(photos, ["own"] * 3))
+        start.backup(path.with_name("1"))
+
+
+def write(turn):
+    """Make changes for ever, and yield a word for each once it is acknowledged."""
+    with Gallery.open(path) as gallery:
+        if change == "upgrade":
+            yield "opened"
+        for number in itertools.count():
+            name = f"Secret-{turn}-{number}"
+            if change == "restore":
+                Gallery.restore(path.with_name(str(number % 2)), path)
+            elif change == "migrate":
+                gallery.migrate(models[number % 2], Faces.from_images(photos, ["own"] * 3))
+            elif change == "upgrade":
+                gallery.rename("first", "first")
+            else:
+                gallery.enroll(name, photos, force=True)
+                if change == "remove":
+                    gallery.remove(name)
+            yield name
+
+
+def check(gallery, acknowledged):
+    people = people_in(gallery)
+    if change == "upgrade":
+        assert people == at_first, "somebody was lost"
+        assert {name: gallery.verify(name, photos[0]).score for name in people} == scores
+        return
+    assert set(people.values()) <= {3}, "a change was half done"
+    if change == "enroll":
+        assert acknowledged <= people.keys(), "an enrolment was lost"
+    elif change == "remove":
+        assert not acknowledged & people.keys(), "a removed person is back"
+        assert people or b"Secret" not in path.read_bytes(), "a removal left a trace"
+    else:
+        assert people.keys() - {"later"} == {"own"} and (change == "restore" or len(people) == 2)
+    for name in list(people)[-2:]:
+        assert gallery.verify(name, photos[0]).score > -0.01, "the templates are not the model's"
+        if change == "remove":
+            gallery.remove(name)
+
+
+chance, acknowledged, interrupted = random.Random(0), set(), 0
 for turn in range(kills):
+    if change == "upgrade":
+        shutil.copyfile(first, path)
     reader, writer = os.pipe()
     if not (child := os.fork()):
-        with Gallery.open(path) as gallery:
-            for number in itertools.count():
-                gallery.enroll(f"{turn}-{number}", photos)
-                os.write(writer, f"{turn}-{number}\n".encode())
+        for word in write(turn):
+            os.write(writer, f"{word}\n".encode())
     os.close(writer)
-    with os.fdopen(reader) as names:
-        acknowledged.add(names.readline().strip())
-        time.sleep(chance.uniform(0, 0.02))
+    with os.fdopen(reader) as words:
+        word = words.readline().strip()
+        assert word, "the writer failed"
+        time.sleep(chance.uniform(0, 0.03))
         os.kill(child, signal.SIGKILL)
         os.waitpid(child, 0)
-        acknowledged.update(names.read().split())
+        acknowledged.update([word, *words.read().split()])
     interrupted += Path(f"{path}-journal").exists()
     with Gallery.open(path) as gallery:
-        people = gallery.people()
-        assert acknowledged <= {person.name for person in people}, "an enrolment was lost"
-        assert {person.photos for person in people} == {3}, "an enrolment was half done"
-        gallery.verify(people[-1].name, photos[0])
+        check(gallery, acknowledged)
+    # SQLite leaves a journal that holds no change yet to the next writer.
+    with Gallery.open(path) as gallery, gallery.timers(write=True):
+        pass
 print(len(acknowledged), interrupted)

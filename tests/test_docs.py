@@ -83,7 +83,7 @@ def public_calls():
         (facespace.Faces, "from_images take"),
         (facespace.Model, "embed save"),
         (facespace.Gallery, "create open enroll enroll_all verify identify people"),
-        (facespace.Gallery, "rename remove recalibrate"),
+        (facespace.Gallery, "photos rename remove backup restore migrate recalibrate"),
     ):
         calls += [getattr(owner, name) for name in names.split()]
     return {call.__qualname__: call for call in calls}

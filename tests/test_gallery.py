@@ -1,4 +1,8 @@
+import multiprocessing
+import os
 import stat
+import threading
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -6,16 +10,20 @@ from synthetic import QUICK_CODES, make_faces
 
 import facespace
 from facespace import Faces, Gallery
+from facespace.arrays import unit_rows
 from facespace.errors import (
     ImageError,
+    MismatchError,
     NameTakenError,
     NoFaceError,
     RequestError,
     StorageError,
     UnknownPersonError,
+    UnknownPhotoError,
 )
 from facespace.gallery import roll
 from facespace.gallery.answers import Person
+from facespace.gallery.review import Review
 
 IMAGES = make_faces(60, 4, seed=1)[0].reshape(60, 4, 56, 46)
 
@@ -31,8 +39,8 @@ def model(training):
 
 
 @pytest.fixture
-def gallery(model, tmp_path):
-    with Gallery.create(tmp_path / "g.gallery", model) as gallery:
+def gallery(model, place):
+    with Gallery.create(place, model) as gallery:
         gallery.enroll("Ada", IMAGES[0, :3])
         gallery.enroll("Bo", IMAGES[1, :3])
         yield gallery
@@ -50,7 +58,6 @@ def test_a_client_is_accepted_and_a_stranger_is_not(gallery):
     (known,), (unknown,) = gallery.identify(IMAGES[1, 3]), gallery.identify(IMAGES[2, 0])
     assert known.name == "Bo" and [c.name for c in known.candidates] == ["Bo", "Ada"]
     assert unknown.name is None and not unknown and len(unknown.candidates) == 2
-    assert stat.S_IMODE(gallery.path.stat().st_mode) == 0o600
 
 
 def test_thresholds_follow_the_number_of_photos(gallery):
@@ -84,9 +91,9 @@ def test_scores_equal_the_evaluations(tmp_path, settings, monkeypatch):
         tmp_path / "g",
         facespace.train(enrolled, QUICK_CODES, settings=settings, far=0.05, fpir=0.5),
     ) as gallery:
-        gallery.enroll_all(enrolled[:9])
+        gallery.enroll_all(enrolled[:9], force=True)
         gallery.identify(faces[2].source)  # so that the rest is added to an index in use
-        gallery.enroll_all(enrolled[9:])
+        gallery.enroll_all(enrolled[9:], force=True)
         for probe, expected in zip(faces[2::3], found.outcomes[0].test.scores, strict=True):
             claimed = gallery.verify("p003", probe.source).score
             assert claimed == pytest.approx(expected[3], rel=1e-3, abs=1e-3)
@@ -119,7 +126,7 @@ def test_identify_is_never_laxer_than_verify(model, tmp_path):
 
 
 def test_the_thresholds_are_checked_on_a_bounded_panel(gallery, monkeypatch):
-    monkeypatch.setattr("facespace.gallery.gallery.PANEL_PEOPLE", 12)
+    monkeypatch.setattr("facespace.gallery.store.PANEL_PEOPLE", 12)
     assert "errs towards no" in gallery.summary()["promise"]
     gallery.enroll_all(crowd(2, 40))
     for person in range(10, 30):
@@ -135,38 +142,93 @@ def test_a_transposed_crop_is_refused(gallery):
 
 
 def test_one_face_under_two_names_is_given_neither(gallery):
-    gallery.enroll("Twin", IMAGES[0, :3])
+    gallery.enroll("Twin", IMAGES[0, :3], force=True)
     assert gallery.identify(IMAGES[0, 3])[0].name is None
 
 
-def test_enrolling_points_out_mistakes_and_ignores_repeats(gallery):
-    assert gallery.enroll("Ada", IMAGES[0, 3]).warnings == ()
+def test_a_repeated_photo_counts_once(gallery):
+    assert gallery.enroll("Ada", IMAGES[0, [3, 3]]).added == 1
     again = gallery.enroll("Ada", IMAGES[0, 3])
-    assert (again.added, again.photos) == (0, 4)
-    lookalike, outlier = gallery.enroll("Ada", IMAGES[1, 3]).warnings
-    assert (
-        "also matches 'Bo'" in lookalike and "does not match the other photos of 'Ada'" in outlier
-    )
+    assert (again.added, again.photos, again.warnings) == (0, 4, ())
 
 
-def test_a_lookalike_is_found_in_bulk_and_singly(gallery):
-    done = gallery.enroll_all(crowd(0, 60, photos=3))
-    assert (done.people, done.added) == (60, 180)
-    assert sum("also matches 'Ada'" in warning for warning in done.warnings) == 3
-    assert "also matches 'n40'" in gallery.enroll("Cy", IMAGES[40, 3]).warnings[0]
+@pytest.mark.parametrize(
+    ("name", "photos", "mistake"),
+    [
+        ("Ada", IMAGES[2, :2], "does not match the earlier photos of 'Ada'"),
+        ("Ada", [IMAGES[0, 3], IMAGES[2, 0]], "does not match the earlier photos of 'Ada'"),
+        ("Cy", IMAGES[1, 3:], "also matches 'Bo'"),
+        ("Cy", [*IMAGES[2, :2], *IMAGES[3, :2]], "does not match the other photos of 'Cy'"),
+    ],
+    ids=["a namesake", "one wrong photo", "somebody else", "two people under a new name"],
+)
+def test_a_mistake_is_refused_unless_the_user_insists(gallery, name, photos, mistake):
+    with pytest.raises(MismatchError, match=mistake) as refusal:
+        gallery.enroll(name, photos)
+    assert isinstance(refusal.value, NoFaceError)
+    assert gallery.people() == [Person("Ada", 3), Person("Bo", 3)]
+    done = gallery.enroll(name, photos, force=True)
+    assert done.added == len(photos) and mistake in done.warnings[0]
 
 
-def test_a_search_over_many_pages_equals_one_over_a_single_page(gallery, monkeypatch):
+def test_a_data_sets_mistakes_are_skipped_and_the_rest_kept(gallery):
+    misfiled, doubled = (IMAGES[50, 3], "n10"), (IMAGES[40, 3], "again")
+    faces = [misfiled, *((face.source, face.subject) for face in crowd(0, 60, photos=3)), doubled]
+    done = gallery.enroll_all(Faces.from_images(*zip(*faces, strict=True)))
+    assert (done.people, done.added, len(done.skipped)) == (58, 174, 8)
+    assert "does not match the other photos of 'n10'" in done.skipped[0]
+    assert sum("also matches 'Ada'" in text for text in done.skipped) == 3
+    assert "also matches 'n40'" in done.skipped[-1]
+    assert {person.photos for person in gallery.people()} == {3}
+
+
+def test_an_enrolment_that_comes_between_review_and_commit_is_seen(gallery, place, monkeypatch):
+    together = Review.compare_together
+
+    def overtaken(*arguments):
+        monkeypatch.undo()
+        with Gallery.open(place) as other:
+            other.enroll("Cy", IMAGES[2, :2])
+        together(*arguments)
+
+    monkeypatch.setattr(Review, "compare_together", overtaken)
+    with pytest.raises(MismatchError, match="earlier photos of 'Cy'"):
+        gallery.enroll("Cy", IMAGES[3, :2])
+    assert Person("Cy", 2) in gallery.people()
+
+
+def test_photos_are_listed_and_removed_one_by_one(gallery):
+    gallery.enroll("Ada", IMAGES[2, 0], force=True)
+    *own, wrong = gallery.photos("Ada")
+    assert len(own) == 3 and abs((datetime.now(UTC) - wrong.added).total_seconds()) < 600
+    assert gallery.identify(IMAGES[2, 0])[0].name == "Ada"
+    with pytest.raises(UnknownPhotoError):
+        gallery.remove("Bo", photo=wrong.id)
+    assert gallery.remove("Ada", photo=wrong.id) == 1
+    assert gallery.photos("Ada") == own and not gallery.identify(IMAGES[2, 0])[0]
+    assert gallery.verify("Ada", IMAGES[0, 3])
+    for photo in own:
+        gallery.remove("Ada", photo=photo.id)
+    assert gallery.people() == [Person("Bo", 3)]
+
+
+def test_a_search_over_many_pages_equals_one_over_a_single_page(gallery, place, monkeypatch):
     gallery.enroll_all(crowd(2, 20, photos=2))
     gallery.enroll("Ada", IMAGES[0, 3])
     whole = gallery.identify(IMAGES[0, 3], top=7)[0].candidates
     monkeypatch.setattr(roll, "_PAGE_TEMPLATES", 5)
-    with Gallery.open(gallery.path) as paged:
+    with Gallery.open(place) as paged:
         found = paged.identify(IMAGES[0, 3], top=7)[0].candidates
         assert [c.name for c in found] == [c.name for c in whole]
         assert [c.score for c in found] == pytest.approx([c.score for c in whole], abs=1e-5)
         paged.enroll("Cy", IMAGES[30, :3])
         assert paged.identify(IMAGES[30, 3])[0].name == "Cy"
+        for person in range(31, 45):
+            gallery.enroll(f"n{person}", IMAGES[person, 0])
+            if person % 3 == 0:
+                gallery.remove(f"n{person - 30}")
+            found = paged.identify(IMAGES[0, 3], top=99)[0].candidates
+            assert {c.name for c in found} == {person.name for person in gallery.people()}
 
 
 def test_a_data_set_is_enrolled_without_its_faceless_photos(gallery):
@@ -194,7 +256,9 @@ def test_unknown_and_taken_names_are_errors(gallery):
             attempt("Cy")
 
 
+@pytest.mark.parametrize("place", ["file"], indirect=True)
 def test_removal_leaves_no_trace_in_the_folder(gallery, model):
+    assert stat.S_IMODE(gallery.path.stat().st_mode) == 0o600
     gallery.enroll("Mistyped Name", IMAGES[2])
     gallery.rename("Mistyped Name", "Secret Name")
     gallery.enroll_all(crowd(3, 60, photos=2))
@@ -207,8 +271,8 @@ def test_removal_leaves_no_trace_in_the_folder(gallery, model):
     assert not any(bytes(trace) in gallery.path.read_bytes() for trace in traces)
 
 
-def test_two_handles_see_each_others_changes(gallery, model):
-    with Gallery.open(gallery.path) as other:
+def test_two_handles_see_each_others_changes(gallery, place, model):
+    with Gallery.open(place) as other:
         assert other.identify(IMAGES[0, 3])[0].name == "Ada"
         gallery.remove("Ada")
         gallery.enroll("Cy", IMAGES[2, :3])
@@ -222,9 +286,66 @@ def test_two_handles_see_each_others_changes(gallery, model):
         assert other.identify(IMAGES[1, 3])[0].candidates == ()
 
 
-def test_a_gallery_keeps_its_model_and_is_not_replaced_unasked(gallery, model, training):
+def test_a_gallery_keeps_its_model_and_is_not_replaced_unasked(gallery, place, model, training):
     with pytest.raises(RequestError, match="another model"):
         gallery.recalibrate(facespace.train(training, "eigenfaces"))
-    with pytest.raises(StorageError, match="exists already"):
-        Gallery.create(gallery.path, model)
+    with pytest.raises(StorageError, match="already"):
+        Gallery.create(place, model)
     assert len(gallery.people()) == 2
+
+
+@pytest.mark.parametrize("cohort", ["rival", "t-norm", "s-norm"])
+def test_a_removed_person_is_gone_from_the_cohort_too(tmp_path, cohort):
+    images = make_faces(30, 6)[0].reshape(30, 6, 56, 46)
+    names = [f"n{person}" for person in range(30)]
+    trained = Faces.from_images(images[:, :4].reshape(-1, 56, 46), np.repeat(names, 4))
+    model = facespace.train(trained, QUICK_CODES, settings={"cohort": cohort})
+    before, stale = model.chain.projection.cohort, facespace.recalibrate(model, far=0.01)
+    with Gallery.create(tmp_path / "g", model) as gallery:
+        # Their enrolled photo is not among those that were trained on.
+        gallery.enroll_all(Faces.from_images(images[:, 4], names))
+        earlier = gallery.verify("n9", images[9, 5])
+        assert "facespace migrate" in gallery.remove("n3").note
+        gallery.recalibrate(stale)
+        gallery.require_same_fit(model)
+        assert gallery.verify("n9", images[9, 5]).score == pytest.approx(earlier.score, rel=0.05)
+        after = gallery.model.chain.projection.cohort
+        assert not any(row[:8].tobytes() in gallery.path.read_bytes() for row in before[12:16])
+
+    def nearest(photos, cohort):
+        return (unit_rows(model.embed(photos)) @ unit_rows(cohort).T).max(axis=1)
+
+    strangers = nearest(IMAGES[:, 0], after)
+    assert nearest(images[3, 5], before) > 1.5 * strangers.max()
+    assert nearest(images[3, 5], after) < np.quantile(strangers, 0.95)
+    assert 4 <= np.count_nonzero((before != after).any(axis=1)) <= 8
+
+
+def test_a_pixel_methods_removal_says_how_to_finish(training, tmp_path):
+    with Gallery.create(tmp_path / "g", facespace.train(training, "eigenfaces")) as gallery:
+        gallery.enroll("Ada", [face.source for face in training[:2]])
+        assert gallery.remove("Ada", photo=1).note is None
+        assert f"facespace migrate {gallery.path} --model" in gallery.remove("Ada").note
+        assert len(gallery.model.training.digests) == len(training) - 1
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_gallery_works_in_a_pool_that_forks_while_a_thread_writes(gallery):
+    done = threading.Event()
+
+    def write():
+        while not done.is_set():
+            gallery.rename("Bo", "Bo")
+
+    writer = threading.Thread(target=write)
+    writer.start()
+    try:
+        pool = multiprocessing.get_context("fork").Pool(3)
+    finally:
+        done.set()
+        writer.join()
+    with pool:
+        found = pool.map_async(gallery.identify, IMAGES[[0, 1, 0], 3], 1).get(30)
+    assert [faces[0].name for faces in found] == ["Ada", "Bo", "Ada"]
+    assert gallery.verify("Ada", IMAGES[0, 3])

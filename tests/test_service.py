@@ -9,7 +9,8 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from types import SimpleNamespace
 
 import httpx
 import numpy as np
@@ -33,15 +34,18 @@ from facespace.errors import RequestError
 from facespace.images import Upload
 from facespace.service import create_app
 from facespace.service.refusals import Refusal
-from facespace.service.throttle import FREE_FAILURES, PAUSE_SECONDS, TERMINALS, Throttle
+from facespace.service.throttle import FREE_FAILURES, NAMES, PAUSE_SECONDS, TERMINALS, settle
 from facespace.service.workers import Workers
 
 FORM = {"Content-Type": "multipart/form-data; boundary=b"}
 
 
 @pytest.fixture
-def gallery(tmp_path):
-    with Gallery.create(tmp_path / "door.gallery", quick_model()) as gallery:
+def gallery(request, tmp_path):
+    """It is in a file, except in the tests that ask for each `place`."""
+    is_placed = "place" in request.fixturenames
+    place = request.getfixturevalue("place") if is_placed else tmp_path / "door.gallery"
+    with Gallery.create(place, quick_model()) as gallery:
         gallery.enroll("Ada", ADA[:3])
         yield gallery
 
@@ -52,7 +56,7 @@ def client(gallery):
         yield client
 
 
-def test_answers_equal_the_librarys(client, gallery):
+def test_answers_equal_the_librarys(client, gallery, place):
     enrolled = send(client, "enroll", "Bob", *BOB[:3]).json()
     assert "errs towards no" in enrolled.pop("promise")
     assert enrolled == {"name": "Bob", "added": 3, "photos": 3, "warnings": []}
@@ -145,7 +149,7 @@ def test_the_servers_own_failures_go_to_the_log_alone(client, gallery, caplog, m
 def test_every_call_needs_a_token_and_terminals_may_only_verify(client):
     paths = client.get("/openapi.json").json()["paths"]
     calls = [(method, path) for path in paths for method in paths[path] if path != "/health"]
-    assert len(calls) == 8
+    assert len(calls) == 9
     for method, path in calls:
         for wrong in "", "Bearer ", f"Bearer {FULL}x", f"Basic {FULL}", b"Bearer \xe9":
             response = client.request(method, path, headers={"Authorization": wrong})
@@ -176,7 +180,7 @@ def test_a_terminal_cannot_tell_an_unknown_name_from_a_wrong_face(client):
 
 
 @pytest.mark.parametrize("name", ["Ada", "Nobody"])
-def test_claims_made_at_once_get_no_more_draws(client, name):
+def test_claims_made_at_once_get_no_more_draws(client, place, name):
     def claim(spaces):
         return send(client, "verify", name + " " * spaces, EVE[0], headers=TERMINAL).status_code
 
@@ -194,38 +198,76 @@ def test_true_claims_and_refused_photos_are_not_slowed(client):
         assert send(client, "verify", "Ada", ADA[4]).json()["accepted"]
 
 
-def draws_in_an_hour(terminals, each_second=lambda throttle: None):
-    now, draws = 0, 0
-    throttle = Throttle(lambda: now)
-    while now < 3600:
+class Clocked:
+    """Stands in for a gallery's timers, on a clock that the test moves."""
+
+    def __init__(self):
+        self.now, self._until = 0, {}
+
+    @contextmanager
+    def timers(self, write):
+        yield SimpleNamespace(
+            left=lambda keys: {key: max(0, self._until.get(key, 0) - self.now) for key in keys},
+            set=lambda left: self._until.update({key: self.now + left[key] for key in left}),
+        )
+
+
+def draws_in_an_hour(terminals, name=lambda now: "Ada", each_second=lambda gallery: None):
+    gallery, draws = Clocked(), 0
+    for gallery.now in range(3600):
         for terminal in range(terminals):
-            try:
-                throttle.settle("Ada", str(terminal), failed=True)
+            with suppress(Refusal):
+                settle(gallery, name(gallery.now), str(terminal), failed=True)
                 draws += 1
-            except Refusal:
-                pass
-        each_second(throttle)
-        now += 1
+        each_second(gallery)
     return draws
 
 
+ONE_ALLOWANCE = FREE_FAILURES + 3600 / PAUSE_SECONDS
+
+
 def test_one_terminal_cannot_lock_a_person_out_of_another():
-    draws = draws_in_an_hour(1, lambda throttle: throttle.settle("Ada", "other", failed=False))
-    assert draws == pytest.approx(FREE_FAILURES + 3600 / PAUSE_SECONDS, abs=1)
+    draws = draws_in_an_hour(1, each_second=lambda g: settle(g, "Ada", "other", failed=False))
+    assert draws == pytest.approx(ONE_ALLOWANCE, abs=1)
 
 
 def test_many_terminals_share_a_names_allowance():
-    allowance = TERMINALS * (FREE_FAILURES + 3600 / PAUSE_SECONDS)
-    assert draws_in_an_hour(10) == pytest.approx(allowance, abs=1)
+    assert draws_in_an_hour(10) == pytest.approx(TERMINALS * ONE_ALLOWANCE, abs=1)
 
 
-def test_a_flood_of_names_wipes_no_failures():
-    throttle = Throttle(lambda: 0)
-    for name in ["Ada"] * FREE_FAILURES + [str(number) for number in range(5000)]:
-        with suppress(Refusal):  # one of them may share a bucket with Ada
-            throttle.settle(name, "door", failed=True)
+def test_a_terminal_that_tries_name_after_name_is_slowed():
+    assert draws_in_an_hour(1, name=str) == pytest.approx(NAMES * ONE_ALLOWANCE, abs=1)
+
+
+def test_failures_are_shared_outlast_a_restart_and_survive_a_flood_of_names(gallery, place):
+    for name in ["Ada"] * FREE_FAILURES:
+        with Gallery.open(place) as restarted:
+            settle(restarted, name, "door", failed=True)
+    for number in range(100):
+        settle(gallery, str(number), f"terminal {number}", failed=True)
     with pytest.raises(Refusal):
-        throttle.settle("Ada", "door", failed=False)
+        settle(gallery, "Ada", "door", failed=False)
+
+
+def test_a_timer_runs_out_and_is_deleted(gallery, place):
+    with gallery.timers(write=True) as timers:
+        timers.set({1: 0.01, 2: 100, 3: 1e6})
+    time.sleep(0.02)
+    with gallery.timers(write=True) as timers:
+        # The third can only have been set by a clock that was wrong.
+        assert timers.left([1, 2, 3, 4]) == pytest.approx({1: 0, 2: 100, 3: 0, 4: 0}, rel=0.3)
+        timers.set({2: 0})
+        assert timers._connection.run("SELECT id FROM facespace_timers") == [(3,)]
+
+
+def test_a_wrong_photo_is_refused_then_forced_listed_and_removed(client):
+    assert refusal(send(client, "enroll", "Ada", EVE[0])) == (422, "mismatch")
+    assert send(client, "enroll", "Ada", EVE[0], params={"force": True}).json()["warnings"]
+    *own, wrong = client.post("/v1/photos", json={"name": "Ada"}).json()["photos"]
+    assert wrong["added"].endswith("Z")
+    for body, expected in ({"photo": 99}, 404), ({"photos": 4}, 422), ({"photo": wrong["id"]}, 200):
+        assert client.post("/v1/remove", json={"name": "Ada"} | body).status_code == expected
+    assert client.post("/v1/photos", json={"name": "Ada"}).json()["photos"] == own
 
 
 @pytest.mark.parametrize(

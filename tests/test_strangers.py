@@ -2,8 +2,6 @@
 
 import io
 import shutil
-import sqlite3
-from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -118,13 +116,12 @@ def test_a_data_sets_poor_photos_are_skipped_and_its_clean_ones_kept(gallery, mu
 
 def test_a_poor_template_of_an_older_gallery_lets_no_stranger_in(gallery, muct, monkeypatch):
     with monkeypatch.context() as patch:
+        # A photo of format 1 was judged by nobody, and so has a doubt of 1.
         patch.setattr(
-            Gallery, "_judged", lambda self, acquired, labels: (acquired, np.zeros(len(labels)))
+            facespace.Model, "judged", lambda _, acquired, labels: (acquired, np.ones(len(labels)))
         )
         gallery.enroll_all(Faces([own[1] for own in muct[:12]]))
-        gallery.enroll(muct[0][0].subject, [blurred(muct[0][0]), masked(muct[0][0])])
-    with closing(sqlite3.connect(gallery.path)) as connection:
-        connection.execute("DROP TABLE doubts")
+        gallery.enroll(muct[0][0].subject, [blurred(muct[0][0]), masked(muct[0][0])], force=True)
     assert accepted(gallery, [f(own[0]) for own in muct[20:30] for f in (blurred, masked)]) == 0
     assert "blurred" in gallery.verify(muct[0][0].subject, blurred(muct[20][0])).advice
 

@@ -1,5 +1,6 @@
 """The errors meant for users. Each names its cause, and carries its HTTP status."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -7,12 +8,18 @@ EXIT_REJECTED = 1
 EXIT_ERROR = 2
 EXIT_INTERRUPTED = 130
 
+# A database's address may have a password after the user's name, or among its parameters.
+_PASSWORD = re.compile(r"(postgres[\w+]*:[/\\]+[^:@\s]*):\S*(?=@)|(password=)[^&\s]*[^&\s:.')]")
+
 
 class FacespaceError(Exception):
     """Something could not be done or decided. The command line exits with `EXIT_ERROR`."""
 
     code = "error"
     http_status = 500
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_passwords(message))
 
 
 class RequestError(FacespaceError, ValueError):
@@ -61,6 +68,12 @@ class PoorPhotoError(NoFaceError):
     code = "poor_photo"
 
 
+class MismatchError(NoFaceError):
+    """A photo matches somebody else, or none of the earlier photos of its own person."""
+
+    code = "mismatch"
+
+
 class DetectorError(FacespaceError):
     """The face detector cannot be loaded."""
 
@@ -82,10 +95,21 @@ class StorageError(FacespaceError):
     http_status = 503
 
 
+class DamagedError(StorageError):
+    """A gallery is damaged, or is no gallery at all."""
+
+
 class UnknownPersonError(FacespaceError):
     """Nobody of this name is enrolled."""
 
     code = "unknown_person"
+    http_status = 404
+
+
+class UnknownPhotoError(FacespaceError):
+    """The person has no photo with this id."""
+
+    code = "unknown_photo"
     http_status = 404
 
 
@@ -94,6 +118,11 @@ class NameTakenError(FacespaceError):
 
     code = "name_taken"
     http_status = 409
+
+
+def without_passwords(text: str) -> str:
+    """The text with the password taken out of any database's address in it."""
+    return _PASSWORD.sub(lambda found: found[1] or f"{found[2]}***", text)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -13,7 +13,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any, TypeVar
@@ -24,9 +24,22 @@ from facespace.progress import track
 T = TypeVar("T")
 R = TypeVar("R")
 
+
+def fork_safe_lock() -> AbstractContextManager[bool]:
+    """A re-entrant lock that a fork waits for, since a child cannot release another thread's.
+
+    A fork takes such locks in the reverse order of their making, as code that nests them must too.
+    """
+    lock = threading.RLock()
+    if hasattr(os, "register_at_fork"):
+        release = lock.release
+        os.register_at_fork(before=lock.acquire, after_in_parent=release, after_in_child=release)
+    return lock
+
+
 _client: ContextVar[Any] = ContextVar("client", default=None)
 _in_task: ContextVar[bool] = ContextVar("in_task", default=False)
-_blas_lock = threading.Lock()
+_blas_lock = fork_safe_lock()
 _blas_holders = 0
 _blas_limit = ExitStack()
 

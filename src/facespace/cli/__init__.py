@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from facespace.cli import demo, inspect, people, reproduce, research, serve, training
+from facespace.cli import demo, inspect, people, reproduce, research, serve, training, upkeep
 from facespace.cli.output import complain, progress_bars
-from facespace.errors import EXIT_ERROR, EXIT_INTERRUPTED, FacespaceError
+from facespace.errors import EXIT_ERROR, EXIT_INTERRUPTED, FacespaceError, without_passwords
 from facespace.version import __version__
 
 
@@ -24,6 +24,8 @@ class _Commands(click.Group):
                 return super().invoke(ctx)
         except FacespaceError as error:
             complain(str(error))
+        except click.UsageError as error:
+            raise click.UsageError(without_passwords(error.format_message()), error.ctx) from None
         except MemoryError:
             complain("There is not enough memory for this. Try fewer images or components.")
         except BrokenPipeError:  # click would exit with 1, which means a rejected claim
@@ -55,7 +57,8 @@ for _command in (
     *(research.metrics, research.methods),
     *(training.train, training.calibrate, people.enroll, people.verify, people.identify),
     people.compare,
-    *(people.list_people, people.rename, people.remove, inspect.inspect, serve.serve),
+    *(upkeep.list_people, upkeep.rename, upkeep.remove),
+    *(upkeep.backup, upkeep.restore, upkeep.migrate, inspect.inspect, serve.serve),
 ):
     cli.add_command(_command)
 

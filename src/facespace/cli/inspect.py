@@ -14,11 +14,11 @@ _LISTED = 10
 
 
 @click.command()
-@click.argument("path", type=options.PATH, metavar="DATA|MODEL|GALLERY")
+@click.argument("name", metavar="DATA|MODEL|GALLERY")
 @click.option("--sheet", type=options.PATH, metavar="PNG", help="Save the aligned faces of DATA.")
 @options.loading
 @options.as_json
-def inspect(path: Path, sheet: Path | None, pattern: str | None, as_json: bool, **how: Any) -> None:
+def inspect(name: str, sheet: Path | None, pattern: str | None, as_json: bool, **how: Any) -> None:
     """Describe a data set, a model or a gallery.
 
     For a data set: people, counts, sizes, duplicates, and the images that give no face.
@@ -30,9 +30,10 @@ def inspect(path: Path, sheet: Path | None, pattern: str | None, as_json: bool, 
     from facespace.inspection import inspect_faces
     from facespace.model.storage import kind_of_file
 
+    path = Path(name)
     kind = kind_of_file(path)
-    if kind == "gallery" or (kind is None and path.suffix == ".gallery"):
-        with facespace.Gallery.open(path) as gallery:
+    if options.is_gallery(name) or (kind is None and path.suffix == ".gallery"):
+        with facespace.Gallery.open(name) as gallery:
             summary, show = gallery.summary(), _show_gallery
     elif kind == "model" or path.suffix == ".model" or (str(path) == "ready" and not path.exists()):
         summary, show = facespace.load_model(str(path)).summary(), show_model
@@ -47,6 +48,8 @@ def _show_gallery(gallery: dict[str, Any], /) -> None:
         f"A gallery of {gallery['people']:,} people and {gallery['photos']:,} photos. "
         f"At this size, identify's threshold is {gallery['identify_threshold']:.4g}."
     )
+    if gallery["keeps_faces"]:
+        say("It keeps a picture of each enrolled face.")
     show_model(gallery["model"] | {"promise": gallery["promise"]})
 
 

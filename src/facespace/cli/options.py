@@ -26,11 +26,17 @@ def assignments(
     return {key.strip(): value.strip() for key, _, value in pairs}
 
 
-def model_at(name: str) -> "Model":
-    """The ready model, or the one in a model file or in a gallery."""
+def is_gallery(name: str) -> bool:
+    """Whether this is a database's address, or a file that starts like a gallery."""
+    from facespace.files import is_address
     from facespace.model.storage import kind_of_file
 
-    if name == "ready" or kind_of_file(Path(name)) != "gallery":
+    return is_address(name) or kind_of_file(Path(name)) == "gallery"
+
+
+def model_at(name: str) -> "Model":
+    """The ready model, or the one in a model file or in a gallery."""
+    if name == "ready" or not is_gallery(name):
         return facespace.load_model(name)
     with facespace.Gallery.open(name) as gallery:
         return gallery.model
@@ -45,6 +51,20 @@ def _together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     return decorate
 
 
+# It is text, since a `Path` would spoil a database's address.
+gallery = click.argument("path", metavar="GALLERY")
+new_gallery = _together(
+    click.option(
+        "--model",
+        metavar="MODEL",
+        help="What a new gallery starts on: a model file, another gallery, or ready (the default).",
+    ),
+    click.option(
+        "--keep-faces",
+        is_flag=True,
+        help="Have a new gallery store each face as a picture, so that migrate needs no photos.",
+    ),
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document instead.")
 force = click.option("--force", is_flag=True, help="Replace the file if it exists.")
 method = click.option(

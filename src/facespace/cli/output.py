@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from facespace.errors import without_passwords
 from facespace.progress import listening
 
 # These are the control characters other than the newline, and halves of surrogate pairs.
@@ -22,15 +23,19 @@ _PIPED_WIDTH = 1000
 
 # The library's arguments that messages name, and the options that stand for them.
 _SAME_NAME = (
-    "align detector distances far features fpir model network out pattern protocol top vary"
+    "align detector distances far features force fpir model network out pattern protocol top vary"
 )
-_FLAGS = {name: f"--{name}" for name in _SAME_NAME.split()} | {"replace": "--force"}
+_FLAGS = {name: f"--{name}" for name in _SAME_NAME.split()} | {
+    "replace": "--force",
+    "photos": "--from",
+    "dry_run": "--dry-run",
+}
 _ARGUMENT = re.compile(rf"`(?P<name>{'|'.join(_FLAGS)})(=(?P<value>[^`]*))?`")
 
 
 def say(text: str = "", *, err: bool = False) -> None:
     """Print a line with its control characters escaped, on standard error if `err`."""
-    click.echo(_printable(text), err=err)
+    click.echo(_printable(without_passwords(text)), err=err)
 
 
 def note(notes: Iterable[str]) -> None:
@@ -97,7 +102,7 @@ def one_in(chance: float) -> str:
 
 def command_line() -> str:
     """The command as it was typed, for a report's note on how to rerun it."""
-    return shlex.join(["facespace", *sys.argv[1:]])
+    return shlex.join(["facespace", *map(without_passwords, sys.argv[1:])])
 
 
 @contextmanager

@@ -1,7 +1,8 @@
-"""Commands on a gallery."""
+"""Commands that enroll people and recognise them."""
 
 from __future__ import annotations
 
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,7 @@ from facespace.errors import (
     FacespaceError,
     ImageError,
     LimitError,
+    RequestError,
     StorageError,
 )
 
@@ -24,36 +26,35 @@ if TYPE_CHECKING:
     from facespace.gallery.answers import Identification
     from facespace.gallery.gallery import Gallery
 
-_gallery = click.argument("path", type=options.PATH, metavar="GALLERY")
-new_model = click.option(
-    "--model",
-    metavar="MODEL",
-    help="What a new gallery starts on: a model file, another gallery, or ready (the default).",
-)
-
 
 @click.command()
-@_gallery
+@options.gallery
 @click.argument("name", required=False)
 @click.argument("images", nargs=-1, type=options.PATH, metavar="[IMAGE]...")
 @click.option("--from", "data", type=options.PATH, metavar="DATA", help="Enroll a whole data set.")
-@new_model
+@click.option(
+    "--force", is_flag=True, help="Enroll photos that match someone else, or not their own person."
+)
+@options.new_gallery
 @options.pattern
 @options.files
 @options.as_json
 def enroll(
-    path: Path,
+    path: str,
     name: str | None,
     images: tuple[Path, ...],
     data: Path | None,
+    force: bool,
     model: str | None,
+    keep_faces: bool,
     pattern: str | None,
     as_json: bool,
     **files: Any,
 ) -> None:
     """Add a person, more photos of one, or a data set.
 
-    A photo that would let strangers in is refused, with advice. A data set's are skipped.
+    A photo that would let strangers in, or that looks like a mistake, is refused with advice.
+    Those of a data set are skipped.
 
     \b
     Examples:
@@ -63,8 +64,11 @@ def enroll(
     if (data is None) == (name is None) or (name is not None and not images):
         raise click.UsageError("Give a NAME and at least one IMAGE, or else --from DATA.")
     faces = None if data is None else facespace.load_faces(data, pattern=pattern)
-    with open_or_start(path, model, files) as gallery:
-        done = gallery.enroll(name or "", images) if faces is None else gallery.enroll_all(faces)
+    with open_or_start(path, model, keep_faces, files) as gallery:
+        if faces is None:
+            done = gallery.enroll(name or "", images, force=force)
+        else:
+            done = gallery.enroll_all(faces, force=force)
     note([*(() if faces is None else faces.notes), *done.skipped, *done.warnings])
     if as_json:
         print_json(done.to_dict())
@@ -76,12 +80,12 @@ def enroll(
 
 
 @click.command()
-@_gallery
+@options.gallery
 @click.argument("name")
 @click.argument("image", type=options.PATH)
 @options.files
 @options.as_json
-def verify(path: Path, name: str, image: Path, as_json: bool, **files: Any) -> None:
+def verify(path: str, name: str, image: Path, as_json: bool, **files: Any) -> None:
     """Check that a photo shows the person it claims to.
 
     Exit status: 0 accepted, 1 rejected, 2 could not decide.
@@ -101,12 +105,12 @@ def verify(path: Path, name: str, image: Path, as_json: bool, **files: Any) -> N
 
 
 @click.command()
-@_gallery
+@options.gallery
 @click.argument("images", nargs=-1, required=True, type=options.PATH, metavar="IMAGE...")
 @click.option("--top", default=5, type=click.IntRange(1), help="Candidates a face, in JSON.")
 @options.files
 @options.as_json
-def identify(path: Path, images: tuple[Path, ...], top: int, as_json: bool, **files: Any) -> None:
+def identify(path: str, images: tuple[Path, ...], top: int, as_json: bool, **files: Any) -> None:
     """Name each face in photos, or say that it is unknown.
 
     The exit status is 2 if any photo gave no face.
@@ -171,83 +175,34 @@ def compare(first: Path, second: Path, model: str, as_json: bool, **files: Any) 
         click.get_current_context().exit(EXIT_REJECTED)
 
 
-@click.command("list")
-@_gallery
-@options.as_json
-def list_people(path: Path, as_json: bool) -> None:
-    """Show who is enrolled.
-
-    \b
-    Example:
-      facespace list office.gallery
-    """
-    with facespace.Gallery.open(path) as gallery:
-        people = gallery.people()
-    if as_json:
-        print_json({"people": [vars(person) for person in people]})
-    else:
-        say("Photos  Name")
-        say("\n".join(f"{person.photos:>6}  {person.name}" for person in people))
-
-
-@click.command()
-@_gallery
-@click.argument("old")
-@click.argument("new")
-@options.as_json
-def rename(path: Path, old: str, new: str, as_json: bool) -> None:
-    """Change a person's name.
-
-    \b
-    Example:
-      facespace rename office.gallery Ada "Ada L."
-    """
-    with facespace.Gallery.open(path) as gallery:
-        gallery.rename(old, new)
-    if as_json:
-        print_json({"renamed": old, "name": new})
-    else:
-        say(f"Renamed {old} to {new}.")
-
-
-@click.command()
-@_gallery
-@click.argument("name")
-@options.as_json
-def remove(path: Path, name: str, as_json: bool) -> None:
-    """Erase a person's name and templates.
-
-    \b
-    Example:
-      facespace remove office.gallery Ada
-    """
-    with facespace.Gallery.open(path) as gallery:
-        photos = gallery.remove(name)
-    if as_json:
-        print_json({"removed": name, "photos": photos})
-    else:
-        say(f"Removed {name}. Templates erased: {photos}.")
-
-
-def open_or_start(path: Path, model_name: str | None, files: dict[str, Any]) -> Gallery:
+def open_or_start(
+    path: str, model_name: str | None, keep_faces: bool, files: dict[str, Any]
+) -> Gallery:
     """The gallery at `path`. If there is none, it starts on the named model, or the ready one."""
-    is_new = not path.exists()
-    if model_name is None and not is_new:
-        return facespace.Gallery.open(path, **files)
-    model = options.model_at(model_name or "ready")
-    if is_new:
-        try:
-            facespace.Gallery.create(path, model.using(None, files["network"])).close()
-            note([f"Started the gallery {path}, on the model {model_name or 'ready'}."])
-        except StorageError:
-            if not path.is_file():  # else another enrolment has just made it
-                raise
+    from facespace.gallery.database import database_at
+
+    with closing(database_at(path)) as database:
+        is_new = not database.exists()
+        model = options.model_at(model_name or "ready") if model_name or is_new else None
+        if model and is_new:
+            try:
+                checked = model.using(None, files["network"])
+                facespace.Gallery.create(path, checked, keep_faces=keep_faces).close()
+                note(
+                    [f"Started the gallery {database.label}, on the model {model_name or 'ready'}."]
+                )
+            except StorageError:
+                if not database.exists():  # else another enrolment has just made it
+                    raise
     gallery = facespace.Gallery.open(path, **files)
     try:
-        gallery.require_same_fit(model)
+        if model:
+            gallery.require_same_fit(model)
+        if keep_faces and not gallery.summary()["keeps_faces"]:
+            raise RequestError(f"{gallery.path}: keeps no faces. Only a new gallery can start to.")
     except FacespaceError:
         gallery.close()
         raise
-    if model.calibration != gallery.model.calibration:
-        note([f"{path} keeps its own thresholds. `facespace calibrate` changes them."])
+    if model and model.calibration != gallery.model.calibration:
+        note([f"{gallery.path} keeps its own thresholds. `facespace calibrate` changes them."])
     return gallery

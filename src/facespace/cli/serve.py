@@ -15,7 +15,7 @@ import click
 
 from facespace.cli import options
 from facespace.cli.output import say
-from facespace.cli.people import new_model, open_or_start
+from facespace.cli.people import open_or_start
 from facespace.errors import RequestError
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ port_option = click.option(
 
 
 @click.command()
-@click.argument("path", type=options.PATH, metavar="GALLERY")
+@options.gallery
 @port_option
 @click.option(
     "--host",
@@ -58,10 +58,10 @@ port_option = click.option(
     metavar="ADDRESS",
     help="State that a proxy at this IP address or network provides TLS.",
 )
-@new_model
+@options.new_gallery
 @options.files
 def serve(
-    path: Path,
+    path: str,
     port: int,
     host: str,
     names: tuple[str, ...],
@@ -69,6 +69,7 @@ def serve(
     tls_key: Path | None,
     proxy: str | None,
     model: str | None,
+    keep_faces: bool,
     **files: Any,
 ) -> None:
     """Serve a gallery as a web page and a JSON API.
@@ -89,9 +90,9 @@ def serve(
 
     address = Address(host=host, port=port, certificate=tls_cert, key=tls_key, proxy=proxy)
     # It is never closed: that would keep Ctrl-C waiting on a worker, and every write is atomic.
-    gallery = open_or_start(path, model, files)
+    gallery = open_or_start(path, model, keep_faces, files)
     app = create_app(gallery, hosts=[*names, *address.names])
-    run(app, address, ready=lambda url: _announce(str(path), url, app.state.tokens))
+    run(app, address, ready=lambda url: _announce(str(gallery.path), url, app.state.tokens))
 
 
 def serve_samples(gallery: Gallery, samples: Sequence[Face], port: int) -> None:

@@ -61,7 +61,7 @@ def train(
 
 
 @click.command()
-@click.argument("target", type=options.PATH, metavar="GALLERY|MODEL")
+@click.argument("target", metavar="GALLERY|MODEL")
 @click.argument("data", type=options.PATH, required=False)
 @click.option("--far", metavar="RATE", callback=_far, help=_FAR)
 @click.option("--fpir", type=float, metavar="RATE", help=_FPIR)
@@ -71,7 +71,7 @@ def train(
 @options.force
 @options.as_json
 def calibrate(
-    target: Path,
+    target: str,
     data: Path | None,
     out: Path | None,
     pattern: str | None,
@@ -90,12 +90,10 @@ def calibrate(
     Example:
       facespace calibrate office.gallery door-photos/ --far 0.0005
     """
-    from facespace.model.storage import kind_of_file
-
     if data is None and all(rate is None for rate in rates.values()):
         raise RequestError("Give DATA to calibrate on, or a new --far or --fpir.")
     faces = None if data is None else facespace.load_faces(data, pattern=pattern)
-    if kind_of_file(target) == "gallery":
+    if options.is_gallery(target):
         if out is not None:
             raise RequestError(f"{target}: a gallery is calibrated in place; leave out --out.")
         with facespace.Gallery.open(target, detector=detector, network=network) as gallery:
@@ -103,9 +101,9 @@ def calibrate(
             gallery.recalibrate(model)
             standing = gallery.summary()
         note(model.training.notes)
-        _show(standing["model"] | {"promise": standing["promise"]}, target, as_json)
+        _show(standing["model"] | {"promise": standing["promise"]}, gallery.path, as_json)
     else:
-        model = facespace.load_model(str(target), detector=detector, network=network)
+        model = facespace.load_model(target, detector=detector, network=network)
         if out is None:
             raise RequestError(f"{target}: name the recalibrated model's file with --out.")
         _check_target(out, force)
@@ -125,7 +123,7 @@ def _check_target(out: Path, force: bool) -> None:
         refuse_existing(out)
 
 
-def _show(summary: dict[str, Any], path: Path, as_json: bool) -> None:
+def _show(summary: dict[str, Any], path: Path | str, as_json: bool) -> None:
     if as_json:
         print_json({"path": str(path)} | summary)
     else:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from facespace.errors import DataError, RequestError
 from facespace.images.geometry import Eyes, checked_eyes
+from facespace.lazy import cached_property
 from facespace.names import natural_key, person_name
 
 if TYPE_CHECKING:

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import threading
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -14,12 +13,13 @@ import numpy as np
 from facespace.arrays import Array
 from facespace.assets import SFACE, read_asset
 from facespace.errors import NetworkError
+from facespace.parallel import fork_safe_lock
 
 NetworkSource = str | os.PathLike[str] | None
 
 SIDE = 112
 
-_loading = threading.Lock()
+_loading = fork_safe_lock()
 _by_checksum: dict[str, "Network"] = {}
 
 

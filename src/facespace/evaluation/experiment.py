@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -14,6 +13,7 @@ from facespace.embedders import Embedder, embedder_for
 from facespace.embedders.space import FeatureSpace
 from facespace.errors import DataError
 from facespace.images import Acquired, DetectorSource, FaceFinder, acquire
+from facespace.lazy import cached_property
 from facespace.matching.matcher import Matcher
 from facespace.method import Method
 from facespace.metrics import Claims

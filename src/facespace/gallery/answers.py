@@ -1,6 +1,8 @@
 """What a gallery answers."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Self
 
 from facespace.arrays import Array
 from facespace.images import Box
@@ -10,6 +12,17 @@ from facespace.images import Box
 class Person:
     name: str
     photos: int
+
+
+@dataclass(frozen=True)
+class Photo:
+    """An enrolled photo. `added` is None if it was enrolled in format 1, which kept no times."""
+
+    id: int
+    added: datetime | None
+
+    def to_dict(self) -> dict[str, object]:
+        return {"id": self.id, "added": self.added and self.added.isoformat()}
 
 
 @dataclass(frozen=True)
@@ -71,8 +84,8 @@ class Identification:
 class Enrolment:
     """`added` photos were new, and these people now have `photos` in all.
 
-    `warnings` point out photos that match someone else or not their own person, and `skipped` says
-    why a photo of a data set was refused. `promise` says how the thresholds now stand.
+    `warnings` point out photos that were enrolled although they look like mistakes, and `skipped`
+    says why a photo of a data set was refused. `promise` says how the thresholds now stand.
     """
 
     people: int
@@ -85,3 +98,41 @@ class Enrolment:
 
     def to_dict(self) -> dict[str, object]:
         return {key: value for key, value in vars(self).items() if key != "faces"}
+
+
+class Removal(int):
+    """How many templates were erased. `note` says what is left to do, if anything may be."""
+
+    note: str | None
+
+    def __new__(cls, templates: int, note: str | None = None) -> Self:
+        removal = super().__new__(cls, templates)
+        removal.note = note
+        return removal
+
+
+@dataclass(frozen=True)
+class Copy:
+    """The `people` and `photos` of a backup or a restored gallery.
+
+    If it replaced a gallery, `returned` are the people whom that one lacked, such as those who had
+    been removed, and `dropped` are those whom it alone had.
+    """
+
+    people: int
+    photos: int
+    returned: tuple[str, ...]
+    dropped: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Migration:
+    """The `people` and `photos` that are on the new model, or in a dry run would be.
+
+    `lost` are the people of whom no photo could be moved, and `skipped` gives each photo's cause.
+    """
+
+    people: int
+    photos: int
+    lost: tuple[str, ...]
+    skipped: tuple[str, ...]

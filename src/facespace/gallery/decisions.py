@@ -1,4 +1,7 @@
-"""From the embedding of a probe to an answer. Finding and embedding faces happen elsewhere."""
+"""From the embedding of a probe to an answer. Finding and embedding faces happen elsewhere.
+
+Transactions only read. All scoring comes after them, so that it keeps no other call waiting.
+"""
 
 import math
 from collections.abc import Sequence
@@ -6,75 +9,81 @@ from dataclasses import replace
 
 import numpy as np
 
-from facespace.arrays import Array
 from facespace.gallery.answers import Candidate, Identification, Verification
-from facespace.gallery.records import Records
-from facespace.gallery.roll import Roll
+from facespace.gallery.records import Templates
+from facespace.gallery.roll import nearest
+from facespace.gallery.store import Held, Store
 from facespace.matching.matcher import Matcher
 from facespace.model.model import Probe
 from facespace.model.promise import Promise
 
 
-def decide_claim(
-    records: Records, matcher: Matcher, promise: Promise, name: str, probe: Probe
-) -> Verification:
+def decide_claim(store: Store, used: Held, name: str, probe: Probe) -> Verification:
     """Is the probe of `name`? It is compared with that person's templates, and nobody else's."""
-    person = records.person(name)
-    scores, doubts = _against(records, matcher, person, probe)
-    rate = promise.calibration.claim_rate(len(doubts))
-    score, threshold, chance = promise.decide(scores, probe.doubt, doubts, rate, len(doubts))
+    with store.reading(used) as (records, held):
+        own = records.templates_of(records.person(name))
+        promise = held.promise(records)
+    photos = len(own.ids)
+    rate = held.model.calibration.claim_rate(photos)
+    score, threshold, chance = _weigh(probe, own, held.model.chain.matcher, promise(), rate, photos)
     accepted = score >= threshold
     return Verification(name, accepted, score, threshold, chance, probe.fault, probe.face)
 
 
 def decide_names(
-    records: Records, roll: Roll, promise: Promise, probes: Sequence[Probe], top: int
+    store: Store, used: Held, probes: Sequence[Probe], top: int
 ) -> list[Identification]:
     """Who is each of the faces of one photo? Each result lists the `top` nearest people."""
+    with store.reading(used) as (records, held):
+        pages = held.roll.pages(records)
     embeddings = np.stack([probe.embedding for probe in probes])
-    nearest_people = roll.nearest(records, embeddings, max(top, 2))
-    results = [
-        _decide_name(records, roll.matcher, promise, probe, nearest, top)
-        for probe, nearest in zip(probes, nearest_people, strict=True)
-    ]
-    # Nobody is in a photo twice, so a name goes to the face that matches it best.
+    found = nearest(pages, held.model.chain.matcher, embeddings, max(top, 2))
+
+    with store.reading(used) as (records, held):
+        # Whoever has been removed during the search is left out.
+        people = records.numbered(person for scores in found for person in scores)
+        found = [{key: scores[key] for key in scores if key in people} for scores in found]
+        best = {next(iter(scores)) for scores in found if scores}
+        templates = {person: records.templates_of(people[person]) for person in best}
+        photos, promise = records.state.photos, held.promise(records)
+
+    results = []
+    for probe, scores in zip(probes, found, strict=True):
+        candidates = [Candidate(people[person].name, scores[person]) for person in scores]
+        name, score, chance = None, None, 1.0
+        threshold = promise().standing.search_threshold(photos, 1)
+        if candidates:
+            own, matcher = templates[next(iter(scores))], held.model.chain.matcher
+            rate = held.model.calibration.search_rate(photos, len(own.ids))
+            score, threshold, chance = _weigh(probe, own, matcher, promise(), rate, photos)
+            candidates[0] = replace(candidates[0], score=score)
+            if score >= threshold and not _is_beaten_or_tied(candidates):
+                name = candidates[0].name
+        evidence = score, threshold, chance, tuple(candidates[:top])
+        results.append(Identification(name, *evidence, probe.box, probe.fault, probe.face))
+    return _each_name_once(results)
+
+
+def _weigh(
+    probe: Probe, own: Templates, matcher: Matcher, promise: Promise, rate: float, comparisons: int
+) -> tuple[float, float, float]:
+    """The score against one person, its threshold, and a stranger's chance of it."""
+    scores = matcher.photo_scores(probe.embedding[None], own.vectors)[0]
+    return promise.decide(scores, probe.doubt, own.doubts, rate, comparisons)
+
+
+def _is_beaten_or_tied(candidates: list[Candidate]) -> bool:
+    if len(candidates) < 2:
+        return False
+    first, second = candidates[0].score, candidates[1].score
+    return first < second or math.isclose(first, second, rel_tol=1e-5)
+
+
+def _each_name_once(results: list[Identification]) -> list[Identification]:
+    """Nobody is in a photo twice, so a name goes to the face that matches it best."""
     taken = set()
     for place in np.argsort([-(result.score or 0) for result in results], kind="stable"):
         if results[place].name in taken:
             results[place] = replace(results[place], name=None)
         taken.add(results[place].name)
     return results
-
-
-def _decide_name(
-    records: Records,
-    matcher: Matcher,
-    promise: Promise,
-    probe: Probe,
-    nearest: dict[int, float],
-    top: int,
-) -> Identification:
-    photos = records.state().photos
-    candidates = [Candidate(records.name(person), score) for person, score in nearest.items()]
-    name, score, threshold, chance = None, None, promise.standing.search_threshold(photos, 1), 1.0
-    if candidates:
-        scores, doubts = _against(records, matcher, next(iter(nearest)), probe)
-        rate = promise.calibration.search_rate(photos, len(doubts))
-        _, threshold, chance = promise.decide(scores, probe.doubt, doubts, rate, photos)
-        score = candidates[0].score
-        if score >= threshold and not _is_tied(candidates):
-            name = candidates[0].name
-    shown = tuple(candidates[:top])
-    return Identification(name, score, threshold, chance, shown, probe.box, probe.fault, probe.face)
-
-
-def _against(records: Records, matcher: Matcher, person: int, probe: Probe) -> tuple[Array, Array]:
-    """The probe's scores against a person's photos, and the judge's doubts about those."""
-    templates = records.templates_of([person]).vectors
-    return matcher.photo_scores(probe.embedding[None], templates)[0], records.doubts(person)
-
-
-def _is_tied(candidates: list[Candidate]) -> bool:
-    if len(candidates) < 2:
-        return False
-    return math.isclose(candidates[0].score, candidates[1].score, rel_tol=1e-5)

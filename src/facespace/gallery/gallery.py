@@ -1,25 +1,35 @@
 """Enroll, verify and identify."""
 
-import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from facespace.arrays import Array
 from facespace.embedders import NetworkSource
-from facespace.errors import PoorPhotoError, RequestError, StorageError
-from facespace.gallery.answers import Enrolment, Identification, Person, Verification
-from facespace.gallery.database import FORMAT, Database, create_database
+from facespace.errors import RequestError
+from facespace.files import is_address
+from facespace.gallery import enrolment, erasure
+from facespace.gallery.answers import (
+    Copy,
+    Enrolment,
+    Identification,
+    Migration,
+    Person,
+    Photo,
+    Removal,
+    Verification,
+)
+from facespace.gallery.copying import copy_gallery, rebuilding
+from facespace.gallery.database import FORMAT, Location, database_at
 from facespace.gallery.decisions import decide_claim, decide_names
-from facespace.gallery.records import Records, State
-from facespace.gallery.review import lookalikes, outliers
-from facespace.gallery.roll import Roll
+from facespace.gallery.store import Held, Store
+from facespace.gallery.timers import Timers
 from facespace.images import (
-    Acquired,
     DetectorSource,
     Eyes,
     Images,
@@ -29,19 +39,19 @@ from facespace.images import (
     image_list,
 )
 from facespace.model.model import READY, Model, load_model
-from facespace.model.promise import PANEL_PEOPLE, PANEL_PHOTOS, Promise
 from facespace.model.storage import chain_arrays
 from facespace.names import natural_key, person_name
 
 if TYPE_CHECKING:
     from facespace.datasets import Faces
+    from facespace.gallery.migration import Originals
 
 
 class Gallery:
-    """Enrolled people and their model, in one file.
+    """Enrolled people and their model, in one file or in a PostgreSQL database.
 
-    Threads may share a gallery and processes may share its file: each call sees every change that
-    was acknowledged before it. `Gallery.create` and `Gallery.open` give one, as a context manager.
+    Threads and processes may share a gallery: each call sees every change that was acknowledged
+    before it. `Gallery.create` and `Gallery.open` give one, as a context manager.
 
     Examples
     --------
@@ -52,40 +62,40 @@ class Gallery:
     """
 
     def __init__(
-        self,
-        path: str | os.PathLike[str],
-        *,
-        detector: DetectorSource = None,
-        network: NetworkSource = None,
+        self, path: Location, *, detector: DetectorSource = None, network: NetworkSource = None
     ) -> None:
-        self.path = Path(path)
-        self._database = Database(self.path)
-        try:
-            with self._database.transaction() as connection:
-                records = Records(connection, self.path)
-                self._calibrations = records.state().calibrations
-                content = records.model()
-            self.model = Model.from_bytes(content, str(path)).using(detector, network)
-        except BaseException:
-            self.close()
-            raise
-        self._forget()
+        self._location = path
+        self._store = Store(database_at(path), detector, network)
+        label = self._store.database.label
+        self.path: Path | str = label if is_address(label) else Path(label)
+
+    @property
+    def model(self) -> Model:
+        """The gallery's model, as of the last call."""
+        return self._store.held.model
 
     @classmethod
     def create(
-        cls, path: str | os.PathLike[str], model: Model | None = None, *, replace: bool = False
+        cls,
+        path: Location,
+        model: Model | None = None,
+        *,
+        replace: bool = False,
+        keep_faces: bool = False,
     ) -> Self:
-        """Make a new, empty gallery, readable by its owner only.
+        """Make a new, empty gallery. A file is readable by its owner only.
 
         Parameters
         ----------
         path
-            The gallery's file.
+            The gallery's file, or a postgresql:// address.
         model
             From `facespace.train` or `facespace.load_model`; by default, the ready model. The
             gallery keeps a copy, so a later release's ready model changes nothing in it.
         replace
-            Whether a file that is already there may be replaced.
+            Whether a gallery or a file that is already there may be replaced.
+        keep_faces
+            Whether to store each enrolled face as a picture, so that `migrate` needs no originals.
 
         Examples
         --------
@@ -95,15 +105,14 @@ class Gallery:
         []
         """
         model = load_model(READY) if model is None else model
-        create_database(Path(path), model.to_bytes(), replace=replace)
-        gallery = cls(path)
-        gallery.model = model
-        return gallery
+        with closing(database_at(path)) as database, rebuilding(database, replace=replace) as new:
+            new.start(model.to_bytes(), keeps_faces=keep_faces)
+        return cls(path, detector=model.named_detector)
 
     @classmethod
     def open(
         cls,
-        path: str | os.PathLike[str],
+        path: Location,
         *,
         detector: DetectorSource = None,
         network: NetworkSource = None,
@@ -113,7 +122,7 @@ class Gallery:
         Parameters
         ----------
         path
-            The gallery's file.
+            The gallery's file, or a postgresql:// address.
         detector
             A YuNet file, or "haar", to use in place of the detector that the model carries.
         network
@@ -128,7 +137,12 @@ class Gallery:
         return cls(path, detector=detector, network=network)
 
     def enroll(
-        self, name: str, images: Images, *, eyes: Sequence[Eyes | None] | None = None
+        self,
+        name: str,
+        images: Images,
+        *,
+        eyes: Sequence[Eyes | None] | None = None,
+        force: bool = False,
     ) -> Enrolment:
         """Add a person, or more photos of one. If any photo is refused, none is added.
 
@@ -142,6 +156,9 @@ class Gallery:
         eyes
             For each photo, (x1, y1, x2, y2) or None. They count only if the model was aligned by
             given eyes.
+        force
+            Whether to enroll a photo that matches somebody else, or none of this person's earlier
+            ones. Otherwise that raises `MismatchError`.
 
         Examples
         --------
@@ -153,17 +170,18 @@ class Gallery:
         if not sources:
             raise RequestError(f"Give at least one photo of {name!r}.")
         labels = [describe(source) for source in sources]
-        acquired, doubts = self._judged(self.model.acquire(sources, eyes), labels)
-        acquired.require_all()
-        return self._add([name] * len(sources), labels, acquired, doubts)
+        request = enrolment.Request(sources, eyes, [name] * len(sources), labels, force, skip=False)
+        return self._store.following(partial(enrolment.enroll, self._store, request=request))
 
-    def enroll_all(self, faces: "Faces") -> Enrolment:
+    def enroll_all(self, faces: "Faces", *, force: bool = False) -> Enrolment:
         """Enroll a whole data set in one step. Photos that are refused are skipped and listed.
 
         Parameters
         ----------
         faces
             Labelled faces, as from `facespace.load_faces`.
+        force
+            As in `enroll`.
 
         Examples
         --------
@@ -171,10 +189,8 @@ class Gallery:
         36
         """
         labels = [face.name for face in faces]
-        acquired, doubts = self._judged(self.model.acquire(faces), labels)
-        if not acquired.found.any():
-            acquired.require_all()
-        return self._add(faces.subjects, labels, acquired, doubts)
+        request = enrolment.Request(faces, None, faces.subjects, labels, force, skip=True)
+        return self._store.following(partial(enrolment.enroll, self._store, request=request))
 
     def verify(self, name: str, image: ImageSource, *, eyes: Eyes | None = None) -> Verification:
         """Check that a photo shows the person whom it claims to.
@@ -195,11 +211,12 @@ class Gallery:
         False
         """
         name = person_name(name)
-        face = self.model.finder.subject(image, eyes)
-        (probe,) = self.model.probes([face])
-        with self._records() as records:
-            promise = self._promise(records)
-            return decide_claim(records, self.model.chain.matcher, promise, name, probe)
+
+        def decide(used: Held) -> Verification:
+            (probe,) = used.model.probes([used.model.finder.subject(image, eyes)])
+            return decide_claim(self._store, used, name, probe)
+
+        return self._store.following(decide)
 
     def identify(
         self, image: ImageSource | Picture, *, top: int = 5, eyes: Eyes | None = None
@@ -222,11 +239,13 @@ class Gallery:
         """
         if top < 1:
             raise RequestError(f"`top` must be 1 or more, not {top}.")
-        finder = self.model.finder
-        faces = finder.everyone(image) if eyes is None else [finder.subject(image, eyes)]
-        probes = self.model.probes(faces)
-        with self._records() as records:
-            return decide_names(records, self._roll, self._promise(records), probes, top)
+
+        def decide(used: Held) -> list[Identification]:
+            finder = used.model.finder
+            faces = finder.everyone(image) if eyes is None else [finder.subject(image, eyes)]
+            return decide_names(self._store, used, used.model.probes(faces), top)
+
+        return self._store.following(decide)
 
     def people(self) -> list[Person]:
         """Everyone who is enrolled, in natural order, each with `name` and `photos`.
@@ -236,9 +255,27 @@ class Gallery:
         >>> [person.name for person in gallery.people()]
         ['Ada']
         """
-        with self._records() as records:
-            rows = records.people()
-        return sorted((Person(*row) for row in rows), key=lambda person: natural_key(person.name))
+        with self._store.reading() as (records, _):
+            people = [Person(person.name, person.photos) for person in records.everyone()]
+        return sorted(people, key=lambda person: natural_key(person.name))
+
+    def photos(self, name: str) -> list[Photo]:
+        """A person's photos, the oldest first, each with its `id` and the time it was `added`.
+
+        Parameters
+        ----------
+        name
+            An enrolled person.
+
+        Examples
+        --------
+        >>> [photo.id for photo in gallery.photos("Ada")]
+        [1, 2]
+        """
+        with self._store.reading() as (records, _):
+            own = records.templates_of(records.person(person_name(name)))
+        times = [None if t is None else datetime.fromtimestamp(t, UTC) for t in own.added]
+        return list(map(Photo, own.ids.tolist(), times))
 
     def rename(self, old: str, new: str) -> None:
         """Change a person's name.
@@ -255,34 +292,109 @@ class Gallery:
         >>> gallery.rename("Ada", "Ada L.")
         """
         old, new = person_name(old), person_name(new)
-        with self._records(write=True) as records:
+        with self._store.writing() as (records, _):
             records.rename(old, new)
 
-    def remove(self, name: str) -> int:
-        """Erase a person's name and templates, and return how many templates there were.
+    def remove(self, name: str, *, photo: int | None = None) -> Removal:
+        """Erase a person, or one of their photos, and return how many templates went.
+
+        A person is also taken out of the model's cohort. If the model may owe more to them than
+        that, the result's `note` says how to finish.
 
         Parameters
         ----------
         name
             An enrolled person.
+        photo
+            The id of the one photo to erase, from `photos`. With their last, the person goes too.
 
         Examples
         --------
+        >>> gallery.remove("Ada", photo=gallery.photos("Ada")[0].id)
+        1
         >>> gallery.remove("Ada")
-        2
+        1
         """
-        name = person_name(name)
-        with self._records(write=True) as records:
-            removed = records.remove(name)
-            self._forget()
-        try:
-            self._database.compact()
-        except StorageError as error:
-            raise StorageError(
-                f"{name!r} is removed and matches no more, but traces may remain in the file until "
-                f"the next removal, since it could not be rewritten. {error}"
-            ) from error
-        return removed
+        return erasure.remove(self._store, person_name(name), photo)
+
+    def backup(self, copy: Location, *, replace: bool = False) -> Copy:
+        """Copy the gallery as it is at one moment. Others may go on using it.
+
+        Parameters
+        ----------
+        copy
+            A file, or a postgresql:// address. The copy is a gallery like any other.
+        replace
+            Whether a gallery or a file that is already there may be replaced.
+
+        Examples
+        --------
+        >>> gallery.backup("monday.gallery").people
+        1
+        """
+        return copy_gallery(self._store.database, copy, replace=replace)
+
+    @staticmethod
+    def restore(copy: Location, path: Location, *, force: bool = False) -> Copy:
+        """Put a backup in a gallery's place, in one step. All who have it open follow.
+
+        Parameters
+        ----------
+        copy
+            The backup, which is checked and not changed.
+        path
+            The gallery's file or address. It may be damaged, or missing.
+        force
+            Whether to replace a file that does not even start like a gallery.
+
+        Examples
+        --------
+        >>> _ = gallery.backup("monday.gallery"), gallery.remove("Ada")
+        >>> facespace.Gallery.restore("monday.gallery", "office.gallery").returned
+        ('Ada',)
+        """
+        with closing(database_at(copy)) as source:
+            return copy_gallery(source, path, replace=True, any_file=force)
+
+    def migrate(
+        self,
+        model: Model,
+        photos: "Originals" = None,
+        *,
+        force: bool = False,
+        dry_run: bool = False,
+    ) -> Migration:
+        """Move everybody to another model, in one step. All who have the gallery open follow.
+
+        Parameters
+        ----------
+        model
+            From `facespace.train` or `facespace.load_model`.
+        photos
+            A folder, a manifest or `Faces` with the enrolled photos. They are found by the hashes
+            of their pixels, under any names. A gallery that keeps its faces needs none.
+        force
+            Whether to go on if no photo of somebody can be moved, and so lose them. Otherwise that
+            raises `DataError`, which names them.
+        dry_run
+            Whether to change nothing, and only say what would happen.
+
+        Examples
+        --------
+        >>> gallery.migrate(facespace.load_model("office.model"), ".").people
+        1
+        """
+        from facespace.gallery.migration import migrate, originals_by_digest
+
+        originals = originals_by_digest(photos)
+        named = model.using(self._store.detector, self._store.network)
+        done = self._store.following(
+            lambda used: migrate(self._store, used, named, originals, force, dry_run)
+        )
+        if not dry_run:
+            self._store.detector = named.named_detector
+            self._store.refresh()
+        return done
 
     def recalibrate(self, model: Model) -> None:
         """Take new thresholds. Every enrolment stays valid.
@@ -296,41 +408,52 @@ class Gallery:
         --------
         >>> gallery.recalibrate(facespace.recalibrate(gallery.model, far=0.0005))
         """
-        self.require_same_fit(model)
-        with self._records(write=True) as records:
-            records.replace_model(model.to_bytes())
-        self.model = replace(self.model, calibration=model.calibration)
+        with self._store.writing() as (records, held):
+            self.require_same_fit(model)
+            # The stored cohort stays, since people may have been removed from it.
+            records.replace_model(replace(held.model, calibration=model.calibration).to_bytes())
+        self._store.refresh()
 
     def require_same_fit(self, model: Model) -> None:
         """Refuse a model under which this gallery's templates would mean nothing."""
         ours, theirs = chain_arrays(self.model.chain), chain_arrays(model.chain)
         same = self.model.method == model.method and ours.keys() == theirs.keys()
-        if not (same and all(np.array_equal(ours[key], theirs[key]) for key in ours)):
+        if not (same and all(np.array_equal(ours[k], theirs[k]) for k in ours.keys() - {"cohort"})):
             raise RequestError(
                 f"{self.path}: was made with another model, and its templates suit that one only. "
-                "To change models, enroll the photos in a new gallery."
+                "`facespace migrate` changes a gallery's model."
             )
 
     def summary(self) -> dict[str, Any]:
         """The gallery's size, and its model's summary with the thresholds as they now stand."""
-        with self._records() as records:
-            people, photos = len(records.people()), records.state().photos
-            promise = self._promise(records)
-        now = promise.standing
+        with self._store.reading() as (records, held):
+            people, state, promise = len(records.everyone()), records.state, held.promise(records)
+        now = promise().standing
         threshold, expected_frr = now.threshold(now.far), now.expected_frr
         return {
-            "format": FORMAT,
+            "format": 1 if state.total is None else FORMAT,
             "people": people,
-            "photos": photos,
+            "photos": state.photos,
+            "keeps_faces": bool(state.keeps_faces),
             "verify_threshold": threshold,
-            "identify_threshold": now.search_threshold(photos, 1),
-            "promise": promise.explain(),
-            "model": self.model.summary() | {"threshold": threshold, "expected_frr": expected_frr},
+            "identify_threshold": now.search_threshold(state.photos, 1),
+            "promise": promise().explain(),
+            "model": held.model.summary() | {"threshold": threshold, "expected_frr": expected_frr},
         }
 
+    def refresh(self) -> Model:
+        """Read the model as it is now. A gallery that is out of reach raises `StorageError`."""
+        return self._store.refresh().model
+
+    @contextmanager
+    def timers(self, *, write: bool) -> Iterator[Timers]:
+        """One transaction on the timers that a gallery's services share."""
+        with self._store.transaction(write=write) as records:
+            yield Timers(records.connection)
+
     def close(self) -> None:
-        """Close the file. A `with` block does this by itself."""
-        self._database.close()
+        """Give up the gallery's connections. A `with` block does this by itself."""
+        self._store.close()
 
     def __enter__(self) -> Self:
         return self
@@ -338,68 +461,8 @@ class Gallery:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    @contextmanager
-    def _records(self, *, write: bool = False) -> Iterator[Records]:
-        """One transaction, in which the thresholds are those that the file holds."""
-        try:
-            with self._database.transaction(write=write) as connection:
-                records = Records(connection, self.path)
-                calibrations = records.state().calibrations
-                if calibrations != self._calibrations:
-                    stored = Model.from_bytes(records.model(), str(self.path))
-                    self.model = replace(self.model, calibration=stored.calibration)
-                    self._calibrations = calibrations
-                yield records
-        except BaseException:
-            if write:
-                # Templates may have been read that the failed transaction has taken back.
-                self._forget()
-            raise
-
-    def _forget(self) -> None:
-        """Drop all that has been read from the templates."""
-        self._roll = Roll(self.model.chain.matcher)
-        self._checked: tuple[State, Promise] | None = None
-
-    def _promise(self, records: Records) -> Promise:
-        """The thresholds as they stand. They are checked again after any change to the file."""
-        state, checked = records.state(), self._checked
-        if checked is None or checked[0] != state:
-            panel = records.panel(PANEL_PEOPLE, PANEL_PHOTOS)
-            matcher, calibration = self.model.chain.matcher, self.model.calibration
-            promise = Promise.checked_on(panel.vectors, panel.people, matcher, calibration)
-            self._checked = checked = state, promise
-        return checked[1]
-
-    def _judged(self, acquired: Acquired, labels: Sequence[str]) -> tuple[Acquired, Array]:
-        """Count as failures the photos that would let strangers in, and give the judge's doubts."""
-        refusals = {}
-        faults, doubts = self.model.judge.assess(acquired.crops["judge"])
-        for index, fault in enumerate(faults):
-            if fault is not None:
-                refusals[index] = PoorPhotoError(f"{labels[index]}: cannot be enrolled: {fault}")
-        return acquired.failing(refusals), doubts
-
-    def _add(
-        self, names: Sequence[str], labels: Sequence[str], acquired: Acquired, doubts: Array
-    ) -> Enrolment:
-        """Store the photos that were not refused. `labels` are what messages call them."""
-        kept = np.flatnonzero(acquired.found)
-        usable = acquired.take(kept)
-        names = [names[index] for index in kept.tolist()]
-        vectors = self.model.chain.embed(usable.crops["face"])
-        with self._records(write=True) as records:
-            added = records.add(names, usable.digests, vectors, doubts[kept])
-            photos = records.photo_count(added.people)
-            promise = self._promise(records)
-            warnings = [*lookalikes(records, self._roll, promise.standing, added)]
-            warnings += outliers(records, self.model, added)
-        return Enrolment(
-            people=len(np.unique(added.people)),
-            added=int(np.count_nonzero(added.ids)),
-            photos=photos,
-            warnings=tuple(f"{labels[kept[place]]} {text}" for place, text in sorted(warnings)),
-            skipped=tuple(str(error) for error in acquired.failures.values()),
-            promise=promise.explain(),
-            faces=usable.crops["judge"]["pixels"],
-        )
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pool of processes sends a gallery as its place, and each worker opens that anew."""
+        files: dict[str, Any] = {"detector": self._store.detector, "network": self._store.network}
+        place = self.path.absolute() if isinstance(self.path, Path) else self._location
+        return partial(type(self), **files), (place,)

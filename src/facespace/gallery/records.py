@@ -1,200 +1,259 @@
-"""People and templates, read and written inside one transaction."""
+"""People and their photos, read and written inside one transaction of either kind of database."""
 
-import json
-import sqlite3
-import struct
-import zlib
-from collections.abc import Iterable, Sequence
+import secrets
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from facespace.arrays import Array
-from facespace.errors import NameTakenError, UnknownPersonError
-from facespace.gallery.database import DOUBTS_TABLE, damaged
+from facespace import limits
+from facespace.arrays import Array, spans
+from facespace.errors import LimitError, NameTakenError, UnknownPersonError
+from facespace.gallery.database import Connection, Row, damaged
+from facespace.gallery.rows import Table
+from facespace.lazy import cached_property
 
-_AMONG = "IN (SELECT value FROM json_each(?))"
+_ROWS_AT_ONCE = 2048
 
 
 class State(NamedTuple):
-    """Counters that tell what has changed since they were last read."""
+    """The gallery as a whole. A stamp is random, so that no other gallery or backup repeats it."""
 
+    version: str  # a stamp of the last change
+    fit: str  # a stamp of the last change that made earlier embeddings meaningless
+    model: str  # a stamp of the last change to the model
     photos: int
-    removals: int
-    calibrations: int
+    total: int | None  # the sum of the photos' checksums; None in format 1
+    last_id: int
+    keeps_faces: int
+    untidy: int  # whether erased rows may have left traces
+
+
+class Member(NamedTuple):
+    """An enrolled person. Their id is that of their first photo."""
+
+    id: int
+    name: str
+    photos: int
 
 
 @dataclass(frozen=True)
 class Templates:
+    """Some enrolled photos, in the order of their enrolment."""
+
     ids: Array
     people: Array
+    digests: Sequence[str]
+    added: Sequence[int | None]  # seconds since 1970, where known
+    doubts: Array
     vectors: Array  # (n, k) float32
+    total: int = 0  # the sum of their checksums, once they are stored
+
+    @classmethod
+    def from_rows(cls, rows: Sequence[Row]) -> Self:
+        columns = zip(*rows, strict=True) if rows else [()] * 7
+        ids, people, digests, added, doubts, vectors, checksums = columns
+        joined = np.frombuffer(b"".join(vectors), "<f4").reshape(len(rows), -1 if rows else 0)
+        ids_array, people_array = np.array([ids, people], np.int64)
+        return cls(
+            ids_array, people_array, digests, added, np.array(doubts), joined, sum(checksums)
+        )
+
+    def rows(self, span: slice) -> list[Row]:
+        # SQLite keeps no sign on a zero, and adding zero takes it off here too.
+        doubts = (self.doubts[span] + 0.0).tolist()
+        vectors = [vector.astype("<f4").tobytes() for vector in self.vectors[span]]
+        ids, people = self.ids[span].tolist(), self.people[span].tolist()
+        columns = ids, people, self.digests[span], self.added[span], doubts, vectors
+        return list(zip(*columns, strict=True))
 
 
-@dataclass(frozen=True)
 class Records:
-    connection: sqlite3.Connection
-    path: Path
+    def __init__(self, connection: Connection, label: str) -> None:
+        self.connection, self.label = connection, label
+        self._state, self._people, self._photos, self._faces = (
+            Table(connection, label, name) for name in ("state", "people", "photos", "faces")
+        )
 
+    @cached_property
     def state(self) -> State:
-        row = self.connection.execute("SELECT photos, removals, calibrations FROM state").fetchone()
-        if row is None or not all(isinstance(value, int) and value >= 0 for value in row):
-            raise damaged(self.path, "its counters are lost")
-        return State(*row)
+        rows = self._state.read()
+        if len(rows) != 1:
+            raise damaged(self.label, "its counters are lost")
+        return State(*rows[0][:-1])
+
+    def change(self, **fields: Any) -> None:
+        """Note a change in the state. Every change to people, photos or the model ends here."""
+        self.state = self.state._replace(version=_stamp(), **fields)
+        self._state.clear()
+        self._state.insert([self.state])
+
+    def start(self, model: bytes, *, keeps_faces: bool) -> None:
+        """Become an empty gallery, whatever was here."""
+        was_in_use = bool(self.connection.run("SELECT 1 FROM facespace_model"))
+        for table in self._people, self._photos, self._faces:
+            table.clear()
+        self.state = State("", _stamp(), "", 0, 0, 0, int(keeps_faces), int(was_in_use))
+        self.replace_model(model)
+
+    def copy_from(self, source: "Records") -> None:
+        """Become a copy of another gallery. Every row is checked on the way."""
+        self.start(source.model(), keeps_faces=bool(source.state.keeps_faces))
+        people = source.everyone()
+        self._people.insert(people)
+        counts: Counter[int] = Counter()
+        for templates in source.pages(_ROWS_AT_ONCE):
+            self._store(templates)
+            counts.update(templates.people.tolist())
+        if counts != {person.id: person.photos for person in people}:
+            raise damaged(source.label, "a person has lost templates")
+        for rows in source._faces.pages(_ROWS_AT_ONCE):
+            self._faces.insert([row[:-1] for row in rows])
+        self.change(last_id=source.state.last_id)
 
     def model(self) -> bytes:
-        with self.connection.blobopen("model", "content", 1, readonly=True) as blob:
-            return blob.read()
+        rows = self.connection.run("SELECT content FROM facespace_model")
+        if len(rows) != 1 or not isinstance(rows[0][0], bytes):
+            raise damaged(self.label, "its model is lost")
+        return rows[0][0]
 
     def replace_model(self, content: bytes) -> None:
-        self.connection.execute("UPDATE model SET content = ?", (content,))
-        self.connection.execute("UPDATE state SET calibrations = calibrations + 1")
+        if len(content) > limits.MAX_GALLERY_MODEL_BYTES:
+            raise LimitError(
+                f"{self.label}: the model has {len(content) / 1e6:,.0f} MB, and a gallery holds "
+                f"{limits.MAX_GALLERY_MODEL_BYTES / 1e6:,.0f} at most. Train with a smaller pca."
+            )
+        self.connection.run("DELETE FROM facespace_model")
+        self.connection.run("INSERT INTO facespace_model VALUES (?)", (content,))
+        self.change(model=_stamp())
 
-    def people(self) -> list[tuple[str, int]]:
-        """Each name, with its number of photos."""
-        rows = self.connection.execute("SELECT name, photos FROM people").fetchall()
-        if not all(isinstance(name, str) and isinstance(photos, int) for name, photos in rows):
-            raise damaged(self.path, "a person's row is unreadable")
-        return rows
+    def everyone(self) -> list[Member]:
+        people = [Member(*row[:-1]) for row in self._people.read()]
+        if sum(person.photos for person in people) != self.state.photos:
+            raise damaged(self.label, "it has lost people")
+        return people
 
-    def find(self, name: str) -> int | None:
-        row = self.connection.execute("SELECT id FROM people WHERE name = ?", (name,)).fetchone()
-        # SQLite has no checksums, and a damaged index could lead to somebody else's templates.
-        if row and self.name(row[0]) != name:
-            raise damaged(self.path, "its index of names is wrong")
-        return row and row[0]
+    def named(self, names: Iterable[str]) -> dict[str, Member]:
+        """Those of these names that are enrolled."""
+        return {row[1]: Member(*row[:-1]) for row in self._people.having("name", names)}
 
-    def person(self, name: str) -> int:
-        if (person := self.find(name)) is None:
+    def numbered(self, ids: Iterable[int]) -> dict[int, Member]:
+        """Those of these ids that are somebody's."""
+        return {row[0]: Member(*row[:-1]) for row in self._people.having("id", map(int, ids))}
+
+    def person(self, name: str) -> Member:
+        if (person := self.named([name]).get(name)) is None:
             raise UnknownPersonError(f"Nobody called {name!r} is enrolled.")
         return person
 
-    def name(self, person: int) -> str:
-        row = self.connection.execute("SELECT name FROM people WHERE id = ?", (person,)).fetchone()
-        if row is None or not isinstance(row[0], str):
-            raise damaged(self.path, "a template has lost its person")
-        return row[0]
-
-    def photo_count(self, people: Iterable[int]) -> int:
-        query = f"SELECT total(photos) FROM people WHERE id {_AMONG}"
-        return int(self.connection.execute(query, (_listed(people),)).fetchone()[0])
-
-    def doubts(self, person: int) -> Array:
-        """The judge's doubt about each of a person's photos. It is 1 for one that nobody judged."""
-        execute = self.connection.execute
-        if not execute("SELECT 1 FROM sqlite_master WHERE name = 'doubts'").fetchone():
-            return np.ones(self.photo_count([person]))
-        query = """SELECT id, doubt, doubts.crc32 FROM templates LEFT JOIN doubts USING (id)
-            WHERE person = ? ORDER BY id"""
-        doubts = []
-        for template, doubt, crc32 in execute(query, (person,)):
-            if doubt is None and crc32 is None:
-                doubt = 1.0
-            elif not isinstance(doubt, float) or _doubt_crc32(template, doubt) != crc32:
-                raise damaged(self.path, "a photo's doubt fails its checksum")
-            doubts.append(doubt)
-        return np.array(doubts)
-
-    def templates_of(self, people: Iterable[int]) -> Templates:
-        people = list(people)
-        found = self._templates(f"person {_AMONG}", _listed(people))
-        if not 0 < len(found.ids) == self.photo_count(people):
-            raise damaged(self.path, "a person has lost templates")
+    def templates_of(self, *people: Member) -> Templates:
+        found = Templates.from_rows(self._photos.having("person", [each.id for each in people]))
+        # A damaged index could lead to somebody else's templates.
+        if Counter(found.people.tolist()) != {each.id: each.photos for each in people}:
+            raise damaged(self.label, "a person has lost templates")
         return found
+
+    def pages(self, size: int, after: int = 0) -> Iterator[Templates]:
+        """All the templates after an id, so many at a time."""
+        return map(Templates.from_rows, self._photos.pages(size, after))
+
+    def between(self, after: int, last: int) -> Templates:
+        clauses = "WHERE id > ? AND id <= ? ORDER BY id"
+        return Templates.from_rows(self._photos.read(clauses, (after, last)))
+
+    def total_between(self, after: int, last: int) -> int:
+        """The `total` that `between` would give."""
+        query = "SELECT coalesce(sum(crc32), 0) FROM facespace_photos WHERE id > ? AND id <= ?"
+        return int(self.connection.run(query, (after, last))[0][0])
 
     def panel(self, people: int, photos: int) -> Templates:
         """The newest few templates of at most so many people, spread evenly over the gallery."""
-        execute = self.connection.execute
-        chosen = [row[0] for row in execute("SELECT id FROM people LIMIT ?", (people + 1,))]
+        run = self.connection.run
+        first = run("SELECT id FROM facespace_people ORDER BY id LIMIT ?", (people + 1,))
+        chosen = [person for (person,) in first]
         if len(chosen) > people:
-            # SQLite finds each end of an index at once only if it is asked for that end alone.
-            ends = "SELECT (SELECT min(id) FROM people), (SELECT max(id) FROM people)"
-            first, last = execute(ends).fetchone()
-            marks = np.linspace(first, last, people).astype(int).tolist()
-            chosen = []
-            for mark in marks:
-                # After removals, several marks may fall into one gap between ids.
-                after = max(mark, chosen[-1] + 1) if chosen else mark
-                next_person = "SELECT id FROM people WHERE id >= ? ORDER BY id LIMIT 1"
-                chosen += [row[0] for row in execute(next_person, (after,))]
-        newest = "SELECT id FROM templates WHERE person = ? ORDER BY id DESC LIMIT ?"
-        ids = [row[0] for person in chosen for row in execute(newest, (person, photos))]
-        return self._templates(f"id {_AMONG}", _listed(ids))
+            ((last,),) = run("SELECT max(id) FROM facespace_people")
+            marks = np.linspace(chosen[0], last, people).round().astype(int).tolist()
+            next_person = "(SELECT min(id) FROM facespace_people WHERE id >= ?)"
+            (spread,) = run(f"SELECT {', '.join([next_person] * people)}", marks)
+            # Several marks may fall into one gap between ids. The first people make up for that.
+            chosen = list(dict.fromkeys([*spread, *chosen]))[:people]
+        if not chosen:
+            return Templates.from_rows([])
+        newest = f"""SELECT id FROM (
+            SELECT id, row_number() OVER (PARTITION BY person ORDER BY id DESC) AS place
+            FROM facespace_photos WHERE person IN ({", ".join("?" * len(chosen))})
+        ) AS ranked WHERE place <= ?"""
+        ids = [photo for (photo,) in run(newest, (*chosen, photos))]
+        return Templates.from_rows(self._photos.having("id", ids))
 
-    def templates_after(self, last: int, most: int) -> Templates:
-        """The next `most` templates, in the order of their enrolment, after the id `last`."""
-        return self._templates("id > ?", last, most)
+    def faces(self, ids: Iterable[int]) -> dict[int, bytes]:
+        """The image files of those of these photos whose faces were kept."""
+        return {photo: image for photo, image, _ in self._faces.having("id", ids)}
 
     def add(
-        self, names: Sequence[str], digests: Sequence[str], vectors: Array, doubts: Array
+        self, names: Sequence[str], digests: Sequence[str], doubts: Array, vectors: Array
     ) -> Templates:
-        """Store the templates, and the judge's doubts about their photos.
+        """Store new photos, each under its name."""
+        ids = self.state.last_id + 1 + np.arange(len(names))
+        earlier = self.named(names)
+        people: dict[str, Member] = {}
+        for photo, name in zip(ids.tolist(), names, strict=True):
+            person = people.get(name) or earlier.get(name) or Member(photo, name, 0)
+            people[name] = person._replace(photos=person.photos + 1)
+        self._people.delete(person.id for person in earlier.values())
+        self._people.insert(list(people.values()))
+        owners = np.array([people[name].id for name in names], np.int64)
+        added = [round(self.connection.now())] * len(names)
+        templates = Templates(ids, owners, digests, added, doubts, vectors)
+        self._store(templates)
+        self.change(last_id=self.state.last_id + len(names))
+        return templates
 
-        The id is 0 for a photo that its person has already.
-        """
-        execute = self.connection.execute
-        ids, people = np.zeros((2, len(names)), np.int64)
-        for index, (name, digest) in enumerate(zip(names, digests, strict=True)):
-            if (person := self.find(name)) is None:
-                person = execute("INSERT INTO people VALUES (NULL, ?, 0)", (name,)).lastrowid or 0
-            vector = vectors[index].astype("<f4").tobytes()
-            added = execute(
-                "INSERT OR IGNORE INTO templates (person, digest, crc32, vector) "
-                "VALUES (?, ?, ?, ?)",
-                (person, digest, zlib.crc32(vector, person), vector),
-            )
-            execute("UPDATE people SET photos = photos + ? WHERE id = ?", (added.rowcount, person))
-            people[index] = person
-            if added.rowcount and added.lastrowid:
-                ids[index] = added.lastrowid
-        execute("UPDATE state SET photos = photos + ?", (int(np.count_nonzero(ids)),))
-        execute(DOUBTS_TABLE)
-        for template, doubt in zip(ids[ids > 0].tolist(), doubts[ids > 0].tolist(), strict=True):
-            row = template, doubt, _doubt_crc32(template, doubt)
-            execute("INSERT INTO doubts VALUES (?, ?, ?)", row)
-        return Templates(ids, people, vectors)
+    def keep_faces(self, ids: Array, images: Sequence[bytes]) -> None:
+        self._faces.insert(list(zip(ids.tolist(), images, strict=True)))
 
     def rename(self, old: str, new: str) -> None:
         person = self.person(old)
-        if self.find(new) not in (None, person):
+        if self.named([new]).get(new, person) != person:
             raise NameTakenError(f"Somebody called {new!r} is enrolled already.")
-        self.connection.execute("UPDATE people SET name = ? WHERE id = ?", (new, person))
+        self._people.delete([person.id])
+        self._people.insert([person._replace(name=new)])
+        self.change()
 
-    def remove(self, name: str) -> int:
-        """Returns the number of templates that went."""
-        person, execute = self.person(name), self.connection.execute
-        execute(DOUBTS_TABLE)
-        own = "SELECT id FROM templates WHERE person = ?"
-        execute(f"DELETE FROM doubts WHERE id IN ({own})", (person,))
-        removed = execute("DELETE FROM templates WHERE person = ?", (person,)).rowcount
-        execute("DELETE FROM people WHERE id = ?", (person,))
-        execute("UPDATE state SET photos = photos - ?, removals = removals + 1", (removed,))
-        # A gallery of format 1 may hold the signs of every template in this table.
-        execute("DELETE FROM sketches")
-        return removed
+    def remove(self, person: Member, photos: Sequence[int]) -> None:
+        """Delete some of a person's photos. With the last one, the person goes too."""
+        gone = Templates.from_rows(self._photos.having("id", photos))
+        self._photos.delete(photos)
+        self._faces.delete(photos)
+        self._people.delete([person.id])
+        if left := person.photos - len(photos):
+            self._people.insert([person._replace(photos=left)])
+        total = (self.state.total or 0) - gone.total
+        self.change(photos=self.state.photos - len(photos), total=total, untidy=1)
 
-    def _templates(self, condition: str, value: object, most: int = -1) -> Templates:
-        query = (
-            f"SELECT id, person, crc32, vector FROM templates WHERE {condition} ORDER BY id LIMIT ?"
-        )
-        ids, people, values = [], [], bytearray()
-        for template, person, crc32, vector in self.connection.execute(query, (value, most)):
-            intact = isinstance(vector, bytes) and isinstance(person, int)
-            if not intact or zlib.crc32(vector, person) != crc32:
-                raise damaged(self.path, "a template fails its checksum")
-            ids.append(template)
-            people.append(person)
-            values += vector
-        vectors = np.frombuffer(values, "<f4").reshape(len(ids), -1 if ids else 0)
-        return Templates(np.array(ids, np.int64), np.array(people, np.int64), vectors)
+    def replace_fit(self, model: bytes, templates: Templates) -> None:
+        """Take another model, with new templates. Photos and people without one are deleted."""
+        counts = Counter(templates.people.tolist())
+        people = [each._replace(photos=counts[each.id]) for each in self.everyone()]
+        self._people.clear()
+        self._people.insert([person for person in people if person.photos])
+        with_faces = {photo for (photo,) in self.connection.run("SELECT id FROM facespace_faces")}
+        self._faces.delete(with_faces - set(templates.ids.tolist()))
+        self._photos.clear()
+        self.state = self.state._replace(fit=_stamp(), photos=0, total=0, untidy=1)
+        self._store(templates)
+        self.replace_model(model)
 
-
-def _doubt_crc32(template: int, doubt: float) -> int:
-    # SQLite keeps no sign on a zero, and adding zero takes it off here too.
-    return zlib.crc32(struct.pack("<d", doubt + 0.0), template)
+    def _store(self, templates: Templates) -> None:
+        """Insert the photos and count them. The caller's `change` then writes the counts."""
+        total = self.state.total or 0
+        for span in spans(len(templates.ids), _ROWS_AT_ONCE):
+            total += self._photos.insert(templates.rows(span))
+        self.state = self.state._replace(photos=self.state.photos + len(templates.ids), total=total)
 
 
-def _listed(ids: Iterable[int]) -> str:
-    return json.dumps([int(value) for value in ids])
+def _stamp() -> str:
+    return secrets.token_hex(8)

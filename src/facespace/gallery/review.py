@@ -1,46 +1,121 @@
-"""Pointing out enrolled photos that look like mistakes."""
+"""Finding the new photos that look like mistakes: of somebody else, or not of their own person."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from facespace.arrays import spans
-from facespace.gallery.records import Records, Templates
-from facespace.gallery.roll import Roll
-from facespace.model.calibration import Calibration
-from facespace.model.model import Model
+from facespace.arrays import Array, grouped, spans
+from facespace.gallery.records import Member, Records
+from facespace.gallery.roll import Page
+from facespace.matching.matcher import Matcher
+from facespace.model.promise import Promise
+from facespace.parallel import parallel_map
 
-_BLOCK = 256
-
-
-def lookalikes(
-    records: Records, roll: Roll, calibration: Calibration, added: Templates
-) -> Iterator[tuple[int, str]]:
-    """The places of photos that `identify` would give to someone else, each with a warning."""
-    threshold = calibration.search_threshold(records.state().photos, 1)
-    for rows in spans(len(added.ids), _BLOCK):
-        # One of the two nearest people is the photo's own.
-        nearest = roll.nearest(records, added.vectors[rows], 2)
-        for index, scores in enumerate(nearest, rows.start):
-            scores.pop(int(added.people[index]), None)
-            other, score = next(iter(scores.items()), (0, -np.inf))
-            if score >= threshold:
-                name = records.name(other)
-                yield index, f"also matches {name!r}, who is enrolled as someone else."
+_BLOCK = 1024
+# A new person's photos came together, so they need only agree better than this share of strangers'.
+_TOGETHER_RATE = 0.01
+# `identify` names one stranger in a hundred, which is too many to refuse. So a photo is refused
+# for matching somebody else only at this share of that rate, and otherwise pointed out.
+_SURE_SHARE = 0.05
 
 
-def outliers(records: Records, model: Model, added: Templates) -> Iterator[tuple[int, str]]:
-    """The places of photos that match none of their person's others, each with a warning."""
-    threshold, matcher = model.calibration.threshold(model.calibration.far), model.chain.matcher
-    place = {template: index for index, template in enumerate(added.ids.tolist())}
-    for person in np.unique(added.people).tolist():
-        own = records.templates_of([person])
-        new = [row for row, template in enumerate(own.ids.tolist()) if template in place]
-        if len(own.ids) < 2 or not new:
-            continue
-        singly = matcher.references(own.vectors, np.arange(len(own.ids)))
-        scores = matcher.scores(own.vectors[new], singly)
-        scores[np.arange(len(new)), new] = -np.inf
-        for row in np.flatnonzero(scores.max(axis=1) < threshold):
-            text = f"does not match the other photos of {records.name(person)!r}."
-            yield place[int(own.ids[new[row]])], text
+class Review:
+    """The best scores of new photos against their people's earlier ones, and against others'."""
+
+    def __init__(self, names: Sequence[str], vectors: Array, matcher: Matcher) -> None:
+        self._names, self._vectors, self._matcher = names, vectors, matcher
+        self._own, self._other = np.full((2, len(names)), -np.inf)
+        # The best other is an enrolled person's id or, as -1 - its place, another new photo.
+        self._who = np.zeros(len(names), np.int64)
+        self._is_apart = np.zeros(len(names), bool)
+
+    def compare_with(self, pages: Sequence[Page], enrolled: Mapping[str, Member]) -> None:
+        """Take in some enrolled templates. `enrolled` has those of the new names that are known."""
+        ids = np.array([enrolled[name].id if name in enrolled else 0 for name in self._names])
+
+        def compare(rows: slice) -> None:
+            for page in pages:
+                scores = self._matcher.scores(self._vectors[rows], page.references)
+                places = page.people.searchsorted(ids[rows]).clip(max=len(page.people) - 1)
+                (known,) = np.nonzero(page.people[places] == ids[rows])
+                own = self._own[rows]
+                own[known] = np.maximum(own[known], scores[known, places[known]])
+                scores[known, places[known]] = -np.inf
+                self._note_others(np.arange(rows.start, rows.stop), scores, page.people)
+
+        list(parallel_map(compare, list(spans(len(ids), _BLOCK)), label="Comparing"))
+
+    def compare_together(self, promise: Promise, enrolled: Mapping[str, Member]) -> None:
+        """Compare the new photos with each other, after `compare_with` the enrolled ones."""
+        threshold = promise.checked.threshold(max(_TOGETHER_RATE, promise.calibration.far))
+        groups = grouped(range(len(self._names)), self._names.__getitem__)
+        person = np.empty(len(self._names), int)
+        for number, rows in enumerate(groups):
+            person[rows] = number
+            if len(rows) > 1:
+                scores = self._matcher.each_against_each(self._vectors[rows])
+                self._is_apart[rows] = ~_largest_group(np.maximum(scores, scores.T) >= threshold)
+        if len(groups) > 1:
+            # A misfiled photo must not count against the person whom it really shows.
+            trusted = np.flatnonzero(~self._is_stray(promise, enrolled))
+            for span in spans(len(trusted), 8 * _BLOCK):
+                self._compare_with_earlier(trusted[span], person)
+
+    def mistakes(self, records: Records, promise: Promise) -> Iterator[tuple[int, str, bool]]:
+        """The place of each doubtful photo, what is wrong with it, and whether that is sure."""
+        enrolled = records.named(self._names)
+        is_stray = self._is_stray(promise, enrolled)
+        rate = promise.calibration.search_rate(records.state.photos + len(self._names), 1)
+        likely = promise.standing.threshold(rate)
+        sure = max(likely, promise.checked.threshold(_SURE_SHARE * rate))
+        is_alike = self._other >= likely
+        others = records.numbered(self._who[is_alike & (self._who > 0)])
+        for place in np.flatnonzero(is_stray | is_alike).tolist():
+            name, who = self._names[place], int(self._who[place])
+            if is_alike[place] and (who < 0 or who in others):
+                other = self._names[-1 - who] if who < 0 else others[who].name
+                text = f"also matches {other!r}, who is enrolled as someone else"
+                yield place, text, bool(self._other[place] >= sure)
+            if is_stray[place]:
+                which = "earlier" if name in enrolled else "other"
+                yield place, f"does not match the {which} photos of {name!r}", True
+
+    def _is_stray(self, promise: Promise, enrolled: Mapping[str, Member]) -> Array:
+        """New photos don't vouch for each other, unless they are all that their person has."""
+        has_earlier = np.array([name in enrolled for name in self._names], bool)
+        threshold = promise.checked.threshold(promise.calibration.far)
+        return np.where(has_earlier, self._own < threshold, self._is_apart)
+
+    def _compare_with_earlier(self, columns: Array, person: Array) -> None:
+        """Compare these photos with the later ones of other people."""
+        references = self._matcher.references(self._vectors[columns], np.arange(len(columns)))
+        later = np.arange(columns[0] + 1, len(person))
+        last_of_own = np.flatnonzero(np.isin(person, person[columns]))[-1]
+
+        def compare(rows: Array) -> None:
+            scores = self._matcher.scores(self._vectors[rows], references)
+            if rows[0] <= last_of_own:
+                scores[
+                    (rows[:, None] <= columns) | (person[rows, None] == person[columns])
+                ] = -np.inf
+            self._note_others(rows, scores, -1 - columns)
+
+        blocks = [later[span] for span in spans(len(later), _BLOCK // 2)]
+        list(parallel_map(compare, blocks, label="Comparing"))
+
+    def _note_others(self, rows: Array, scores: Array, who: Array) -> None:
+        (better,) = np.nonzero(scores.max(axis=1) > self._other[rows])
+        best = scores[better].argmax(axis=1)
+        self._other[rows[better]] = scores[better, best]
+        self._who[rows[better]] = who[best]
+
+
+def _largest_group(matches: Array) -> Array:
+    """Which photos are in the largest group that `matches` link. The first wins a tie."""
+    group = np.arange(len(matches))
+    while True:
+        # Each photo takes the lowest number among those that it matches.
+        lowest = np.minimum(group, np.where(matches, group, len(group)).min(axis=1))
+        if np.array_equal(lowest, group):
+            return np.asarray(group == np.bincount(group).argmax())
+        group = lowest

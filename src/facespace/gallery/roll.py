@@ -1,75 +1,107 @@
 """Everyone's templates in memory, for finding the people who are nearest to a probe."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from facespace.arrays import Array
-from facespace.gallery.records import Records, State, Templates
+from facespace.gallery.database import damaged
+from facespace.gallery.records import Records, Templates
 from facespace.matching.matcher import Matcher, References
-from facespace.parallel import parallel_map
+from facespace.parallel import fork_safe_lock, parallel_map
 
-# Templates are held in pages of this many. The cores share the pages of a search, and an
-# enrolment rereads only the last page.
+# Templates are held in pages of this many. The cores share the pages of a search, and a removal
+# rereads only its own.
 _PAGE_TEMPLATES = 8192
+# Each enrolment adds a short page. Once there are so many, they are read again as one.
+_MOST_SHORT_PAGES = 8
+
+_refreshing = fork_safe_lock()
 
 
 @dataclass(frozen=True)
-class _Page:
+class Page:
+    """The templates of a range of ids, ready for comparison."""
+
     people: Array  # the ids of the people in `references`
     references: References
     last: int  # the id of its newest template
-    is_full: bool
+    total: int  # the sum of its templates' checksums
+
+    @classmethod
+    def of(cls, stored: Templates, matcher: Matcher) -> Self:
+        people, owner = np.unique(stored.people, return_inverse=True)
+        references = matcher.references(stored.vectors, owner)
+        return cls(people, references, int(stored.ids[-1]), stored.total)
 
 
 class Roll:
-    """Reads the templates once, and from then on keeps up with the file."""
+    """Reads the templates once, and from then on keeps up with the database."""
 
     def __init__(self, matcher: Matcher) -> None:
-        self.matcher = matcher
-        self._state = State(0, 0, 0)
-        self._pages: list[_Page] = []
+        self._matcher = matcher
+        self._version = ""
+        self._pages: list[Page] = []
 
-    def nearest(self, records: Records, probes: Array, count: int) -> list[dict[int, float]]:
-        """For each probe, the ids of its `count` nearest people with their scores, best first."""
-        self._refresh(records)
+    def pages(self, records: Records) -> Sequence[Page]:
+        """Every template that this transaction sees. The pages outlast it."""
+        with _refreshing:
+            if records.state.version != self._version:
+                self._pages, self._version = self._refreshed(records), records.state.version
+            return self._pages
 
-        def best_on(page: _Page) -> tuple[Array, Array]:
-            scores = self.matcher.scores(probes, page.references)
-            kept = min(count, len(page.people))
-            columns = np.argpartition(scores, -kept, axis=1)[:, -kept:]
-            return page.people[columns], np.take_along_axis(scores, columns, axis=1)
-
-        found = list(parallel_map(best_on, self._pages))
-        if not found:
-            return [{} for _ in probes]
-        people, scores = map(np.hstack, zip(*found, strict=True))
-        return [_best_people(*of_probe, count) for of_probe in zip(people, scores, strict=True)]
-
-    def _refresh(self, records: Records) -> None:
-        state = records.state()
-        if state == self._state:
-            return
+    def _refreshed(self, records: Records) -> list[Page]:
+        state = records.state
         # A person's mean changes with each new photo, so all of them must share one page.
-        whole = self.matcher.averages
-        if whole or state.removals != self._state.removals:
-            self._pages = []
-        pages = [page for page in self._pages if page.is_full]
-        size = max(state.photos, 1) if whole else _PAGE_TEMPLATES
-        while not pages or pages[-1].is_full:
-            after = pages[-1].last if pages else 0
-            stored = records.templates_after(after, size)
-            if not len(stored.ids):
-                break
-            people, references = references_of(stored, self.matcher)
-            pages.append(_Page(people, references, int(stored.ids[-1]), len(stored.ids) == size))
-        self._pages, self._state = pages, state
+        size = state.photos + 1 if self._matcher.averages else _PAGE_TEMPLATES
+        pages = [] if self._matcher.averages or state.total is None else list(self._pages)
+        short = 0
+        while short < len(pages) and len(pages[-1 - short].references.vectors) < size / 2:
+            short += 1
+        if short >= _MOST_SHORT_PAGES:
+            del pages[-short:]
+        for stored in records.pages(size, after=pages[-1].last if pages else 0):
+            pages.append(Page.of(stored, self._matcher))
+        if state.total in (None, _total(pages)):
+            return pages
+
+        # Photos have been removed, or the file has been replaced by a backup.
+        mended, after = [], 0
+        for page in pages:
+            if records.total_between(after, page.last) == page.total:
+                mended.append(page)
+            elif len((stored := records.between(after, page.last)).ids):
+                mended.append(Page.of(stored, self._matcher))
+            after = page.last
+        if _total(mended) != state.total:
+            raise damaged(records.label, "it has lost templates")
+        return mended
 
 
-def references_of(stored: Templates, matcher: Matcher) -> tuple[Array, References]:
-    """The ids of these templates' people, and the same people ready for comparison."""
-    people, owner = np.unique(stored.people, return_inverse=True)
-    return people, matcher.references(stored.vectors, owner)
+def nearest(
+    pages: Sequence[Page], matcher: Matcher, probes: Array, count: int
+) -> list[dict[int, float]]:
+    """For each probe, the ids of its `count` nearest people with their scores, best first."""
+
+    def best_on(page: Page) -> tuple[Array, Array]:
+        scores = matcher.scores(probes, page.references)
+        kept = min(count, len(page.people))
+        columns = np.argpartition(scores, -kept, axis=1)[:, -kept:]
+        return page.people[columns], np.take_along_axis(scores, columns, axis=1)
+
+    if not pages:
+        return [{} for _ in probes]
+    # Threads cost more than they gain on less than a page.
+    is_large = sum(len(page.references.vectors) for page in pages) > _PAGE_TEMPLATES
+    found = parallel_map(best_on, pages) if is_large else map(best_on, pages)
+    people, scores = map(np.hstack, zip(*found, strict=True))
+    return [_best_people(*of_probe, count) for of_probe in zip(people, scores, strict=True)]
+
+
+def _total(pages: Sequence[Page]) -> int:
+    return sum(page.total for page in pages)
 
 
 def _best_people(people: Array, scores: Array, count: int) -> dict[int, float]:

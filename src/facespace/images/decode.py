@@ -4,7 +4,6 @@ import hashlib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -19,6 +18,7 @@ from facespace.images.sources import (
     opened,
     reading,
 )
+from facespace.lazy import cached_property
 
 # A large photo is halved, up to three times, while its longer side stays at least this.
 _WORKING_SIDE = 1500

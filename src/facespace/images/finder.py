@@ -1,7 +1,6 @@
 """Finding the face in a picture: as a ready crop, by given eyes, or by detection."""
 
 import math
-import threading
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,13 +14,14 @@ from facespace.images.face import FoundFace
 from facespace.images.geometry import Box, box_centre, checked_eyes
 from facespace.images.quality import defect
 from facespace.images.sources import ImageSource
+from facespace.parallel import fork_safe_lock
 
 MODES = ("none", "eyes", "detect")
 
 # A central face lies within this share of its size from the middle of the image. If it is smaller
 # than the second share of the largest face, it is in the background.
 _MOST_OFF_CENTRE, _LEAST_CENTRAL_SIZE = 0.7, 0.5
-_loading = threading.Lock()
+_loading = fork_safe_lock()
 
 
 class FaceFinder:
@@ -44,7 +44,7 @@ class FaceFinder:
         self.mode = mode
         self.crop_size = None if crop_size is None else (crop_size[0], crop_size[1])
         self.crop_landmarks = tuple(crop_landmarks)
-        self._detector = detector
+        self.detector_source = detector
 
     def using(self, detector: DetectorSource) -> "FaceFinder":
         """The same finder with another detector."""
@@ -53,9 +53,9 @@ class FaceFinder:
     def detector(self) -> Detector:
         """The detector, which is loaded when it is first needed."""
         with _loading:
-            if not isinstance(self._detector, Detector):
-                self._detector = load_detector(self._detector)
-            return self._detector
+            if not isinstance(self.detector_source, Detector):
+                self.detector_source = load_detector(self.detector_source)
+            return self.detector_source
 
     def subject(
         self,

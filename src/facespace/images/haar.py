@@ -8,7 +8,6 @@ their mean gives its place, size and tilt. The eye cascades vote in the same way
 import cmath
 import math
 from collections.abc import Iterator
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +30,7 @@ from facespace.images.geometry import (
     warp,
 )
 from facespace.images.pupils import on_pupils
+from facespace.lazy import cached_property
 
 _SEARCH_TILTS = np.radians([0, -22, 22])
 _VOTING_TILTS = np.radians([-30, -20, -10, 0, 10, 20, 30])

@@ -1,11 +1,11 @@
 """The one comparison of probes with enrolled people. A higher score means more alike."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from facespace.arrays import Array, spans, spillable, unit_rows
+from facespace.lazy import cached_property
 from facespace.method import Method
 from facespace.parallel import parallel_map
 from facespace.subspace.discriminant import class_means

@@ -1,9 +1,8 @@
 """A trained model: the whole chain from alignment to threshold."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from facespace.arrays import Array
 from facespace.embedders import NetworkSource, with_network
-from facespace.errors import StorageError
+from facespace.errors import PoorPhotoError, StorageError
 from facespace.files import whole_file
 from facespace.images import (
     Acquired,
@@ -23,6 +22,7 @@ from facespace.images import (
     Images,
     acquire,
 )
+from facespace.lazy import cached_property
 from facespace.method import Method
 from facespace.model import storage
 from facespace.model.judge import Judge
@@ -60,6 +60,12 @@ class Model(storage.Stored):
         """k, the length of an embedding."""
         return self.chain.projection.dimensions
 
+    @property
+    def named_detector(self) -> DetectorSource:
+        """The detector that was named in place of the model's own, if one was."""
+        source = self.finder.detector_source
+        return None if source == self.detector else source
+
     def embed(self, images: Images, *, eyes: Sequence[Eyes | None] | None = None) -> Array:
         """The embeddings of some faces, as an (n, k) float32 array.
 
@@ -93,10 +99,24 @@ class Model(storage.Stored):
         lent = load_model(READY).judge_arrays if can_borrow else {}
         return replace(Judge.completed(own, lent), crop_size=crop_size)
 
-    def acquire(self, images: Images, eyes: Sequence[Eyes | None] | None = None) -> Acquired:
-        """Find the face in each image, and cut it for the embedder ("face") and the "judge"."""
+    def acquire(
+        self, images: Images, more: Mapping[str, Cutter] | None = None, **options: Any
+    ) -> Acquired:
+        """Find each image's face, and cut it for the embedder ("face"), the "judge" and any `more`.
+
+        The `options` are those of `images.acquire`.
+        """
         cutters: dict[str, Cutter] = {"face": self.chain.embedder, "judge": self.judge}
-        return acquire(images, cutters, align=self.finder, eyes=eyes)
+        return acquire(images, {**cutters, **(more or {})}, align=self.finder, **options)
+
+    def judged(self, acquired: Acquired, labels: Sequence[str]) -> tuple[Acquired, Array]:
+        """Count as failures the photos that would let strangers in, and give the judge's doubts."""
+        refusals = {}
+        faults, doubts = self.judge.assess(acquired.crops["judge"])
+        for index, fault in enumerate(faults):
+            if fault is not None:
+                refusals[index] = PoorPhotoError(f"{labels[index]}: cannot be enrolled: {fault}")
+        return acquired.failing(refusals), doubts
 
     def probes(self, faces: Sequence[FoundFace]) -> list[Probe]:
         """Embed and judge faces that `finder` has found."""

@@ -8,12 +8,12 @@ it, the thresholds allow for the worst camera whose photos would still be enroll
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from facespace.arrays import Array, place_in_group
+from facespace.lazy import cached_property
 from facespace.matching.matcher import Matcher
 from facespace.model.audit import person_pair_means, robust_deviation
 from facespace.model.calibration import Calibration

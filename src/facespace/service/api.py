@@ -5,6 +5,7 @@ import base64
 import io
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 from fastapi import FastAPI, Query, Request, Response
@@ -18,7 +19,7 @@ from facespace.images import decode
 from facespace.names import person_name
 from facespace.service import schemas
 from facespace.service.forms import Form, read_form
-from facespace.service.throttle import Throttle
+from facespace.service.throttle import settle
 from facespace.service.workers import Workers
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ _REJECTION_STEP = 0.25
 _PREVIEW_SIDE = 800
 
 _Faces = Annotated[bool, Query(description="Also return the aligned faces as images.")]
+_Force = Annotated[bool, Query(description="Enroll photos that look like mistakes, too.")]
 _Top = Annotated[int, Query(ge=1, le=100, description="Candidates for each face.")]
 
 
@@ -43,7 +45,6 @@ class Api:
             for face in samples
         ]
         self._workers = Workers()
-        self._throttle = Throttle()
 
     def add_to(self, app: FastAPI) -> None:
         calls: list[tuple[str, Any, Any, dict[str, Any]]] = [
@@ -51,11 +52,13 @@ class Api:
             ("POST", self.enroll, schemas.Enrolled, schemas.ENROLL_FORM),
             ("POST", self.identify, schemas.Identified, schemas.IDENTIFY_FORM),
             ("GET", self.people, schemas.People, {}),
+            ("POST", self.photos, schemas.Photos, {}),
             ("POST", self.rename, schemas.Renamed, {}),
             ("POST", self.remove, schemas.Removed, {}),
             ("GET", self.session, schemas.Session, {}),
             ("GET", self.samples, schemas.Samples, {}),
         ]
+        app.add_api_route("/health", self.health, operation_id="health")
         for method, call, answer, body in calls:
             app.add_api_route(
                 f"/v1/{call.__name__}",
@@ -65,6 +68,12 @@ class Api:
                 response_model=answer,
                 openapi_extra=body | {"security": [{"token": []}]},
             )
+
+    async def health(self) -> schemas.Health:
+        """Whether the service can use its gallery; if not, the status is 503. Needs no token."""
+        # It has a thread of its own, so that it does not wait behind the photos.
+        await asyncio.to_thread(self._gallery.refresh)
+        return schemas.Health(status="ok")
 
     async def verify(self, request: Request, faces: _Faces = False) -> Response:
         """Is this a photo of the named person? A rejection is a 200 with `accepted` false.
@@ -79,10 +88,12 @@ class Api:
             await asyncio.sleep(_REJECTION_STEP - elapsed % _REJECTION_STEP)
         return _json(answer)
 
-    async def enroll(self, request: Request, faces: _Faces = False) -> Response:
+    async def enroll(
+        self, request: Request, faces: _Faces = False, force: _Force = False
+    ) -> Response:
         """Add a person, or more photos of one. If any photo is refused, none is added."""
         form = await read_form(request)
-        return _json(await self._workers.run(self._enroll, form, faces))
+        return _json(await self._workers.run(self._enroll, form, faces, force))
 
     async def identify(self, request: Request, top: _Top = 5, faces: _Faces = False) -> Response:
         """Name each face in a photo, or say that it is unknown."""
@@ -98,19 +109,26 @@ class Api:
 
         return await self._workers.run(listed)
 
+    async def photos(self, person: schemas.Named) -> Response:
+        """A person's photos, the oldest first. It is a POST so that the name reaches no log."""
+        photos = await self._workers.run(self._gallery.photos, person.name)
+        return _json(schemas.Photos(photos=[schemas.Photo(**vars(photo)) for photo in photos]))
+
     async def rename(self, renaming: schemas.Renaming) -> Response:
         """Give a person a name that nobody has."""
         await self._workers.run(self._gallery.rename, renaming.name, renaming.new_name)
         return _json(schemas.Renamed(name=person_name(renaming.new_name)))
 
     async def remove(self, removal: schemas.Removal) -> Response:
-        """Erase a person's name and templates."""
-        removed = await self._workers.run(self._gallery.remove, removal.name)
-        return _json(schemas.Removed(name=person_name(removal.name), removed=removed))
+        """Erase a person, or one of their photos. With their last photo, the person goes too."""
+        remove = partial(self._gallery.remove, removal.name, photo=removal.photo)
+        removed = await self._workers.run(remove)
+        name = person_name(removal.name)
+        return _json(schemas.Removed(name=name, removed=removed, note=removed.note))
 
     async def session(self, request: Request) -> Response:
         """What this token may do, and what kind of image the model takes."""
-        finder = self._gallery.model.finder
+        finder = (await self._workers.run(self._gallery.refresh)).finder
         crops = finder.mode == "none"
         return _json(schemas.Session(role=request.auth, crops=crops, crop_size=finder.crop_size))
 
@@ -128,20 +146,20 @@ class Api:
             with self._workers.room_for([image]):
                 answer = self._gallery.verify(name, image)
         except UnknownPersonError:
-            self._throttle.settle(name, terminal, failed=True)
+            settle(self._gallery, name, terminal, failed=True)
             if has_full_token:
                 raise
             return schemas.Verdict(accepted=False)
-        self._throttle.settle(name, terminal, failed=not answer.accepted)
+        settle(self._gallery, name, terminal, failed=not answer.accepted)
         if not has_full_token:
             return schemas.Verdict(accepted=answer.accepted)
         shown = {"face": _png(answer.face)} if faces else {}
         return schemas.Verified.model_validate(answer.to_dict() | shown)
 
-    def _enroll(self, form: Form, faces: bool) -> schemas.Enrolled:
+    def _enroll(self, form: Form, faces: bool, force: bool) -> schemas.Enrolled:
         name, images = form.name(), form.images()
         with self._workers.room_for(images):
-            done = self._gallery.enroll(name, images)
+            done = self._gallery.enroll(name, images, force=force)
         shown = {"faces": [_png(face) for face in done.faces]} if faces else {}
         return schemas.Enrolled.model_validate(done.to_dict() | shown | {"name": name})
 

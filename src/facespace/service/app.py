@@ -17,7 +17,7 @@ from facespace.service.api import Api
 from facespace.service.forms import silence_parser
 from facespace.service.guard import Guard
 from facespace.service.refusals import error_response
-from facespace.service.schemas import Failure, Health
+from facespace.service.schemas import Failure
 
 if TYPE_CHECKING:
     from facespace.datasets import Face
@@ -54,7 +54,7 @@ def create_app(
     Returns
     -------
     fastapi.FastAPI
-        Run it in one process, since it counts failed claims in memory. It provides no TLS.
+        Any number of processes may run one on the same gallery. It provides no TLS.
 
     Examples
     --------
@@ -83,7 +83,6 @@ def create_app(
     app.state.tokens = tokens
     app.add_middleware(Guard, tokens=tokens, hosts=allowed_hosts)
     Api(gallery, samples).add_to(app)
-    app.add_api_route("/health", health, operation_id="health")
     for file in resources.files("facespace.service").joinpath("page").iterdir():
         suffix = file.name.rpartition(".")[2]
         if suffix in _MEDIA:
@@ -93,11 +92,6 @@ def create_app(
     # document that it returns, so adding the scheme here changes what /openapi.json serves.
     app.openapi()["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     return app
-
-
-async def health() -> Health:
-    """Whether the service is up. Needs no token."""
-    return Health(status="ok")
 
 
 def _add_file(app: FastAPI, name: str, content: bytes, media_type: str) -> None:

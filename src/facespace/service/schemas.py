@@ -1,9 +1,10 @@
 """What the API takes and gives, as /openapi.json describes it."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field, StrictInt
 
 from facespace import limits
 from facespace.service.access import Role
@@ -57,13 +58,30 @@ class Renamed(BaseModel):
     name: str
 
 
-class Removal(BaseModel):
+class Named(BaseModel):
     name: Name
+
+
+class Photo(BaseModel):
+    id: int
+    added: datetime | None = Field(description="Null for a photo from a gallery of format 1.")
+
+
+class Photos(BaseModel):
+    photos: list[Photo]
+
+
+class Removal(Named):
+    # A misspelt `photo` must not erase the whole person.
+    model_config = ConfigDict(extra="forbid")
+
+    photo: StrictInt | None = Field(default=None, description="The id of the one photo to erase.")
 
 
 class Removed(BaseModel):
     name: str
     removed: int = Field(description="How many templates were erased.")
+    note: str | None = Field(description="How to finish, if the model may owe something to them.")
 
 
 class Enrolled(BaseModel):

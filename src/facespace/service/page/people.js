@@ -20,6 +20,7 @@ export async function refresh() {
 
 export function forget() {
   people = [];
+  $("people-note").textContent = "";
   draw();
 }
 
@@ -47,9 +48,37 @@ function row({ name, photos }) {
     ask("Remove", name, "Their name and face data are erased for good.", () =>
       call("remove", { name }),
     );
+  const list = make("ul", { className: "photos", hidden: true });
+  const toggle = async () => {
+    try {
+      if (list.hidden) {
+        const answer = await call("photos", { name });
+        list.replaceChildren(...answer.photos.map((photo) => photoRow(name, photo, photos)));
+      }
+      list.hidden = !list.hidden;
+      opener.ariaExpanded = String(!list.hidden);
+    } catch (error) {
+      $("people-problem").textContent = error.message;
+    }
+  };
+  const opener = Object.assign(button("Photos of", "", toggle), { textContent: "Photos" });
+  opener.ariaExpanded = "false";
   const count = make("p", { className: "hint" }, counted(photos, "photo"));
   const about = make("div", {}, make("b", {}, name), count);
-  return make("li", {}, about, button("Rename", "", rename), button("Remove", "danger", remove));
+  const buttons = [opener, button("Rename", "", rename), button("Remove", "danger", remove)];
+  return make("li", {}, about, make("div", { className: "row" }, ...buttons), list);
+}
+
+function photoRow(name, { id, added }, all) {
+  const when = added
+    ? `added ${new Date(added).toLocaleString([], { dateStyle: "medium", timeStyle: "short" })}`
+    : "added at an unknown time";
+  const consequence = all > 1 ? "Their other photos stay." : `It is their last, so ${name} goes too.`;
+  const onclick = () =>
+    ask("Remove", `photo ${id} of ${name}`, consequence, () => call("remove", { name, photo: id }));
+  const ariaLabel = `Remove photo ${id}`;
+  const remove = make("button", { type: "button", className: "danger", ariaLabel, onclick }, "Remove");
+  return make("li", {}, make("div", {}, `Photo ${id}, ${when}`), remove);
 }
 
 function ask(verb, name, consequence, act) {
@@ -62,8 +91,9 @@ function ask(verb, name, consequence, act) {
   $("dialog-form").onsubmit = async (event) => {
     event.preventDefault();
     try {
-      await act();
+      const { note } = await act();
       await refresh();
+      $("people-note").textContent = note ?? "";
       $("dialog").close();
       $("people-title").focus();
     } catch (error) {

@@ -1,0 +1,185 @@
+"""Commands that keep a gallery: list, correct, erase, back up and change its model."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import facespace
+from facespace.cli import options
+from facespace.cli.output import note, print_json, say
+
+if TYPE_CHECKING:
+    from facespace.gallery.answers import Copy
+
+
+@click.command("list")
+@options.gallery
+@click.argument("name", required=False)
+@options.as_json
+def list_people(path: str, name: str | None, as_json: bool) -> None:
+    """Show who is enrolled, or one person's photos.
+
+    \b
+    Examples:
+      facespace list office.gallery
+      facespace list office.gallery Ada
+    """
+    if name is not None:
+        return _list_photos(path, name, as_json)
+    with facespace.Gallery.open(path) as gallery:
+        people = gallery.people()
+    if as_json:
+        print_json({"people": [vars(person) for person in people]})
+    else:
+        say("Photos  Name")
+        say("\n".join(f"{person.photos:>6}  {person.name}" for person in people))
+
+
+@click.command()
+@options.gallery
+@click.argument("old")
+@click.argument("new")
+@options.as_json
+def rename(path: str, old: str, new: str, as_json: bool) -> None:
+    """Change a person's name.
+
+    \b
+    Example:
+      facespace rename office.gallery Ada "Ada L."
+    """
+    with facespace.Gallery.open(path) as gallery:
+        gallery.rename(old, new)
+    if as_json:
+        print_json({"renamed": old, "name": new})
+    else:
+        say(f"Renamed {old} to {new}.")
+
+
+@click.command()
+@options.gallery
+@click.argument("name")
+@click.option("--photo", type=int, metavar="ID", help="Erase this photo alone; `list` has the ids.")
+@options.as_json
+def remove(path: str, name: str, photo: int | None, as_json: bool) -> None:
+    """Erase a person, or one of their photos.
+
+    \b
+    Examples:
+      facespace remove office.gallery Ada
+      facespace remove office.gallery Ada --photo 3
+    """
+    with facespace.Gallery.open(path) as gallery:
+        is_last = photo is not None and len(gallery.photos(name)) == 1
+        removed = gallery.remove(name, photo=photo)
+    if as_json:
+        return print_json({"removed": name, "photos": removed, "note": removed.note})
+    if photo is None or is_last:
+        say(f"Removed {name}. Templates erased: {removed}.")
+    else:
+        say(f"Removed photo {photo} of {name}.")
+    note([removed.note] if removed.note else [])
+
+
+@click.command()
+@options.gallery
+@click.argument("copy")
+@options.force
+@options.as_json
+def backup(path: str, copy: str, force: bool, as_json: bool) -> None:
+    """Copy a gallery, even while it is in use.
+
+    Either may be a file or a postgresql:// address.
+
+    \b
+    Example:
+      facespace backup office.gallery monday.gallery
+    """
+    with facespace.Gallery.open(path) as gallery:
+        done = gallery.backup(copy, replace=force)
+    _show_copy(done, f"Copied to {copy}", as_json)
+
+
+@click.command()
+@click.argument("copy")
+@options.gallery
+@click.option("--force", is_flag=True, help="Replace a file that does not look like a gallery.")
+@options.as_json
+def restore(copy: str, path: str, force: bool, as_json: bool) -> None:
+    """Put a backup in a gallery's place, even while it is in use.
+
+    It says who is back, and who was enrolled after the backup and so is gone.
+
+    \b
+    Example:
+      facespace restore monday.gallery office.gallery
+    """
+    _show_copy(facespace.Gallery.restore(copy, path, force=force), f"Restored {path}", as_json)
+
+
+@click.command()
+@options.gallery
+@click.option("--model", required=True, metavar="MODEL", help="A model file, a gallery, or ready.")
+@click.option(
+    "--from",
+    "photos",
+    type=options.PATH,
+    metavar="DATA",
+    help="A folder or manifest with the enrolled photos, under any names.",
+)
+@click.option("--force", is_flag=True, help="Go on without people whose photos cannot be moved.")
+@click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")
+@options.files
+@options.as_json
+def migrate(
+    path: str,
+    model: str,
+    photos: Path | None,
+    force: bool,
+    dry_run: bool,
+    as_json: bool,
+    **files: Any,
+) -> None:
+    """Move everybody to another model, in one step.
+
+    It needs the enrolled photos, unless the gallery was started with --keep-faces. If anybody
+    would be lost, it names them and changes nothing.
+
+    \b
+    Example:
+      facespace migrate office.gallery --model ready --from photos/
+    """
+    with facespace.Gallery.open(path, **files) as gallery:
+        done = gallery.migrate(options.model_at(model), photos, force=force, dry_run=dry_run)
+    if as_json:
+        return print_json(vars(done))
+    note(done.skipped)
+    verb = "Would move" if dry_run else "Moved"
+    say(f"{verb} to {model}. People: {done.people:,}. Photos: {done.photos:,}.")
+    _show_names("Would be lost" if dry_run else "Lost", done.lost)
+
+
+def _list_photos(path: str, name: str, as_json: bool) -> None:
+    with facespace.Gallery.open(path) as gallery:
+        photos = gallery.photos(name)
+    if as_json:
+        return print_json({"name": name, "photos": [photo.to_dict() for photo in photos]})
+    say(" Photo  Added")
+    for photo in photos:
+        added = f"{photo.added.astimezone():%Y-%m-%d %H:%M %Z}" if photo.added else "not known"
+        say(f"{photo.id:>6}  {added}")
+
+
+def _show_copy(done: Copy, action: str, as_json: bool) -> None:
+    if as_json:
+        return print_json(vars(done))
+    say(f"{action}. People: {done.people:,}. Photos: {done.photos:,}.")
+    _show_names("Enrolled again, though they were not before this", done.returned)
+    _show_names("No longer enrolled", done.dropped)
+
+
+def _show_names(title: str, names: tuple[str, ...]) -> None:
+    if names:
+        say(f"{title}:\n" + "\n".join(f"  {name}" for name in names))

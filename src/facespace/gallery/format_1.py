@@ -1,0 +1,75 @@
+"""Galleries of format 1. Reading leaves such a file as it is, and its first change upgrades it."""
+
+import sqlite3
+import struct
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+
+from facespace.gallery.rows import checksum
+
+# A row that fails its old checksum gets this one, which no row has.
+_WRONG = -1
+_OLD_TABLES = "state", "templates", "people", "doubts", "sketches", "model"
+_NO_DOUBTS = "(SELECT NULL AS id, NULL AS doubt, NULL AS crc32)"
+
+# Each table of format 2, as a query of format 1. A photo that nobody judged has a doubt of 1.
+_VIEWS = {
+    "state": """SELECT *, checksum(version, fit, model, photos, total, last_id, 0, 0) AS crc32
+        FROM (SELECT '{file}' AS version, '{file}' AS fit, '{file}' AS model, photos, NULL AS total,
+            (SELECT coalesce(max(seq), 0) FROM sqlite_sequence) AS last_id,
+            0 AS keeps_faces, 0 AS untidy
+        FROM state)""",
+    "people": "SELECT id, name, photos, checksum(id, name, photos) AS crc32 FROM people",
+    "photos": f"""SELECT t.id, person, digest, NULL AS added, coalesce(doubt, 1.0) AS doubt, vector,
+            iif(was_intact(t.id, person, vector, t.crc32, doubt, d.crc32),
+                checksum(t.id, person, digest, NULL, coalesce(doubt, 1.0), vector),
+                {_WRONG}) AS crc32
+        FROM templates AS t LEFT JOIN {{doubts}} AS d ON d.id = t.id""",
+    "faces": "SELECT NULL AS id, NULL AS image, NULL AS crc32 WHERE 0",
+    "model": "SELECT content FROM model",
+    "timers": "SELECT NULL AS id, NULL AS until WHERE 0",
+}
+
+
+def show_as_format_2(sqlite: sqlite3.Connection, path: Path) -> None:
+    """Give this connection temporary views that read like format 2's tables."""
+    sqlite.create_function("checksum", -1, lambda *row: checksum(row), deterministic=True)
+    sqlite.create_function("was_intact", 6, _was_intact, deterministic=True)
+    has_doubts = sqlite.execute("SELECT 1 FROM sqlite_master WHERE name = 'doubts'").fetchone()
+    # Format 1 does not say when it has changed, so the file's own times do.
+    stat = path.stat()
+    file = f"{stat.st_ino} {stat.st_ctime_ns} {stat.st_mtime_ns}"
+    for table, query in _VIEWS.items():
+        view = query.format(file=file, doubts="doubts" if has_doubts else _NO_DOUBTS)
+        sqlite.execute(f"CREATE TEMP VIEW facespace_{table} AS {view}")
+
+
+def upgrade(sqlite: sqlite3.Connection, create_tables: Callable[[], None]) -> None:
+    """Turn the views into tables, inside the caller's transaction."""
+    views = sqlite.execute("SELECT name, sql FROM sqlite_temp_master").fetchall()
+    for name, _ in views:
+        sqlite.execute(f"DROP VIEW {name}")
+    create_tables()
+    for name, definition in views:
+        sqlite.execute(f"INSERT INTO {name} {definition.partition(' AS ')[2]}")
+    for table in _OLD_TABLES:
+        sqlite.execute(f"DROP TABLE IF EXISTS {table}")
+    sqlite.execute(
+        """UPDATE facespace_state
+        SET untidy = 1, total = (SELECT coalesce(sum(crc32), 0) FROM facespace_photos)"""
+    )
+    sqlite.execute(
+        """UPDATE facespace_state
+        SET crc32 = checksum(version, fit, model, photos, total, last_id, keeps_faces, untidy)"""
+    )
+
+
+def _was_intact(
+    photo: int, person: int, vector: bytes, crc32: int, doubt: float | None, doubt_crc32: int | None
+) -> bool:
+    if zlib.crc32(vector, person) != crc32:
+        return False
+    if doubt is None:
+        return doubt_crc32 is None
+    return zlib.crc32(struct.pack("<d", doubt + 0.0), photo) == doubt_crc32
