@@ -11,6 +11,8 @@ _HOMES = {
     "Faces": "datasets",
     "load_faces": "datasets",
     "load_sample": "datasets",
+    "Challenge": "video.liveness",
+    "Video": "video.video",
     "compare": "comparison",
     "evaluate": "evaluation.evaluate",
     "sweep": "evaluation.sweep",
@@ -26,11 +28,13 @@ _HOMES = {
 }
 
 __all__ = [
+    "Challenge",
     "Faces",
     "FacespaceError",
     "Gallery",
     "Method",
     "Model",
+    "Video",
     "__version__",
     "cluster",
     "compare",
@@ -56,6 +60,8 @@ if TYPE_CHECKING:
     from facespace.papers import reproduce
     from facespace.parallel import cluster
     from facespace.training import recalibrate, train
+    from facespace.video.liveness import Challenge
+    from facespace.video.video import Video
 else:
 
     def __getattr__(name: str) -> Any:

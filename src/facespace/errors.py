@@ -74,6 +74,18 @@ class MismatchError(NoFaceError):
     code = "mismatch"
 
 
+class VideoError(ImageError):
+    """A video cannot be read, or not to its end."""
+
+    code = "bad_video"
+
+
+class CameraError(VideoError):
+    """A camera cannot be opened, or has stopped."""
+
+    code = "no_camera"
+
+
 class DetectorError(FacespaceError):
     """The face detector cannot be loaded."""
 
@@ -104,6 +116,7 @@ class UnknownPersonError(FacespaceError):
 
     code = "unknown_person"
     http_status = 404
+    live: bool | None = None  # how the claim's challenge went, if it had one
 
 
 class UnknownPhotoError(FacespaceError):

@@ -13,5 +13,6 @@ MAX_SWEEP_CELLS = 500_000
 # The service: one request's body, the photos in it, the time to send it, and all bodies at once.
 MAX_UPLOAD_BYTES = 64_000_000
 MAX_UPLOAD_PHOTOS = 16
+MAX_UPLOAD_FRAMES = 100
 MAX_UPLOAD_SECONDS = 120
 MAX_HELD_BYTES = 512_000_000

@@ -33,6 +33,11 @@ def person_name(text: str) -> str:
     return name
 
 
+def folded(name: str) -> str:
+    """The name without what a person who types it would not mind: letter case, and spacing."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
 def natural_key(text: str) -> tuple[tuple[str | tuple[int, str], ...], str]:
     """A sort key that puts `s2` before `s10`, whatever the letter case or Unicode form."""
     parts: list[str | tuple[int, str]] = []

@@ -67,6 +67,12 @@ def parallel_map(
         yield from track(_results(function, items, remote), label, len(items))
 
 
+def parallel_stream(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """As `parallel_map`, on this machine, for items that arrive one by one and may never end."""
+    with single_threaded_blas():
+        yield from _on_threads(function, items)
+
+
 @contextmanager
 def cluster(address: str | None) -> Iterator[None]:
     """Send the heavy work of the calls inside the `with` block to a Dask cluster.
@@ -144,14 +150,21 @@ def _results(function: Callable[[T], R], items: Sequence[T], remote: bool) -> It
         shared_task = client.submit(copy.copy, task, pure=False)
         submit = partial(client.submit, operator.call, shared_task, pure=False)
         yield from _map_ahead(submit, items, workers=max(1, sum(client.nthreads().values())))
-    elif len(items) < 2 or worker_count() == 1:
+    elif len(items) < 2:
         yield from map(function, items)
     else:
-        pool = ThreadPoolExecutor(worker_count())
-        try:
-            yield from _map_ahead(partial(pool.submit, task), items, worker_count())
-        finally:
-            pool.shutdown(wait=False)  # after an error or Ctrl-C, don't wait for running tasks
+        yield from _on_threads(function, items)
+
+
+def _on_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    if worker_count() == 1:
+        yield from map(function, items)
+        return
+    pool, task = ThreadPoolExecutor(worker_count()), partial(_run_task, function)
+    try:
+        yield from _map_ahead(partial(pool.submit, task), items, worker_count())
+    finally:
+        pool.shutdown(wait=False)  # after an error or Ctrl-C, don't wait for running tasks
 
 
 def _run_task(function: Callable[[T], R], item: T) -> R:

@@ -279,11 +279,14 @@ def split_line(line: str, delimiter: str) -> list[str]:
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Write UTF-8 CSV, whole or not at all. An apostrophe keeps text from running as a formula."""
+    """Write UTF-8 CSV, whole or not at all."""
     with whole_file(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(_without_formula, header))
-        writer.writerows(map(_without_formula, row) for row in rows)
+        write_rows(file, chain([header], rows))
+
+
+def write_rows(file: TextIO, rows: Iterable[Iterable[object]], line_end: str = "\r\n") -> None:
+    """Write rows of CSV. An apostrophe keeps text from running as a formula."""
+    csv.writer(file, lineterminator=line_end).writerows(map(_without_formula, row) for row in rows)
 
 
 @contextmanager

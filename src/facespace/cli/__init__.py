@@ -6,7 +6,17 @@ from typing import Any
 
 import click
 
-from facespace.cli import demo, inspect, people, reproduce, research, serve, training, upkeep
+from facespace.cli import (
+    camera,
+    demo,
+    inspect,
+    people,
+    reproduce,
+    research,
+    serve,
+    training,
+    upkeep,
+)
 from facespace.cli.output import complain, progress_bars
 from facespace.errors import EXIT_ERROR, EXIT_INTERRUPTED, FacespaceError, without_passwords
 from facespace.version import __version__
@@ -56,7 +66,7 @@ for _command in (
     *(demo.demo, research.evaluate, research.sweep, reproduce.reproduce),
     *(research.metrics, research.methods),
     *(training.train, training.calibrate, people.enroll, people.verify, people.identify),
-    people.compare,
+    *(people.compare, camera.watch),
     *(upkeep.list_people, upkeep.rename, upkeep.remove),
     *(upkeep.backup, upkeep.restore, upkeep.migrate, inspect.inspect, serve.serve),
 ):

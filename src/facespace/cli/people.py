@@ -10,6 +10,7 @@ import click
 
 import facespace
 from facespace.cli import options
+from facespace.cli.camera import camera_option, challenged, filmed, liveness_option
 from facespace.cli.output import complain, note, print_json, say
 from facespace.cli.results import evidence, identity, verdict
 from facespace.errors import (
@@ -27,10 +28,15 @@ if TYPE_CHECKING:
     from facespace.gallery.gallery import Gallery
 
 
+_frames = click.option("--frames", is_flag=True, help="Take the images as the frames of one video.")
+
+
 @click.command()
 @options.gallery
 @click.argument("name", required=False)
-@click.argument("images", nargs=-1, type=options.PATH, metavar="[IMAGE]...")
+@click.argument("images", nargs=-1, type=options.PATH, metavar="[IMAGE|VIDEO]...")
+@camera_option
+@_frames
 @click.option("--from", "data", type=options.PATH, metavar="DATA", help="Enroll a whole data set.")
 @click.option(
     "--force", is_flag=True, help="Enroll photos that match someone else, or not their own person."
@@ -43,6 +49,8 @@ def enroll(
     path: str,
     name: str | None,
     images: tuple[Path, ...],
+    camera: int | None,
+    frames: bool,
     data: Path | None,
     force: bool,
     model: str | None,
@@ -54,19 +62,24 @@ def enroll(
     """Add a person, more photos of one, or a data set.
 
     A photo that would let strangers in, or that looks like a mistake, is refused with advice.
-    Those of a data set are skipped.
+    Those of a data set are skipped. Of a video or a camera, a few good and varied frames are taken.
 
     \b
     Examples:
       facespace enroll home.gallery Ada ada1.jpg ada2.jpg
+      facespace enroll home.gallery Ada --camera 0
       facespace enroll office.gallery --from photos/ --model office.model
     """
-    if (data is None) == (name is None) or (name is not None and not images):
-        raise click.UsageError("Give a NAME and at least one IMAGE, or else --from DATA.")
+    sources = [bool(images), camera is not None, data is not None]
+    if sum(sources) != 1 or (data is None) == (name is None):
+        raise click.UsageError("Give a NAME with at least one IMAGE or --camera N, or --from DATA.")
+    given = facespace.Video(images) if frames else images
     faces = None if data is None else facespace.load_faces(data, pattern=pattern)
     with open_or_start(path, model, keep_faces, files) as gallery:
         if faces is None:
-            done = gallery.enroll(name or "", images, force=force)
+            done = gallery.enroll(
+                name or "", given if camera is None else filmed(camera), force=force
+            )
         else:
             done = gallery.enroll_all(faces, force=force)
     note([*(() if faces is None else faces.notes), *done.skipped, *done.warnings])
@@ -82,38 +95,68 @@ def enroll(
 @click.command()
 @options.gallery
 @click.argument("name")
-@click.argument("image", type=options.PATH)
+@click.argument("images", nargs=-1, type=options.PATH, metavar="[IMAGE|VIDEO]...")
+@camera_option
+@liveness_option
 @options.files
 @options.as_json
-def verify(path: str, name: str, image: Path, as_json: bool, **files: Any) -> None:
-    """Check that a photo shows the person it claims to.
+def verify(
+    path: str,
+    name: str,
+    images: tuple[Path, ...],
+    camera: int | None,
+    no_liveness: bool,
+    as_json: bool,
+    **files: Any,
+) -> None:
+    """Check that a photo, a video or a camera shows the person it claims to.
+
+    Several images are taken as frames, and make one decision together. At a camera, the person is
+    asked to turn their head, which a printed photo cannot.
 
     Exit status: 0 accepted, 1 rejected, 2 could not decide.
 
     \b
-    Example:
+    Examples:
       facespace verify office.gallery Ada door.jpg
+      facespace verify office.gallery Ada --camera 0
     """
+    _require_one_source(images, camera)
+    given, challenge = (images, None) if camera is None else challenged(camera, no_liveness)
     with facespace.Gallery.open(path, **files) as gallery:
-        answer = gallery.verify(name, image)
+        answer = gallery.verify(name, given, challenge=challenge)
     if as_json:
         print_json(answer.to_dict())
     else:
         say(verdict(answer))
+        say(answer.liveness)
     if not answer.accepted:
         click.get_current_context().exit(EXIT_REJECTED)
 
 
 @click.command()
 @options.gallery
-@click.argument("images", nargs=-1, required=True, type=options.PATH, metavar="IMAGE...")
+@click.argument("images", nargs=-1, type=options.PATH, metavar="[IMAGE|VIDEO]...")
+@camera_option
+@liveness_option
+@_frames
 @click.option("--top", default=5, type=click.IntRange(1), help="Candidates a face, in JSON.")
 @options.files
 @options.as_json
-def identify(path: str, images: tuple[Path, ...], top: int, as_json: bool, **files: Any) -> None:
+def identify(
+    path: str,
+    images: tuple[Path, ...],
+    camera: int | None,
+    no_liveness: bool,
+    frames: bool,
+    top: int,
+    as_json: bool,
+    **files: Any,
+) -> None:
     """Name each face in photos, or say that it is unknown.
 
-    The exit status is 2 if any photo gave no face.
+    A video or a camera gives one answer, for its one subject; `watch` follows several. At a camera,
+    the person is asked to turn their head. The exit status is 2 if any photo gave no face.
 
     \b
     Example:
@@ -121,17 +164,24 @@ def identify(path: str, images: tuple[Path, ...], top: int, as_json: bool, **fil
     """
     from facespace.parallel import parallel_map
 
+    _require_one_source(images, camera)
+    sources: list[Any] = [facespace.Video(images)] if frames else list(images)
+    challenge = None
+    if camera is not None:
+        video, challenge = challenged(camera, no_liveness)
+        sources = [video]
     rows: list[dict[str, Any]] = []
     failures = []
     with facespace.Gallery.open(path, **files) as gallery:
 
-        def search(image: Path) -> list[Identification] | str:
+        def search(image: Any) -> list[Identification] | str:
             try:
-                return gallery.identify(image, top=top)
+                return gallery.identify(image, top=top, challenge=challenge)
             except (ImageError, LimitError) as error:
                 return str(error)
 
-        for image, faces in zip(images, parallel_map(search, images), strict=True):
+        for source, faces in zip(sources, parallel_map(search, sources), strict=True):
+            image = source if isinstance(source, Path) else source.name
             if isinstance(faces, str):
                 complain(faces)
                 failures.append({"image": str(image), "error": faces})
@@ -141,6 +191,8 @@ def identify(path: str, images: tuple[Path, ...], top: int, as_json: bool, **fil
                 place = f" at ({face.box[0]:.0f}, {face.box[1]:.0f})" if len(faces) > 1 else ""
                 if not as_json:
                     say(f"{image}{place}: {identity(face)}")
+                    if challenge:
+                        say(face.liveness)
     if as_json:
         print_json({"results": rows, "failures": failures})
     if failures:
@@ -173,6 +225,11 @@ def compare(first: Path, second: Path, model: str, as_json: bool, **files: Any) 
         )
     if not answer.accepted:
         click.get_current_context().exit(EXIT_REJECTED)
+
+
+def _require_one_source(images: tuple[Path, ...], camera: int | None) -> None:
+    if bool(images) == (camera is not None):
+        raise click.UsageError("Give an IMAGE or a VIDEO, or else --camera N.")
 
 
 def open_or_start(

@@ -76,8 +76,9 @@ def serve(
 
     A gallery that does not exist yet starts empty.
 
-    Calls need a bearer token: FACESPACE_TOKEN may do everything, and FACESPACE_VERIFY_TOKEN may
-    only verify. One that is not set is made at random and shown.
+    Calls need a bearer token: FACESPACE_TOKEN may do everything, FACESPACE_VERIFY_TOKEN may only
+    verify, and FACESPACE_KIOSK_TOKEN may also identify whoever walks up.
+    One that is not set is made at random and shown.
 
     \b
     Examples:
@@ -105,7 +106,7 @@ def serve_samples(gallery: Gallery, samples: Sequence[Face], port: int) -> None:
     def ready(url: str) -> None:
         _announce("the sample gallery", url, app.state.tokens)
         if sys.stdout.isatty():  # on a thread, since a browser's launcher may wait for it to close
-            link = _signed_in(url, app.state.tokens)
+            link = _signed_in(url, app.state.tokens.full)
             threading.Thread(target=click.launch, args=[link], daemon=True).start()
 
     run(app, Address(port=port), ready=ready)
@@ -119,16 +120,19 @@ def require_service() -> None:
 def _announce(what: str, url: str, tokens: Tokens) -> None:
     """A token from the environment is not shown, since this output often goes to a log."""
     say(f"Serving {what} at {url}")
-    for label, variable, token in (
-        ("Token", "FACESPACE_TOKEN", tokens.full),
-        ("Verify-only token", "FACESPACE_VERIFY_TOKEN", tokens.verify),
+    links = []
+    for label, variable, token, page in (
+        ("Token", "FACESPACE_TOKEN", tokens.full, "Open the page signed in"),
+        ("Verify-only token", "FACESPACE_VERIFY_TOKEN", tokens.verify, "A door that asks the name"),
+        ("Kiosk token", "FACESPACE_KIOSK_TOKEN", tokens.kiosk, "A door that finds the name"),
     ):
-        say(f"{label}: {f'from {variable}' if os.environ.get(variable) else token}")
-    if not os.environ.get("FACESPACE_TOKEN"):
-        say(f"Open the page signed in: {_signed_in(url, tokens)}")
-    say("Press Ctrl-C to stop.")
+        is_set = os.environ.get(variable)
+        say(f"{label}: {f'from {variable}' if is_set else token}")
+        link = f"{url}#token= and then {variable}" if is_set else _signed_in(url, token)
+        links.append(f"{page}: {link}")
+    say("\n".join([*links, "Press Ctrl-C to stop."]))
 
 
-def _signed_in(url: str, tokens: Tokens) -> str:
+def _signed_in(url: str, token: str) -> str:
     """Browsers never send a fragment, so it reaches no log."""
-    return f"{url}#token={quote(tokens.full, safe='')}"
+    return f"{url}#token={quote(token, safe='')}"

@@ -7,6 +7,8 @@ from typing import Self
 from facespace.arrays import Array
 from facespace.images import Box
 
+_NOT_CHECKED = "Liveness was not checked."
+
 
 @dataclass(frozen=True)
 class Person:
@@ -30,7 +32,8 @@ class Verification:
     """True in a condition only if the claim was accepted.
 
     `chance` is the estimated chance that a stranger's claim scores so high. `advice` is None for a
-    usable photo. Otherwise it says what to change, and the threshold may have been stricter.
+    usable photo. Otherwise it says what to change, and the threshold may have been stricter. `live`
+    is None unless there was a challenge, and `liveness` says the same in words, with any cause.
     """
 
     name: str
@@ -40,6 +43,8 @@ class Verification:
     chance: float
     advice: str | None
     face: Array = field(repr=False, compare=False)  # the aligned face that was compared
+    live: bool | None = None
+    liveness: str = _NOT_CHECKED
 
     def __bool__(self) -> bool:
         return self.accepted
@@ -60,7 +65,7 @@ class Identification:
 
     `candidates` are the nearest people whether or not they match; `score` is the first one's, or
     None in an empty gallery. `chance` is that of a stranger's best score being so high.
-    `advice` is as in `Verification`.
+    `advice`, `live` and `liveness` are as in `Verification`.
     """
 
     name: str | None
@@ -71,6 +76,8 @@ class Identification:
     box: Box  # x, y, width and height in the upright photo
     advice: str | None
     face: Array = field(repr=False, compare=False)
+    live: bool | None = None
+    liveness: str = _NOT_CHECKED
 
     def __bool__(self) -> bool:
         return self.name is not None
@@ -78,6 +85,23 @@ class Identification:
     def to_dict(self) -> dict[str, object]:
         plain = {key: value for key, value in vars(self).items() if key != "face"}
         return plain | {"candidates": [vars(candidate) for candidate in self.candidates]}
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """One visit. `name` is None for somebody unknown, and the rest is as in `Identification`.
+
+    `start` and `end` are seconds from a video's start or, at a camera, since 1970. The face was
+    seen in so many `frames`.
+    """
+
+    name: str | None
+    start: float
+    end: float
+    frames: int
+    score: float | None
+    threshold: float
+    chance: float
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ TABLES = {
         photos BIGINT NOT NULL, total BIGINT, last_id BIGINT NOT NULL,
         keeps_faces BIGINT NOT NULL, untidy BIGINT NOT NULL, crc32 BIGINT NOT NULL""",
     "people": """id {key}, name TEXT NOT NULL UNIQUE, photos BIGINT NOT NULL,
-        crc32 BIGINT NOT NULL""",
+        folded BIGINT NOT NULL, crc32 BIGINT NOT NULL""",
     "photos": """id {key}, person BIGINT NOT NULL, digest TEXT NOT NULL, added BIGINT,
         doubt DOUBLE PRECISION NOT NULL, vector {bytes} NOT NULL, crc32 BIGINT NOT NULL""",
     "faces": "id {key}, image {bytes} NOT NULL, crc32 BIGINT NOT NULL",
@@ -91,6 +91,7 @@ def create_tables(connection: Connection, *, key: str, binary: str) -> None:
     for table, columns in TABLES.items():
         connection.run(f"CREATE TABLE facespace_{table} ({columns.format(key=key, bytes=binary)})")
     connection.run("CREATE INDEX facespace_photos_by_person ON facespace_photos (person, id)")
+    connection.run("CREATE INDEX facespace_people_by_folded ON facespace_people (folded)")
 
 
 def damaged(label: str, cause: str) -> DamagedError:

@@ -1,9 +1,13 @@
 """From the embedding of a probe to an answer. Finding and embedding faces happen elsewhere.
 
 Transactions only read. All scoring comes after them, so that it keeps no other call waiting.
+
+A face may come as several looks, from a video. Its score is then their median, which a stranger
+reaches no more often than with one look. The best of them would give a new draw for every frame.
 """
 
 import math
+import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -17,25 +21,35 @@ from facespace.matching.matcher import Matcher
 from facespace.model.model import Probe
 from facespace.model.promise import Promise
 
+Looks = Sequence[Probe]
 
-def decide_claim(store: Store, used: Held, name: str, probe: Probe) -> Verification:
-    """Is the probe of `name`? It is compared with that person's templates, and nobody else's."""
+
+def same_person_threshold(store: Store, used: Held | None) -> float:
+    """The score from which two frames of this gallery's camera are taken to show one person."""
+    with store.reading(used) as (records, held):
+        promise = held.promise(records)
+    return promise().standing.threshold(held.model.calibration.far)
+
+
+def decide_claim(store: Store, used: Held, name: str, looks: Looks) -> Verification:
+    """Is the face that of `name`? It is compared with that person's templates, and no others."""
     with store.reading(used) as (records, held):
         own = records.templates_of(records.person(name))
         promise = held.promise(records)
     photos = len(own.ids)
     rate = held.model.calibration.claim_rate(photos)
-    score, threshold, chance = _weigh(probe, own, held.model.chain.matcher, promise(), rate, photos)
-    accepted = score >= threshold
+    score, threshold, chance = _weigh(looks, own, held.model.chain.matcher, promise(), rate, photos)
+    accepted, probe = score >= threshold, _typical(looks, held.model.chain.matcher)
     return Verification(name, accepted, score, threshold, chance, probe.fault, probe.face)
 
 
 def decide_names(
-    store: Store, used: Held, probes: Sequence[Probe], top: int
+    store: Store, used: Held, faces: Sequence[Looks], top: int
 ) -> list[Identification]:
     """Who is each of the faces of one photo? Each result lists the `top` nearest people."""
     with store.reading(used) as (records, held):
         pages = held.roll.pages(records)
+    probes = [_typical(looks, held.model.chain.matcher) for looks in faces]
     embeddings = np.stack([probe.embedding for probe in probes])
     found = nearest(pages, held.model.chain.matcher, embeddings, max(top, 2))
 
@@ -48,14 +62,14 @@ def decide_names(
         photos, promise = records.state.photos, held.promise(records)
 
     results = []
-    for probe, scores in zip(probes, found, strict=True):
+    for looks, probe, scores in zip(faces, probes, found, strict=True):
         candidates = [Candidate(people[person].name, scores[person]) for person in scores]
         name, score, chance = None, None, 1.0
         threshold = promise().standing.search_threshold(photos, 1)
         if candidates:
             own, matcher = templates[next(iter(scores))], held.model.chain.matcher
             rate = held.model.calibration.search_rate(photos, len(own.ids))
-            score, threshold, chance = _weigh(probe, own, matcher, promise(), rate, photos)
+            score, threshold, chance = _weigh(looks, own, matcher, promise(), rate, photos)
             candidates[0] = replace(candidates[0], score=score)
             if score >= threshold and not _is_beaten_or_tied(candidates):
                 name = candidates[0].name
@@ -65,11 +79,22 @@ def decide_names(
 
 
 def _weigh(
-    probe: Probe, own: Templates, matcher: Matcher, promise: Promise, rate: float, comparisons: int
+    looks: Looks, own: Templates, matcher: Matcher, promise: Promise, rate: float, comparisons: int
 ) -> tuple[float, float, float]:
     """The score against one person, its threshold, and a stranger's chance of it."""
-    scores = matcher.photo_scores(probe.embedding[None], own.vectors)[0]
-    return promise.decide(scores, probe.doubt, own.doubts, rate, comparisons)
+    scores = matcher.photo_scores(np.stack([look.embedding for look in looks]), own.vectors)
+    # Of an even number of looks, the lower middle score and the higher middle doubt count.
+    medians = np.sort(scores, axis=0)[(len(looks) - 1) // 2]
+    doubt = statistics.median_high(look.doubt for look in looks)
+    return promise.decide(medians, doubt, own.doubts, rate, comparisons)
+
+
+def _typical(looks: Looks, matcher: Matcher) -> Probe:
+    """The look that is most like the others."""
+    if len(looks) == 1:
+        return looks[0]
+    scores = matcher.each_against_each(np.stack([look.embedding for look in looks]))
+    return looks[int(scores.sum(axis=1).argmax())]
 
 
 def _is_beaten_or_tied(candidates: list[Candidate]) -> bool:

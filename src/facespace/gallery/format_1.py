@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Callable
 from pathlib import Path
 
+from facespace.gallery.records import folded_key
 from facespace.gallery.rows import checksum
 
 # A row that fails its old checksum gets this one, which no row has.
@@ -20,7 +21,9 @@ _VIEWS = {
             (SELECT coalesce(max(seq), 0) FROM sqlite_sequence) AS last_id,
             0 AS keeps_faces, 0 AS untidy
         FROM state)""",
-    "people": "SELECT id, name, photos, checksum(id, name, photos) AS crc32 FROM people",
+    "people": """SELECT id, name, photos, folded_key(name) AS folded,
+            checksum(id, name, photos, folded_key(name)) AS crc32
+        FROM people""",
     "photos": f"""SELECT t.id, person, digest, NULL AS added, coalesce(doubt, 1.0) AS doubt, vector,
             iif(was_intact(t.id, person, vector, t.crc32, doubt, d.crc32),
                 checksum(t.id, person, digest, NULL, coalesce(doubt, 1.0), vector),
@@ -35,6 +38,7 @@ _VIEWS = {
 def show_as_format_2(sqlite: sqlite3.Connection, path: Path) -> None:
     """Give this connection temporary views that read like format 2's tables."""
     sqlite.create_function("checksum", -1, lambda *row: checksum(row), deterministic=True)
+    sqlite.create_function("folded_key", 1, folded_key, deterministic=True)
     sqlite.create_function("was_intact", 6, _was_intact, deterministic=True)
     has_doubts = sqlite.execute("SELECT 1 FROM sqlite_master WHERE name = 'doubts'").fetchone()
     # Format 1 does not say when it has changed, so the file's own times do.

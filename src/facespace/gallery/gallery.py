@@ -1,6 +1,6 @@
 """Enroll, verify and identify."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from facespace.embedders import NetworkSource
-from facespace.errors import RequestError
+from facespace.errors import RequestError, UnknownPersonError
 from facespace.files import is_address
 from facespace.gallery import enrolment, erasure
 from facespace.gallery.answers import (
@@ -22,25 +22,28 @@ from facespace.gallery.answers import (
     Person,
     Photo,
     Removal,
+    Sighting,
     Verification,
 )
 from facespace.gallery.copying import copy_gallery, rebuilding
 from facespace.gallery.database import FORMAT, Location, database_at
 from facespace.gallery.decisions import decide_claim, decide_names
+from facespace.gallery.presenting import Presented, photos_to_enroll
 from facespace.gallery.store import Held, Store
 from facespace.gallery.timers import Timers
+from facespace.gallery.watching import watch
 from facespace.images import (
     DetectorSource,
     Eyes,
     Images,
-    ImageSource,
     Picture,
-    describe,
     image_list,
 )
 from facespace.model.model import READY, Model, load_model
 from facespace.model.storage import chain_arrays
 from facespace.names import natural_key, person_name
+from facespace.video.liveness import Challenge
+from facespace.video.video import Video
 
 if TYPE_CHECKING:
     from facespace.datasets import Faces
@@ -139,7 +142,7 @@ class Gallery:
     def enroll(
         self,
         name: str,
-        images: Images,
+        images: Images | Video,
         *,
         eyes: Sequence[Eyes | None] | None = None,
         force: bool = False,
@@ -152,7 +155,8 @@ class Gallery:
             The person's name.
         images
             One photo or several: paths, Pillow images or arrays. Each must show one face. A photo
-            that would let strangers in raises `PoorPhotoError`, which says what to change.
+            that would let strangers in raises `PoorPhotoError`, which says what to change. Of a
+            video file or a `Video`, a few good and varied frames are taken, and the rest ignored.
         eyes
             For each photo, (x1, y1, x2, y2) or None. They count only if the model was aligned by
             given eyes.
@@ -166,11 +170,11 @@ class Gallery:
         3
         """
         name = person_name(name)
-        sources, eyes = image_list(images, eyes)
+        sources, eyes = image_list([images] if isinstance(images, Video) else images, eyes)
         if not sources:
             raise RequestError(f"Give at least one photo of {name!r}.")
-        labels = [describe(source) for source in sources]
-        request = enrolment.Request(sources, eyes, [name] * len(sources), labels, force, skip=False)
+        photos, eyes, labels = zip(*photos_to_enroll(self._store, sources, eyes), strict=True)
+        request = enrolment.Request(photos, eyes, [name] * len(photos), labels, force, skip=False)
         return self._store.following(partial(enrolment.enroll, self._store, request=request))
 
     def enroll_all(self, faces: "Faces", *, force: bool = False) -> Enrolment:
@@ -192,8 +196,15 @@ class Gallery:
         request = enrolment.Request(faces, None, faces.subjects, labels, force, skip=True)
         return self._store.following(partial(enrolment.enroll, self._store, request=request))
 
-    def verify(self, name: str, image: ImageSource, *, eyes: Eyes | None = None) -> Verification:
-        """Check that a photo shows the person whom it claims to.
+    def verify(
+        self,
+        name: str,
+        image: Images | Video,
+        *,
+        eyes: Eyes | None = None,
+        challenge: Challenge | None = None,
+    ) -> Verification:
+        """Check that a photo or a video shows the person whom it claims to.
 
         Parameters
         ----------
@@ -201,9 +212,13 @@ class Gallery:
             An enrolled person. Any other name raises `UnknownPersonError`.
         image
             A path, a Pillow image or an array. Unless it shows one face, `NoFaceError` is raised,
-            and so the claim is never accepted.
+            and so the claim is never accepted. A video file, a `Video` or several frames make one
+            decision together, and frames without one face are ignored.
         eyes
             (x1, y1, x2, y2), which count only if the model was aligned by given eyes.
+        challenge
+            The moves that the person was asked to make. Unless the frames show them, the claim is
+            rejected, and `live` is False.
 
         Examples
         --------
@@ -211,15 +226,27 @@ class Gallery:
         False
         """
         name = person_name(name)
+        presented = Presented(self._store, image, eyes, challenge)
 
         def decide(used: Held) -> Verification:
-            (probe,) = used.model.probes([used.model.finder.subject(image, eyes)])
-            return decide_claim(self._store, used, name, probe)
+            attempt = presented.attempt(used)
+            liveness = presented.liveness(attempt)
+            try:
+                answer = decide_claim(self._store, used, name, attempt.looks)
+            except UnknownPersonError as error:
+                error.live = liveness.get("live")
+                raise
+            return replace(answer, accepted=answer.accepted and not attempt.failure, **liveness)
 
         return self._store.following(decide)
 
     def identify(
-        self, image: ImageSource | Picture, *, top: int = 5, eyes: Eyes | None = None
+        self,
+        image: Images | Picture | Video,
+        *,
+        top: int = 5,
+        eyes: Eyes | None = None,
+        challenge: Challenge | None = None,
     ) -> list[Identification]:
         """Name each face in a photo, largest first, or say that it is unknown.
 
@@ -227,10 +254,13 @@ class Gallery:
         ----------
         image
             A path, a Pillow image or an array. If it shows no face, `NoFaceError` is raised.
+            A video file, a `Video` or several frames give one result, for their one subject.
         top
             How many of the nearest people each result lists as `candidates`.
         eyes
             (x1, y1, x2, y2) of the one face to name, if the model was aligned by given eyes.
+        challenge
+            As in `verify`. Whoever fails it gets no name.
 
         Examples
         --------
@@ -239,13 +269,34 @@ class Gallery:
         """
         if top < 1:
             raise RequestError(f"`top` must be 1 or more, not {top}.")
+        presented = Presented(self._store, image, eyes, challenge)
 
         def decide(used: Held) -> list[Identification]:
-            finder = used.model.finder
-            faces = finder.everyone(image) if eyes is None else [finder.subject(image, eyes)]
-            return decide_names(self._store, used, used.model.probes(faces), top)
+            if eyes is None and not presented.frames:
+                probes = used.model.probes(used.model.finder.everyone(presented.image))
+                return decide_names(self._store, used, [[probe] for probe in probes], top)
+            attempt = presented.attempt(used)
+            (found,) = decide_names(self._store, used, [attempt.looks], top)
+            name = None if attempt.failure else found.name
+            return [replace(found, name=name, **presented.liveness(attempt))]
 
         return self._store.following(decide)
+
+    def watch(self, frames: Location | Iterable[Any] | Video) -> Iterator[Sighting]:
+        """Follow the faces in a stream, and yield each visit once, when it is over.
+
+        Parameters
+        ----------
+        frames
+            A video file, a `Video`, or any iterable of images, five to a second. Frames may be
+            empty, or show several faces. A camera's are dropped if the work falls behind.
+
+        Examples
+        --------
+        >>> [(visit.name, visit.frames) for visit in gallery.watch(["door.png"] * 3)]
+        [('Ada', 3)]
+        """
+        return watch(self._store, frames if isinstance(frames, Video) else Video(frames))
 
     def people(self) -> list[Person]:
         """Everyone who is enrolled, in natural order, each with `name` and `photos`.
@@ -258,6 +309,22 @@ class Gallery:
         with self._store.reading() as (records, _):
             people = [Person(person.name, person.photos) for person in records.everyone()]
         return sorted(people, key=lambda person: natural_key(person.name))
+
+    def spelled_like(self, name: str) -> list[str]:
+        """The enrolled names that differ from this one in letter case or spacing at most.
+
+        Parameters
+        ----------
+        name
+            A name as somebody has typed it.
+
+        Examples
+        --------
+        >>> gallery.spelled_like("ADA")
+        ['Ada']
+        """
+        with self._store.reading() as (records, _):
+            return records.spelled_like(person_name(name))
 
     def photos(self, name: str) -> list[Photo]:
         """A person's photos, the oldest first, each with its `id` and the time it was `added`.

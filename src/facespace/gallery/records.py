@@ -1,6 +1,7 @@
 """People and their photos, read and written inside one transaction of either kind of database."""
 
 import secrets
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from facespace.errors import LimitError, NameTakenError, UnknownPersonError
 from facespace.gallery.database import Connection, Row, damaged
 from facespace.gallery.rows import Table
 from facespace.lazy import cached_property
+from facespace.names import folded
 
 _ROWS_AT_ONCE = 2048
 
@@ -102,7 +104,7 @@ class Records:
         """Become a copy of another gallery. Every row is checked on the way."""
         self.start(source.model(), keeps_faces=bool(source.state.keeps_faces))
         people = source.everyone()
-        self._people.insert(people)
+        self._insert_people(people)
         counts: Counter[int] = Counter()
         for templates in source.pages(_ROWS_AT_ONCE):
             self._store(templates)
@@ -130,18 +132,23 @@ class Records:
         self.change(model=_stamp())
 
     def everyone(self) -> list[Member]:
-        people = [Member(*row[:-1]) for row in self._people.read()]
+        people = [Member(*row[:3]) for row in self._people.read()]
         if sum(person.photos for person in people) != self.state.photos:
             raise damaged(self.label, "it has lost people")
         return people
 
     def named(self, names: Iterable[str]) -> dict[str, Member]:
         """Those of these names that are enrolled."""
-        return {row[1]: Member(*row[:-1]) for row in self._people.having("name", names)}
+        return {row[1]: Member(*row[:3]) for row in self._people.having("name", names)}
 
     def numbered(self, ids: Iterable[int]) -> dict[int, Member]:
         """Those of these ids that are somebody's."""
-        return {row[0]: Member(*row[:-1]) for row in self._people.having("id", map(int, ids))}
+        return {row[0]: Member(*row[:3]) for row in self._people.having("id", map(int, ids))}
+
+    def spelled_like(self, name: str) -> list[str]:
+        """The enrolled names that differ from this one in letter case or spacing at most."""
+        rows = self._people.having("folded", [folded_key(name)])
+        return [row[1] for row in rows if folded(row[1]) == folded(name)]
 
     def person(self, name: str) -> Member:
         if (person := self.named([name]).get(name)) is None:
@@ -204,7 +211,7 @@ class Records:
             person = people.get(name) or earlier.get(name) or Member(photo, name, 0)
             people[name] = person._replace(photos=person.photos + 1)
         self._people.delete(person.id for person in earlier.values())
-        self._people.insert(list(people.values()))
+        self._insert_people(list(people.values()))
         owners = np.array([people[name].id for name in names], np.int64)
         added = [round(self.connection.now())] * len(names)
         templates = Templates(ids, owners, digests, added, doubts, vectors)
@@ -220,7 +227,7 @@ class Records:
         if self.named([new]).get(new, person) != person:
             raise NameTakenError(f"Somebody called {new!r} is enrolled already.")
         self._people.delete([person.id])
-        self._people.insert([person._replace(name=new)])
+        self._insert_people([person._replace(name=new)])
         self.change()
 
     def remove(self, person: Member, photos: Sequence[int]) -> None:
@@ -230,7 +237,7 @@ class Records:
         self._faces.delete(photos)
         self._people.delete([person.id])
         if left := person.photos - len(photos):
-            self._people.insert([person._replace(photos=left)])
+            self._insert_people([person._replace(photos=left)])
         total = (self.state.total or 0) - gone.total
         self.change(photos=self.state.photos - len(photos), total=total, untidy=1)
 
@@ -239,7 +246,7 @@ class Records:
         counts = Counter(templates.people.tolist())
         people = [each._replace(photos=counts[each.id]) for each in self.everyone()]
         self._people.clear()
-        self._people.insert([person for person in people if person.photos])
+        self._insert_people([person for person in people if person.photos])
         with_faces = {photo for (photo,) in self.connection.run("SELECT id FROM facespace_faces")}
         self._faces.delete(with_faces - set(templates.ids.tolist()))
         self._photos.clear()
@@ -247,12 +254,20 @@ class Records:
         self._store(templates)
         self.replace_model(model)
 
+    def _insert_people(self, people: Sequence[Member]) -> None:
+        self._people.insert([(*person, folded_key(person.name)) for person in people])
+
     def _store(self, templates: Templates) -> None:
         """Insert the photos and count them. The caller's `change` then writes the counts."""
         total = self.state.total or 0
         for span in spans(len(templates.ids), _ROWS_AT_ONCE):
             total += self._photos.insert(templates.rows(span))
         self.state = self.state._replace(photos=self.state.photos + len(templates.ids), total=total)
+
+
+def folded_key(name: str) -> int:
+    """A short number by which names that are spelled alike are found."""
+    return zlib.crc32(folded(name).encode())
 
 
 def _stamp() -> str:

@@ -147,15 +147,18 @@ def acquire(
     return Acquired(finder, alignment, crops, digests, sizes, dict(sorted(failures.items())))
 
 
+def is_one_image(images: object) -> bool:
+    """Whether this stands for one image, and not for several."""
+    if isinstance(images, np.ndarray):
+        return images.ndim < 3 or (images.ndim == 3 and images.shape[2] <= 4)
+    return isinstance(images, str | bytes) or not isinstance(images, Iterable)
+
+
 def image_list(
     images: Images, eyes: Sequence[Eyes | None] | None = None
 ) -> tuple[list[ImageSource], list[Eyes | None]]:
     """The sources and eyes of one image, of several, or of `Faces`. Given `eyes` come first."""
-    if isinstance(images, np.ndarray):
-        single = images.ndim < 3 or (images.ndim == 3 and images.shape[2] <= 4)
-    else:
-        single = isinstance(images, str | bytes) or not isinstance(images, Iterable)
-    items: list[Any] = [images] if single else list(cast(Iterable[Any], images))
+    items: list[Any] = [images] if is_one_image(images) else list(cast(Iterable[Any], images))
     sources = [getattr(item, "source", item) for item in items]
     if eyes is None:
         return sources, [getattr(item, "eyes", None) for item in items]

@@ -26,6 +26,7 @@ from facespace.lazy import cached_property
 from facespace.method import Method
 from facespace.model import storage
 from facespace.model.judge import Judge
+from facespace.parallel import parallel_map
 
 # The name of the model that comes with the package, and its file.
 READY = "ready"
@@ -120,7 +121,7 @@ class Model(storage.Stored):
 
     def probes(self, faces: Sequence[FoundFace]) -> list[Probe]:
         """Embed and judge faces that `finder` has found."""
-        embeddings = self.chain.embed(np.stack([self.chain.embedder.cut(face) for face in faces]))
+        embeddings = self.chain.embed(np.stack(list(parallel_map(self.chain.embedder.cut, faces))))
         judged = np.stack([self.judge.cut(face) for face in faces])
         boxes = [face.box for face in faces]
         faults, doubts = self.judge.assess(judged)

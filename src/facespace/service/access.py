@@ -4,52 +4,60 @@ import os
 import re
 import secrets
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Literal, Self
+from dataclasses import astuple, dataclass, field
+from typing import Literal, Self, get_args
 
 from facespace.errors import RequestError
 from facespace.service.refusals import Refusal
 
-Role = Literal["full", "verify"]
+Role = Literal["full", "verify", "kiosk"]
 
+_VARIABLES = "FACESPACE_TOKEN, FACESPACE_VERIFY_TOKEN and FACESPACE_KIOSK_TOKEN"
+
+_SHORTEST_PUBLIC_TOKEN = 16
 _LOOPBACK = frozenset({"localhost", "127.0.0.1", "::1"})
 _AUTHORITY = re.compile(r"(?:\[(?P<address>[0-9a-f:.]+)\]|(?P<name>[a-z0-9._-]+))(?::[0-9]+)?")
 
 
 @dataclass(frozen=True)
 class Tokens:
-    """`full` may do everything, and `verify` may only ask whether a claim is true."""
+    """`full` may do everything, `verify` may ask whether a claim is true, and `kiosk` who it is."""
 
     full: str = field(repr=False)
     verify: str = field(repr=False)
+    kiosk: str = field(repr=False)
 
     def __post_init__(self) -> None:
-        if not all(re.fullmatch("[!-~]+", token) for token in (self.full, self.verify)):
-            raise RequestError(
-                "FACESPACE_TOKEN and FACESPACE_VERIFY_TOKEN must be ASCII, without spaces."
-            )
-        if self.full == self.verify:
-            raise RequestError(
-                "FACESPACE_TOKEN and FACESPACE_VERIFY_TOKEN must differ, or a door terminal "
-                "could enroll."
-            )
+        tokens = astuple(self)
+        if not all(re.fullmatch("[!-~]+", token) for token in tokens):
+            raise RequestError(f"{_VARIABLES} must be ASCII, without spaces.")
+        if len(set(tokens)) < len(tokens):
+            raise RequestError(f"{_VARIABLES} must differ, or a door terminal could do too much.")
 
     @classmethod
-    def choose(cls, full: str | None = None, verify: str | None = None) -> Self:
+    def choose(cls, full: str | None, verify: str | None, kiosk: str | None) -> Self:
         """Take each token as given, or else from the environment, or else make a random one."""
         return cls(
             full or os.environ.get("FACESPACE_TOKEN") or secrets.token_urlsafe(24),
             verify or os.environ.get("FACESPACE_VERIFY_TOKEN") or secrets.token_urlsafe(24),
+            kiosk or os.environ.get("FACESPACE_KIOSK_TOKEN") or secrets.token_urlsafe(24),
         )
+
+    def require_long(self) -> None:
+        """Refuse tokens that are too short to face a network."""
+        if min(map(len, astuple(self))) < _SHORTEST_PUBLIC_TOKEN:
+            raise RequestError(
+                f"Beyond this machine, {_VARIABLES} need at least {_SHORTEST_PUBLIC_TOKEN} "
+                "characters each. Unset them to have random ones made."
+            )
 
     def role(self, authorization: bytes) -> Role:
         """The role that an Authorization header grants. Without a valid token, this raises."""
         scheme, _, token = authorization.partition(b" ")
-        if scheme.lower() == b"bearer":
-            if secrets.compare_digest(token.strip(), self.full.encode()):
-                return "full"
-            if secrets.compare_digest(token.strip(), self.verify.encode()):
-                return "verify"
+        role: Role
+        for role in get_args(Role) if scheme.lower() == b"bearer" else ():
+            if secrets.compare_digest(token.strip(), getattr(self, role).encode()):
+                return role
         message = "The token is missing or wrong. Send the header 'Authorization: Bearer TOKEN'."
         raise Refusal(401, "unauthorized", message, {"WWW-Authenticate": "Bearer"})
 

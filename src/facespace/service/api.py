@@ -17,21 +17,25 @@ from facespace.errors import UnknownPersonError
 from facespace.gallery.gallery import Gallery
 from facespace.images import decode
 from facespace.names import person_name
-from facespace.service import schemas
+from facespace.service import challenges, schemas
 from facespace.service.forms import Form, read_form
 from facespace.service.throttle import settle
 from facespace.service.workers import Workers
+from facespace.video.liveness import Challenge, can_challenge, require_landmarks
+from facespace.video.video import Video
 
 if TYPE_CHECKING:
     from facespace.datasets import Face
 
-# A rejection for the verify-only token is delayed to a whole multiple of this many seconds. An
+# A rejection for a door's token is delayed to a whole multiple of this many seconds. An
 # unknown name takes a little less work than a wrong face, and the timing must not reveal that.
 _REJECTION_STEP = 0.25
 _PREVIEW_SIDE = 800
 
 _Faces = Annotated[bool, Query(description="Also return the aligned faces as images.")]
 _Force = Annotated[bool, Query(description="Enroll photos that look like mistakes, too.")]
+_Frames = Annotated[bool, Query(description="Take the images as frames, and enroll the best few.")]
+_Typed = Annotated[bool, Query(description="Let the name differ in letter case and spacing.")]
 _Top = Annotated[int, Query(ge=1, le=100, description="Candidates for each face.")]
 
 
@@ -50,7 +54,8 @@ class Api:
         calls: list[tuple[str, Any, Any, dict[str, Any]]] = [
             ("POST", self.verify, schemas.Verified | schemas.Verdict, schemas.VERIFY_FORM),
             ("POST", self.enroll, schemas.Enrolled, schemas.ENROLL_FORM),
-            ("POST", self.identify, schemas.Identified, schemas.IDENTIFY_FORM),
+            ("POST", self.identify, schemas.Identified | schemas.Recognised, schemas.IDENTIFY_FORM),
+            ("POST", self.challenge, schemas.Issued, {}),
             ("GET", self.people, schemas.People, {}),
             ("POST", self.photos, schemas.Photos, {}),
             ("POST", self.rename, schemas.Renamed, {}),
@@ -75,30 +80,54 @@ class Api:
         await asyncio.to_thread(self._gallery.refresh)
         return schemas.Health(status="ok")
 
-    async def verify(self, request: Request, faces: _Faces = False) -> Response:
-        """Is this a photo of the named person? A rejection is a 200 with `accepted` false.
+    async def verify(
+        self, request: Request, faces: _Faces = False, typed: _Typed = False
+    ) -> Response:
+        """Do this photo or these frames show the named person? A rejection is a 200.
 
-        The verify-only token gets `accepted` alone, and an unknown name is a rejection to it.
+        A door's token gets `accepted` and `live` alone, and an unknown name is a rejection to it.
         """
         form = await read_form(request)
         started = time.monotonic()
-        answer = await self._workers.run(self._verify, request, form, faces)
+        answer = await self._workers.run(self._verify, request, form, faces, typed)
         if request.auth != "full" and not answer.accepted:
             elapsed = time.monotonic() - started
             await asyncio.sleep(_REJECTION_STEP - elapsed % _REJECTION_STEP)
         return _json(answer)
 
     async def enroll(
-        self, request: Request, faces: _Faces = False, force: _Force = False
+        self,
+        request: Request,
+        faces: _Faces = False,
+        force: _Force = False,
+        frames: _Frames = False,
     ) -> Response:
         """Add a person, or more photos of one. If any photo is refused, none is added."""
         form = await read_form(request)
-        return _json(await self._workers.run(self._enroll, form, faces, force))
+        return _json(await self._workers.run(self._enroll, form, faces, force, frames))
 
     async def identify(self, request: Request, top: _Top = 5, faces: _Faces = False) -> Response:
-        """Name each face in a photo, or say that it is unknown."""
+        """Name each face in a photo, or the subject of several frames, or say that it is unknown.
+
+        The kiosk token gets the `name` of the one who stands in front, and `live`.
+        """
         form = await read_form(request)
-        return _json(await self._workers.run(self._identify, form, top, faces))
+        if request.auth == "kiosk":
+            return _json(await self._workers.run(self._recognise, request, form))
+        return _json(await self._workers.run(self._identify, request, form, top, faces))
+
+    async def challenge(self, request: Request) -> Response:
+        """Moves of the head to ask for. Film them, and send the frames with this id, once."""
+
+        def issued() -> Response:
+            require_landmarks(self._gallery.refresh())
+            identifier, challenge = challenges.issue(self._gallery, _terminal(request))
+            prompts = [{"text": text, "seconds": seconds} for text, seconds in challenge.prompts]
+            fields = {"id": identifier, "steps": challenge.steps, "prompts": prompts}
+            life = {"expires_in": challenges.LIFE_SECONDS}
+            return _json(schemas.Issued.model_validate(fields | life))
+
+        return await self._workers.run(issued)
 
     async def people(self) -> Response:
         """Everyone who is enrolled, in natural order."""
@@ -128,46 +157,75 @@ class Api:
 
     async def session(self, request: Request) -> Response:
         """What this token may do, and what kind of image the model takes."""
-        finder = (await self._workers.run(self._gallery.refresh)).finder
-        crops = finder.mode == "none"
-        return _json(schemas.Session(role=request.auth, crops=crops, crop_size=finder.crop_size))
+
+        def described() -> Response:
+            model = self._gallery.refresh()
+            session = schemas.Session(
+                role=request.auth,
+                crops=model.finder.mode == "none",
+                crop_size=model.finder.crop_size,
+                challenges=can_challenge(model),
+            )
+            return _json(session)
+
+        return await self._workers.run(described)
 
     async def samples(self) -> Response:
         """Photos to try. Only the demo has any."""
         return _json(schemas.Samples(samples=self._samples))
 
-    def _verify(self, request: Request, form: Form, faces: bool) -> schemas.Verdict:
-        name, image = form.name(), form.image()
-        has_full_token = request.auth == "full"
-        address = request.client.host if request.client else None
-        terminal = f"{request.auth} {address}"
+    def _verify(self, request: Request, form: Form, faces: bool, typed: bool) -> schemas.Verdict:
+        name, frames, challenge = form.name(), form.frames(), self._redeemed(form)
+        if typed and len(spellings := self._gallery.spelled_like(name)) == 1:
+            (name,) = spellings
         try:
             # The gallery looks the name up last, so a refused photo says nothing about the name.
-            with self._workers.room_for([image]):
-                answer = self._gallery.verify(name, image)
-        except UnknownPersonError:
-            settle(self._gallery, name, terminal, failed=True)
-            if has_full_token:
+            with self._workers.room_for(frames):
+                answer = self._gallery.verify(name, frames, challenge=challenge)
+        except UnknownPersonError as error:
+            self._settle(request, name, passed=False, live=error.live)
+            if request.auth == "full":
                 raise
-            return schemas.Verdict(accepted=False)
-        settle(self._gallery, name, terminal, failed=not answer.accepted)
-        if not has_full_token:
-            return schemas.Verdict(accepted=answer.accepted)
+            return schemas.Verdict(accepted=False, live=error.live)
+        self._settle(request, name, passed=answer.accepted, live=answer.live)
+        if request.auth != "full":
+            return schemas.Verdict(accepted=answer.accepted, live=answer.live)
         shown = {"face": _png(answer.face)} if faces else {}
         return schemas.Verified.model_validate(answer.to_dict() | shown)
 
-    def _enroll(self, form: Form, faces: bool, force: bool) -> schemas.Enrolled:
-        name, images = form.name(), form.images()
+    def _recognise(self, request: Request, form: Form) -> schemas.Recognised:
+        frames, challenge = form.frames(), self._redeemed(form)
+        with self._workers.room_for(frames):
+            # As a video, even one photo gives one subject, so a crowd in it is not many draws.
+            (found,) = self._gallery.identify(Video(frames), challenge=challenge)
+        self._settle(request, None, passed=bool(found), live=found.live)
+        return schemas.Recognised(name=found.name, live=found.live)
+
+    def _redeemed(self, form: Form) -> Challenge | None:
+        identifier = form.challenge()
+        return None if identifier is None else challenges.redeem(self._gallery, identifier)
+
+    def _settle(
+        self, request: Request, name: str | None, *, passed: bool, live: bool | None
+    ) -> None:
+        settle(self._gallery, name, _terminal(request), failed=not passed)
+        if passed and live:
+            challenges.passed(self._gallery, _terminal(request))
+
+    def _enroll(self, form: Form, faces: bool, force: bool, as_frames: bool) -> schemas.Enrolled:
+        name, images = form.name(), form.frames() if as_frames else form.photos()
         with self._workers.room_for(images):
-            done = self._gallery.enroll(name, images, force=force)
+            done = self._gallery.enroll(name, Video(images) if as_frames else images, force=force)
         shown = {"faces": [_png(face) for face in done.faces]} if faces else {}
         return schemas.Enrolled.model_validate(done.to_dict() | shown | {"name": name})
 
-    def _identify(self, form: Form, top: int, faces: bool) -> schemas.Identified:
-        image = form.image()
-        with self._workers.room_for([image]):
-            picture = decode(image)
-            found = self._gallery.identify(picture, top=top)
+    def _identify(self, request: Request, form: Form, top: int, faces: bool) -> schemas.Identified:
+        frames, challenge = form.frames(), self._redeemed(form)
+        with self._workers.room_for(frames):
+            picture = decode(frames[0])
+            found = self._gallery.identify([picture, *frames[1:]], top=top, challenge=challenge)
+        if found[0].live:
+            challenges.passed(self._gallery, _terminal(request))
         results = []
         for match in found:
             aligned = {"face": _png(match.face)} if faces else {}
@@ -175,6 +233,11 @@ class Api:
         # The photo is sent back because browsers cannot show every format that the service reads.
         shown = {"photo": _png(picture.pixels)} if faces else {}
         return schemas.Identified.model_validate({"size": picture.size, "results": results} | shown)
+
+
+def _terminal(request: Request) -> str:
+    """A terminal is an address with a token."""
+    return f"{request.auth} {request.client.host if request.client else None}"
 
 
 def _json(answer: BaseModel) -> Response:

@@ -31,6 +31,7 @@ def create_app(
     *,
     token: str | None = None,
     verify_token: str | None = None,
+    kiosk_token: str | None = None,
     hosts: Iterable[str] = (),
     samples: Sequence["Face"] = (),
 ) -> FastAPI:
@@ -46,6 +47,9 @@ def create_app(
     verify_token : str, optional
         The bearer token that may only verify, as for a door terminal. By default it is
         FACESPACE_VERIFY_TOKEN, or else made at random. The one in use is `app.state.tokens.verify`.
+    kiosk_token : str, optional
+        The bearer token that may also identify whoever walks up. By default it is
+        FACESPACE_KIOSK_TOKEN, or else made at random. The one in use is `app.state.tokens.kiosk`.
     hosts : iterable of str, optional
         The host names that the service answers to, besides localhost and the loopback addresses.
     samples : sequence of Face, optional
@@ -63,7 +67,7 @@ def create_app(
     ...     print(app.state.tokens.full)
     ...     uvicorn.run(app, access_log=False)
     """
-    tokens = Tokens.choose(token, verify_token)
+    tokens = Tokens.choose(token, verify_token, kiosk_token)
     allowed_hosts = Hosts(hosts)
     if gallery.model.finder.mode != "none":
         gallery.model.finder.detector()  # report a missing detector now, not at the first call

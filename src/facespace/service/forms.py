@@ -14,6 +14,7 @@ from facespace.errors import LimitError, RequestError
 from facespace.images import Upload
 from facespace.names import person_name
 from facespace.service.refusals import Refusal
+from facespace.service.workers import pixel_count
 
 _LONGEST_FILE_NAME = 100
 _MALFORMED = "The multipart form is malformed or cut short."
@@ -31,11 +32,23 @@ class Form:
         except UnicodeDecodeError as error:
             raise RequestError("The name is not UTF-8 text.") from error
 
-    def image(self) -> Upload:
-        return self._one("image")
+    def challenge(self) -> str | None:
+        is_given = "challenge" in self._fields
+        return self._one("challenge").data.decode(errors="replace") if is_given else None
 
-    def images(self) -> list[Upload]:
-        return self._all("image")
+    def photos(self) -> list[Upload]:
+        photos = self._all("image")
+        if len(photos) > limits.MAX_UPLOAD_PHOTOS:
+            raise LimitError(f"Send at most {limits.MAX_UPLOAD_PHOTOS} photos at a time.")
+        return photos
+
+    def frames(self) -> list[Upload]:
+        """One photo, or the frames of a video. Together they may be as large as one photo."""
+        frames = self._all("image")
+        is_large = len(frames) > 1 and sum(map(pixel_count, frames)) > limits.MAX_PIXELS
+        if is_large or len(frames) > limits.MAX_UPLOAD_FRAMES:
+            raise _too_many_frames()
+        return frames
 
     def _all(self, key: str) -> list[Upload]:
         if key not in self._fields:
@@ -78,14 +91,21 @@ def silence_parser() -> None:
     logging.getLogger("python_multipart.multipart").setLevel(logging.CRITICAL)
 
 
+def _too_many_frames() -> LimitError:
+    return LimitError(
+        f"Send at most {limits.MAX_UPLOAD_FRAMES} frames, of {limits.MAX_PIXELS / 1e6:g} "
+        f"megapixels in all, or {limits.MAX_UPLOAD_PHOTOS} photos to enroll."
+    )
+
+
 class _Parser(MultiPartParser):
     """Starlette's parser, which also counts the photos and notes the closing boundary."""
 
     complete = False
 
     def on_part_begin(self) -> None:
-        if len(self.items) > limits.MAX_UPLOAD_PHOTOS:  # one part is the name
-            raise LimitError(f"Send at most {limits.MAX_UPLOAD_PHOTOS} photos at a time.")
+        if len(self.items) > limits.MAX_UPLOAD_FRAMES + 1:  # there is a name and a challenge too
+            raise _too_many_frames()
         super().on_part_begin()
 
     def on_part_end(self) -> None:

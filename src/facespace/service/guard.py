@@ -10,7 +10,8 @@ from facespace.errors import LimitError
 from facespace.service.access import Hosts, Tokens
 from facespace.service.refusals import Refusal, error_response
 
-_OPEN_TO_TERMINALS = ("/v1/verify", "/v1/session")
+_OF_A_DOOR = "/v1/verify", "/v1/challenge", "/v1/session"
+_OPEN_TO = {"verify": _OF_A_DOOR, "kiosk": (*_OF_A_DOOR, "/v1/identify")}
 _HEADERS = (
     (
         b"content-security-policy",
@@ -54,8 +55,8 @@ class Guard:
         if not path.startswith("/v1"):
             return await self._app(scope, receive, send)
         scope["auth"] = self._tokens.role(headers.get(b"authorization", b""))
-        if scope["auth"] != "full" and path not in _OPEN_TO_TERMINALS:
-            raise Refusal(403, "forbidden", "This token may only verify.")
+        if scope["auth"] != "full" and path not in _OPEN_TO[scope["auth"]]:
+            raise Refusal(403, "forbidden", "This token is a door's, and may not make this call.")
         _check_size(int(headers.get(b"content-length", 0)))
         await self._with_whole_body(scope, receive, send)
 

@@ -19,6 +19,8 @@ Chance = Annotated[float, Field(description="The estimated chance that a strange
 Advice = Annotated[
     str | None, Field(description="What to change, if enrolment would refuse this photo.")
 ]
+Live = Annotated[bool | None, Field(description="Null if liveness was not checked.")]
+Liveness = Annotated[str, Field(description="The same in words, with the cause of a failure.")]
 
 
 class Problem(BaseModel):
@@ -38,6 +40,19 @@ class Session(BaseModel):
     role: Role
     crops: bool = Field(description="Whether the model takes only face crops, not whole photos.")
     crop_size: Size | None = Field(description="Their width and height, if fixed.")
+    challenges: bool = Field(description="Whether the model can check liveness.")
+
+
+class Prompt(BaseModel):
+    text: str
+    seconds: float = Field(description="How long to film before the next prompt.")
+
+
+class Issued(BaseModel):
+    id: str = Field(description="Send it with the frames, as the field `challenge`.")
+    steps: list[str] = Field(description="Of left, right, up and down, as the person sees them.")
+    prompts: list[Prompt]
+    expires_in: int = Field(description="In seconds.")
 
 
 class Person(BaseModel):
@@ -97,6 +112,14 @@ class Verdict(BaseModel):
     """All that the verify-only token is told."""
 
     accepted: bool
+    live: Live
+
+
+class Recognised(BaseModel):
+    """All that the kiosk token is told of a search."""
+
+    name: str | None = Field(description="Null for an unknown face.")
+    live: Live
 
 
 class Verified(Verdict):
@@ -105,6 +128,7 @@ class Verified(Verdict):
     threshold: Threshold
     chance: Chance
     advice: Advice
+    liveness: Liveness
     face: Png | None = None
 
 
@@ -119,6 +143,8 @@ class Identity(BaseModel):
     threshold: Threshold
     chance: Chance
     advice: Advice
+    live: Live
+    liveness: Liveness
     candidates: list[Candidate] = Field(description="The nearest people, matching or not.")
     box: list[float] = Field(min_length=4, max_length=4, description="x, y, width and height.")
     face: Png | None = None
@@ -141,15 +167,17 @@ class Samples(BaseModel):
 
 _NAME = {"type": "string", "minLength": 1, "maxLength": limits.MAX_NAME_LENGTH}
 _IMAGE = {"type": "string", "format": "binary", "description": "The bytes of an image file."}
-_IMAGES = {"type": "array", "items": _IMAGE, "minItems": 1, "maxItems": limits.MAX_UPLOAD_PHOTOS}
+_IMAGES = {"type": "array", "items": _IMAGE, "minItems": 1, "maxItems": limits.MAX_UPLOAD_FRAMES}
+_CHALLENGE = {"type": "string", "description": "The id of the challenge that the frames answer."}
 
 
 def _form(**fields: dict[str, Any]) -> dict[str, Any]:
-    schema = {"type": "object", "properties": fields, "required": list(fields)}
+    required = [key for key in fields if key != "challenge"]
+    schema = {"type": "object", "properties": fields, "required": required}
     content = {"multipart/form-data": {"schema": schema}}
     return {"requestBody": {"required": True, "content": content}}
 
 
 ENROLL_FORM = _form(name=_NAME, image=_IMAGES)
-VERIFY_FORM = _form(name=_NAME, image=_IMAGE)
-IDENTIFY_FORM = _form(image=_IMAGE)
+VERIFY_FORM = _form(name=_NAME, image=_IMAGES, challenge=_CHALLENGE)
+IDENTIFY_FORM = _form(image=_IMAGES, challenge=_CHALLENGE)

@@ -15,7 +15,6 @@ from fastapi import FastAPI
 
 from facespace.errors import RequestError
 
-_SHORTEST_PUBLIC_TOKEN = 16
 _GRACE_SECONDS = 1
 
 
@@ -58,12 +57,8 @@ class Address:
 
 def run(app: FastAPI, address: Address, *, ready: Callable[[str], None]) -> None:
     """Serve until interrupted. `ready` is given the URL once connections are accepted."""
-    shortest = min(len(app.state.tokens.full), len(app.state.tokens.verify))
-    if (address.proxy or not address.is_loopback) and shortest < _SHORTEST_PUBLIC_TOKEN:
-        raise RequestError(
-            f"Beyond this machine, FACESPACE_TOKEN and FACESPACE_VERIFY_TOKEN need at least "
-            f"{_SHORTEST_PUBLIC_TOKEN} characters each. Unset them to have random ones made."
-        )
+    if address.proxy or not address.is_loopback:
+        app.state.tokens.require_long()
     config = uvicorn.Config(
         app,
         http="h11",  # httptools is quicker, but takes headers of any size from anyone

@@ -4,6 +4,8 @@ import hashlib
 import math
 
 from facespace.gallery.gallery import Gallery
+from facespace.gallery.timers import Timers
+from facespace.names import folded
 from facespace.service.refusals import Refusal
 
 FREE_FAILURES = 5
@@ -14,32 +16,51 @@ TERMINALS = 3
 # One terminal may fail on all names together this many times as often as on one.
 NAMES = 4
 
+# A leaky bucket drains steadily, so it is enough to keep a timer of when it will be empty. These
+# are the timers' keys, each with its bucket's size as a multiple of FREE_FAILURES.
+Buckets = dict[int, int]
 
-def settle(gallery: Gallery, name: str, terminal: str, *, failed: bool) -> None:
+
+def settle(gallery: Gallery, name: str | None, terminal: str, *, failed: bool) -> None:
     """Count a claim that has been judged, or raise if its verdict must be withheld.
 
-    Failures fill three leaky buckets: the name's at this terminal, the name's, and the terminal's.
-    A bucket drains steadily, so it is enough to keep a timer of when it will be empty.
+    A failure fills three buckets: the terminal's, the name's, and the name's at this terminal.
+    A search has no name, and fills only the first.
 
     This is called after the face has been compared, so that simultaneous claims are counted one
     by one. Once the allowance is used up, true and false claims get the same refusal.
     """
-    # Each bucket's size is a multiple of the first one's.
-    sizes = {
-        timer_key("both", terminal, name): 1,
-        timer_key("name", name): TERMINALS,
-        timer_key("terminal", terminal): NAMES,
-    }
+    buckets = {timer_key("terminal", terminal): NAMES}
+    if name is not None:
+        buckets[timer_key("name", folded(name))] = TERMINALS
+        buckets[timer_key("both", terminal, folded(name))] = 1
     with gallery.timers(write=failed) as timers:
-        left = timers.left(sizes)
-        # This is how long the fullest bucket must drain before it has room for one more failure.
-        full_for = max(left[key] - PAUSE_SECONDS * (FREE_FAILURES - 1 / sizes[key]) for key in left)
-        if full_for > 0:
-            wait = math.ceil(full_for)
-            message = f"Too many failed tries. Try again in {wait} s."
-            raise Refusal(429, "slow_down", message, {"Retry-After": str(wait)})
         if failed:
-            timers.set({key: left[key] + PAUSE_SECONDS / sizes[key] for key in left})
+            fill(timers, buckets)
+        else:
+            _require_room(timers.left(buckets), buckets)
+
+
+def fill(timers: Timers, buckets: Buckets) -> None:
+    """Add one failure to each bucket, or raise if any is full."""
+    left = timers.left(buckets)
+    _require_room(left, buckets)
+    timers.set({key: left[key] + PAUSE_SECONDS / size for key, size in buckets.items()})
+
+
+def refund(timers: Timers, buckets: Buckets) -> None:
+    """Take one failure back."""
+    left = timers.left(buckets)
+    timers.set({key: left[key] - PAUSE_SECONDS / size for key, size in buckets.items()})
+
+
+def _require_room(left: dict[int, float], buckets: Buckets) -> None:
+    # This is how long the fullest bucket must drain before it has room for one more failure.
+    full_for = max(left[key] - PAUSE_SECONDS * (FREE_FAILURES - 1 / buckets[key]) for key in left)
+    if full_for > 0:
+        wait = math.ceil(full_for)
+        message = f"Too many failed tries. Try again in {wait} s."
+        raise Refusal(429, "slow_down", message, {"Retry-After": str(wait)})
 
 
 def timer_key(*parts: str) -> int:

@@ -31,7 +31,7 @@ class Workers:
     @contextmanager
     def room_for(self, uploads: Sequence[Upload]) -> Iterator[None]:
         """Wait until there is memory to decode these, judging by their headers."""
-        needed = min(sum(map(_pixel_count, uploads)), limits.MAX_PIXELS)
+        needed = min(sum(map(pixel_count, uploads)), limits.MAX_PIXELS)
         with self._queue, self._freed:
             self._freed.wait_for(lambda: self._pixels + needed <= limits.MAX_PIXELS)
             self._pixels += needed
@@ -43,6 +43,7 @@ class Workers:
                 self._freed.notify()
 
 
-def _pixel_count(upload: Upload) -> int:
+def pixel_count(upload: Upload) -> int:
+    """By the header alone."""
     with opened(upload) as image:
         return image.width * image.height

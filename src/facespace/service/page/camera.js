@@ -5,6 +5,8 @@ import { $, percent } from "./dom.js";
 
 const GUIDE_SHARE = 0.7;
 const LONGEST_CROP = 512;
+const FRAME_SECONDS = 0.2;
+const LONGEST_FRAME = 640;
 const CAUSES = {
   NotAllowedError: "This page is not allowed to use the camera. Allow it in the address bar.",
   NotFoundError: "No camera was found.",
@@ -13,20 +15,31 @@ const CAUSES = {
 
 const video = $("video");
 let cropShape = null;
+let shots = 0;
 
 export const isOn = () => Boolean(video.srcObject);
 
-/** `shape` is the crops' width over their height, or null for whole photos. */
-export async function start(shape) {
+export const takesCrops = () => Boolean(cropShape);
+export const stopped = () => problem("camera_stopped", "Check that it is still plugged in.");
+
+export function configure({ crops, crop_size: size }) {
+  cropShape = crops ? (size ? size[0] / size[1] : 0.82) : null;
+}
+
+export async function start() {
   if (!navigator.mediaDevices) {
     throw problem("camera", "Browsers offer the camera only over HTTPS or on localhost.");
   }
-  cropShape = shape;
   try {
     const wanted = { video: { facingMode: "user", width: { ideal: 960 }, height: { ideal: 720 } } };
     const stream = await navigator.mediaDevices.getUserMedia(wanted);
     stop(); // a second press may have opened it meanwhile
     video.srcObject = stream;
+    stream.getVideoTracks()[0].onended = () => {
+      stop();
+      dispatchEvent(new Event("camerastopped"));
+    };
+    $("view").hidden = false;
     await video.play();
   } catch (error) {
     stop();
@@ -37,19 +50,40 @@ export async function start(shape) {
 export function stop() {
   video.srcObject?.getTracks().forEach((track) => track.stop());
   video.srcObject = null;
+  $("view").hidden = true;
 }
 
-export async function take() {
+/** Takes five frames a second, and calls `show` with each prompt for its seconds, then with "". */
+export async function film(prompts, show) {
+  const [frames, stream] = [[], video.srcObject];
+  try {
+    for (const { text, seconds } of prompts) {
+      show(text);
+      for (let count = Math.round(seconds / FRAME_SECONDS); count > 0; count--) {
+        await new Promise((done) => setTimeout(done, 1000 * FRAME_SECONDS));
+        if (!stream || video.srcObject !== stream) throw stopped();
+        frames.push(shoot(LONGEST_FRAME, `Frame ${frames.length + 1}`));
+      }
+    }
+  } finally {
+    show("");
+  }
+  return Promise.all(frames);
+}
+
+export const take = () => shoot(Infinity, `Camera photo ${++shots}`);
+
+async function shoot(longest, name) {
   const [width, height] = region();
   // A crop stays larger than the model's own, so the service can tell if no face fills it.
-  const scale = cropShape ? Math.min(1, LONGEST_CROP / Math.max(width, height)) : 1;
+  const scale = Math.min(1, (cropShape ? LONGEST_CROP : longest) / Math.max(width, height));
   const canvas = document.createElement("canvas");
   [canvas.width, canvas.height] = [Math.round(scale * width), Math.round(scale * height)];
   const [x, y] = [(video.videoWidth - width) / 2, (video.videoHeight - height) / 2];
   canvas.getContext("2d").drawImage(video, x, y, width, height, 0, 0, canvas.width, canvas.height);
   const blob = await new Promise((done) => canvas.toBlob(done, "image/jpeg", 0.95));
   if (!blob) throw problem("camera", "The camera has given no picture yet. Try again.");
-  return new File([blob], "Camera photo", { type: blob.type });
+  return new File([blob], name, { type: blob.type });
 }
 
 function region() {

@@ -1,107 +1,45 @@
-// Signing in, choosing a task, and sending it.
+// Signing in, and opening the view that the token is for.
 
-import { call, token } from "./api.js";
+import { call, endSession, token } from "./api.js";
+import * as camera from "./camera.js";
+import * as desk from "./desk.js";
 import { $ } from "./dom.js";
-import * as people from "./people.js";
-import * as photos from "./photos.js";
-import { showEnrolled, showIdentified, showProblem, showResult, showVerified } from "./results.js";
+import * as door from "./door.js";
 
-const TASKS = {
-  verify: {
-    verb: "Verify",
-    title: "Sign in by face",
-    purpose: "Give a name, and the photo is compared with that person alone.",
-    show: showVerified,
-  },
-  identify: {
-    verb: "Identify",
-    title: "Who is this?",
-    purpose: "Each face in the photo is compared with everyone who is enrolled.",
-    show: showIdentified,
-  },
-  enroll: {
-    verb: "Enroll",
-    title: "Add a person",
-    purpose: "Three to five photos in different light work best. An existing name gets more photos.",
-    show: showEnrolled,
-  },
-};
-
-let task = "verify";
-let role = null;
-let samples = [];
+/** Takes away all that the last token has shown or started. */
+function reset() {
+  endSession();
+  camera.stop();
+  door.close();
+  desk.close();
+  for (const id of ["sign-in", "sign-out", "unreachable"]) $(id).hidden = true;
+}
 
 async function signIn() {
+  reset();
+  if (!/^[!-~]+$/.test(token.get())) {
+    return signOut("A token has only plain letters, digits and signs. Paste it without quotes or spaces.");
+  }
   try {
     const session = await call("session");
-    role = session.role;
-    samples = role === "full" ? (await call("samples")).samples : [];
-    photos.configure(session);
+    camera.configure(session);
+    if (session.role === "full") desk.open(session, (await call("samples")).samples);
+    else door.open(session);
+    // A visitor must not be able to shut the door's page.
+    $("sign-out").hidden = session.role !== "full";
   } catch (error) {
-    return error.code === "unauthorized" || signOut(error.message);
+    if (["unauthorized", "cancelled"].includes(error.code)) return;
+    $("unreachable-cause").textContent = error.message;
+    $("unreachable").hidden = false;
   }
-  $("sign-in").hidden = true;
-  $("sign-out").hidden = false;
-  $("tasks").hidden = role !== "full";
-  choose("verify");
 }
 
 function signOut(reason = "") {
+  reset();
   token.forget();
-  role = null;
-  samples = [];
-  photos.putAway();
-  people.forget();
-  showResult();
-  $("dialog").close();
-  for (const id of ["tasks", "sign-out", "desk", "people", "samples"]) $(id).hidden = true;
-  $("name").value = "";
   $("sign-in").hidden = false;
   $("sign-in-problem").textContent = reason;
   $("token").focus();
-}
-
-function choose(next) {
-  task = next;
-  for (const button of $("tasks").children) button.ariaCurrent = String(button.value === task);
-  $("desk").hidden = task === "people";
-  $("people").hidden = task !== "people";
-  showResult();
-  refresh();
-  if (task === "people") return photos.putAway();
-  $("title").textContent = TASKS[task].title;
-  $("purpose").textContent = TASKS[task].purpose;
-  $("submit").textContent = TASKS[task].verb;
-  $("name").hidden = $("name").disabled = $("name-label").hidden = task === "identify";
-  // A name left over from a claim would add the next person's face to it.
-  if (task === "enroll") $("name").value = "";
-  photos.allowSeveral(task === "enroll");
-}
-
-async function refresh() {
-  if (role !== "full") return;
-  const enrolled = await people.refresh();
-  photos.offerSamples(samples, enrolled, (name) => {
-    if (task === "verify") {
-      // A stranger has to claim somebody else's name.
-      $("name").value = enrolled.has(name) ? name : $("name").value || ([...enrolled][0] ?? "");
-    }
-    $("submit").focus();
-  });
-}
-
-async function send() {
-  const [sent, name, form] = [task, $("name").value, new FormData()];
-  if (sent !== "identify") form.append("name", name);
-  for (const photo of await photos.current()) form.append("image", photo);
-  const answer = await call(`${sent}?faces=true`, form);
-  if (sent !== task || !role) return;
-  TASKS[sent].show(answer, name.trim());
-  if (sent === "enroll") {
-    $("name").value = "";
-    photos.clear();
-    refresh();
-  }
 }
 
 function begin() {
@@ -114,14 +52,6 @@ function begin() {
   else signOut();
 }
 
-$("task").onsubmit = async (event) => {
-  event.preventDefault();
-  if ($("task").ariaBusy === "true") return;
-  $("task").ariaBusy = "true";
-  showResult();
-  await send().catch(showProblem);
-  $("task").ariaBusy = "false";
-};
 $("sign-in").onsubmit = (event) => {
   event.preventDefault();
   token.set($("token").value.trim());
@@ -129,7 +59,11 @@ $("sign-in").onsubmit = (event) => {
   signIn();
 };
 $("sign-out").onclick = () => signOut();
-for (const button of $("tasks").children) button.onclick = () => choose(button.value);
-addEventListener("unauthorized", () => signOut("The service does not know this token."));
+$("again").onclick = signIn;
+addEventListener("unauthorized", () => {
+  signOut("The service does not know this token. If it has restarted, it may have made new ones.");
+});
 addEventListener("hashchange", begin);
+// The browser would leave the page to show a file that is dropped on it.
+for (const kind of ["dragover", "drop"]) addEventListener(kind, (event) => event.preventDefault());
 begin();

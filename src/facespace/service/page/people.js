@@ -5,22 +5,36 @@ import { $, counted, make } from "./dom.js";
 
 const MOST_SHOWN = 200;
 let people = [];
+let isLoaded = false;
+
+const folded = (name) => name.normalize("NFKC").toLowerCase().replace(/\s+/g, " ");
+
+/** An enrolled name that differs from this new one only in letter case or spacing. */
+export function spelledLike(typed) {
+  const names = people.map(({ name }) => name);
+  return names.includes(typed.normalize()) ? null : names.find((name) => folded(name) === folded(typed));
+}
 
 /** Reads the list anew, since the command line may have changed it. Returns the names. */
 export async function refresh() {
   try {
     ({ people } = await call("people"));
+    isLoaded = true;
     $("people-problem").textContent = "";
   } catch (error) {
-    $("people-problem").textContent = error.message;
+    if (error.code === "cancelled") return new Set();
+    [people, isLoaded] = [[], false];
+    $("people-problem").textContent = `The list could not be loaded. ${error.message}`;
   }
   draw();
   return new Set(people.map(({ name }) => name));
 }
 
 export function forget() {
-  people = [];
-  $("people-note").textContent = "";
+  [people, isLoaded] = [[], false];
+  $("dialog").close();
+  for (const id of ["people-note", "people-problem", "question", "consequence"]) $(id).textContent = "";
+  $("filter").value = $("new-name").value = "";
   draw();
 }
 
@@ -31,7 +45,7 @@ function draw() {
   const part = shown.length < people.length ? `; ${shown.length} shown` : "";
   $("count").textContent = people.length
     ? `${counted(people.length, "person", "people")} enrolled${part}.`
-    : "Nobody is enrolled yet.";
+    : (isLoaded && "Nobody is enrolled yet.") || "";
   $("roll").replaceChildren(...shown.map(row));
   const offered = people.slice(0, MOST_SHOWN);
   $("names").replaceChildren(...offered.map(({ name }) => make("option", { value: name })));

@@ -3,14 +3,20 @@
 import { problem } from "./api.js";
 import * as camera from "./camera.js";
 import { $, make } from "./dom.js";
-import { showProblem, showResult } from "./results.js";
+import { failed, showResult } from "./results.js";
 
-let chosen = [];
+let files = [];
 let several = false;
-let cropShape = null;
+let changes = 0;
+
+export const chosen = () => files;
+/** A number that changes whenever the photos do. */
+export const turn = () => changes;
+export const discard = (sent) => set(files.filter((file) => !sent.includes(file)));
+export const prompt = (text) => ($("prompt").textContent = text);
+const showProblem = (error) => showResult(...failed(error, true));
 
 export function configure({ crops, crop_size: size }) {
-  cropShape = crops ? (size ? size[0] / size[1] : 0.82) : null;
   $("crops").hidden = !crops;
   $("shape").textContent = size ? `, in the shape of ${size[0]} × ${size[1]}` : "";
 }
@@ -19,21 +25,19 @@ export function allowSeveral(allowed) {
   several = $("files").multiple = allowed;
   $("choose").textContent = several ? "Choose photos" : "Choose photo";
   // A photo that was only tried out must not be enrolled unnoticed along with later ones.
-  set(several || camera.isOn() ? [] : chosen.slice(-1));
+  set(several || camera.isOn() ? [] : files.slice(-1));
 }
 
 /** The chosen photos, or else one that the camera takes now. */
 export async function current() {
-  if (chosen.length) return chosen;
+  if (files.length) return files;
   if (camera.isOn()) return [await camera.take()];
   throw problem("no_photo", "Start the camera or choose a photo first.");
 }
 
-export const clear = () => set([]);
-
 export function putAway() {
   camera.stop();
-  clear();
+  set([]);
 }
 
 export function offerSamples(samples, enrolled, onPick) {
@@ -56,20 +60,25 @@ export function offerSamples(samples, enrolled, onPick) {
   );
 }
 
-function add(files) {
-  if (!files.length) return;
+function add(more) {
+  if (!more.length) return;
   if (!several) camera.stop();
-  showResult();
-  set(several ? [...chosen, ...files] : files.slice(0, 1));
+  change(several ? [...files, ...more] : more.slice(0, 1));
 }
 
-function set(files) {
-  chosen = files;
-  $("tray").replaceChildren(...chosen.map(thumbnail));
-  $("view").hidden = !camera.isOn();
-  $("fill").hidden = !(camera.isOn() && cropShape);
+/** The user has changed the photos, so an earlier answer is no longer about them. */
+function change(next) {
+  if (!(several && $("task").ariaBusy === "true")) showResult();
+  set(next);
+}
+
+function set(next) {
+  files = next;
+  changes++;
+  $("tray").replaceChildren(...files.map(thumbnail));
+  $("fill").hidden = !(camera.isOn() && camera.takesCrops());
   $("take").hidden = !(camera.isOn() && several);
-  $("empty").hidden = camera.isOn() || chosen.length > 0;
+  $("empty").hidden = camera.isOn() || files.length > 0;
   $("camera").textContent = camera.isOn() ? "Stop camera" : "Start camera";
 }
 
@@ -81,7 +90,7 @@ function thumbnail(file) {
     image.replaceWith(make("span", {}, file.name)); // a format that only the service reads
   };
   const onclick = () => {
-    set(chosen.filter((other) => other !== file));
+    change(files.filter((other) => other !== file));
     $("choose").focus();
   };
   const discard = make("button", { type: "button", ariaLabel: `Discard ${file.name}`, onclick }, "×");
@@ -90,8 +99,8 @@ function thumbnail(file) {
 
 $("camera").onclick = async () => {
   if (camera.isOn()) camera.stop();
-  else await camera.start(cropShape).catch(showProblem);
-  set(several || !camera.isOn() ? chosen : []);
+  else await camera.start().then(() => change(several ? files : []), showProblem);
+  set(files);
 };
 $("take").onclick = () => camera.take().then((file) => add([file]), showProblem);
 $("choose").onclick = () => $("files").click();
@@ -99,8 +108,8 @@ $("files").onchange = ({ target }) => {
   add([...target.files]);
   target.value = "";
 };
-$("desk").ondragover = (event) => event.preventDefault();
-$("desk").ondrop = (event) => {
-  event.preventDefault();
-  add([...event.dataTransfer.files]);
-};
+addEventListener("camerastopped", () => {
+  set(files);
+  showProblem(camera.stopped());
+});
+$("desk").ondrop = (event) => add([...event.dataTransfer.files]);

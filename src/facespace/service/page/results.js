@@ -1,5 +1,6 @@
 // The service's answers, in plain words.
 
+import { takesCrops } from "./camera.js";
 import { $, counted, make, percent } from "./dom.js";
 
 const HEADINGS = {
@@ -11,7 +12,21 @@ const HEADINGS = {
   unknown_person: "Not enrolled",
   slow_down: "Please wait",
   camera: "The camera is not available",
+  camera_stopped: "The camera stopped",
+  offline: "The service does not answer",
+  stale_challenge: "That took too long",
   no_photo: "No photo yet",
+};
+// These take the place of messages that speak of files and options, when the camera was used.
+const AT_THE_CAMERA = {
+  no_face: ["Move closer", "No face was seen. Face the camera, in good light."],
+  several_faces: ["One at a time", "More than one face was seen."],
+  stale_challenge: ["That took too long", "Please start again."],
+};
+const TOO_FAR_FOR_CROPS = ["Move closer", "Fill the outline from hair to chin."];
+const FURTHER_ADVICE = {
+  bad_image: "Choose a photo, such as a JPEG or PNG file.",
+  storage: "Tell whoever runs the service.",
 };
 const TALLEST_PHOTO_REM = 18;
 
@@ -20,20 +35,58 @@ export function showResult(...parts) {
   if (parts.length) $("result").scrollIntoView({ block: "nearest" });
 }
 
-export function showProblem({ code, message }) {
-  showResult(answer("warn", HEADINGS[code] ?? "That did not work", make("p", {}, message)));
+function atTheCamera({ code }, byCamera) {
+  if (!byCamera) return undefined;
+  const isFar = takesCrops() && ["bad_image", "no_face"].includes(code);
+  return isFar ? TOO_FAR_FOR_CROPS : AT_THE_CAMERA[code];
 }
 
-export function showVerified(claim, name) {
+export const headingFor = (error, byCamera) =>
+  atTheCamera(error, byCamera)?.[0] ?? HEADINGS[error.code] ?? "That did not work";
+
+export const adviceFor = (error, byCamera) =>
+  atTheCamera(error, byCamera)?.[1] ?? `${error.message} ${FURTHER_ADVICE[error.code] ?? ""}`;
+
+/** An element whose text follows the seconds since it was made, for as long as it is shown. */
+function ticking(textAt) {
+  const [element, start] = [make("span", { ariaLive: "off" }, textAt(0)), performance.now()];
+  const timer = setInterval(() => {
+    if (!element.isConnected) clearInterval(timer);
+    element.textContent = textAt(Math.round((performance.now() - start) / 1000));
+  }, 1000);
+  return element;
+}
+
+export const countDown = (wait) =>
+  ticking((past) => (past < wait ? `Too many failed tries. Try again in ${wait - past} s.` : "Try again now."));
+
+export const working = () =>
+  make("p", { className: "hint" }, ticking((past) => `Working…${past > 1 ? ` ${past} s` : ""}`));
+
+// Each of the following gives the elements that show an outcome.
+
+export function failed(error, byCamera) {
+  if (error.code === "cancelled") return [];
+  const text = error.code === "slow_down" ? countDown(error.wait) : adviceFor(error, byCamera);
+  return [answer("warn", headingFor(error, byCamera), make("p", {}, text))];
+}
+
+export function question(title, text, choices) {
+  const button = ([label, onclick]) => make("button", { type: "button", onclick }, label);
+  const buttons = make("div", { className: "row" }, ...Object.entries(choices).map(button));
+  return [answer("warn", title, make("p", {}, text), buttons)];
+}
+
+export function verified(claim) {
   const [tone, title, text] = claim.accepted
-    ? ["good", "Accepted", `This is ${name}.`]
-    : ["bad", "Rejected", `This face was not recognised as ${name}.`];
-  showResult(answer(tone, title, make("p", {}, text), "score" in claim && evidence(claim)));
+    ? ["good", "Accepted", `This is ${claim.name}.`]
+    : ["bad", "Rejected", `This face was not recognised as ${claim.name}.`];
+  return [answer(tone, title, make("p", {}, text), evidence(claim))];
 }
 
-export function showEnrolled({ name, added, photos, warnings, promise, faces }) {
+export function enrolled({ name, added, photos, warnings, promise, faces }) {
   const news = added ? `${counted(added, "photo")} added` : "These photos were enrolled already";
-  showResult(
+  return [
     answer(
       "good",
       `Enrolled ${name}`,
@@ -42,10 +95,10 @@ export function showEnrolled({ name, added, photos, warnings, promise, faces }) 
       make("p", { className: "hint" }, promise),
     ),
     ...warnings.map((text) => answer("warn", "Check this photo", make("p", {}, text))),
-  );
+  ];
 }
 
-export function showIdentified({ size: [width, height], results, photo }) {
+export function identified({ size: [width, height], results, photo }) {
   const tone = (face) => (face.name === null ? "bad" : "good");
   const title = (face, place) =>
     `${results.length > 1 ? `${place + 1}. ` : ""}${face.name ?? "Unknown"}`;
@@ -58,7 +111,9 @@ export function showIdentified({ size: [width, height], results, photo }) {
       height: percent(down / height),
     };
     const className = `box ${tone(face)} ${y + down > 0.88 * height ? "low" : ""}`;
-    return make("div", { className, style }, make("span", {}, title(face, place)));
+    // Among several faces, a name would cover its neighbours.
+    const label = results.length > 1 ? String(place + 1) : title(face, place);
+    return make("div", { className, style }, make("span", {}, label));
   });
   const style = { width: `min(100%, ${(TALLEST_PHOTO_REM * width) / height}rem)` };
   const image = make("img", { src: photo, alt: "The photo, with faces outlined", width, height });
@@ -68,7 +123,7 @@ export function showIdentified({ size: [width, height], results, photo }) {
       ? answer("bad", title(face, place), make("p", {}, "Nobody is enrolled yet."))
       : answer(tone(face), title(face, place), whyUnknown(face), evidence(face)),
   );
-  showResult(make("div", { className: "outlined", style }, image, ...boxes), ...answers);
+  return [make("div", { className: "outlined", style }, image, ...boxes), ...answers];
 }
 
 function whyUnknown({ name, score, threshold }) {
@@ -87,7 +142,7 @@ function alignedFace(src) {
   return make("figure", { className: "face" }, image, make("figcaption", {}, "Aligned face"));
 }
 
-function evidence({ face, score, threshold, chance, advice }) {
+function evidence({ face, score, threshold, chance, advice, liveness }) {
   const figure = (label, value) =>
     make("span", {}, `${label} `, make("b", {}, value?.toPrecision(3) ?? "out of reach"));
   const details = make(
@@ -97,6 +152,7 @@ function evidence({ face, score, threshold, chance, advice }) {
     threshold !== null && scale(score, threshold),
     make("p", { className: "hint" }, `Chance of a stranger scoring so high: ${odds(chance)}.`),
     advice !== null && make("p", {}, `In this photo, ${advice}`),
+    make("p", { className: "hint" }, liveness),
   );
   return make("div", { className: "beside" }, alignedFace(face), details);
 }

@@ -1,0 +1,138 @@
+"""A challenge that a photo fails: a random series of head turns."""
+
+import itertools
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from facespace.errors import RequestError
+from facespace.images import FoundFace
+from facespace.model.model import Model, Probe
+from facespace.parallel import parallel_map
+from facespace.video.looks import MOST_LOOKS, evenly
+from facespace.video.parallax import Parallax, turn_between
+
+_PROMPTS = {
+    "left": "Turn your head to your left",
+    "right": "Turn your head to your right",
+    "up": "Tip your head up",
+    "down": "Tip your head down",
+}
+_LOOK = "Look at the camera"
+_MOVE_SECONDS, _REST_SECONDS = 1.6, 1.0
+
+# These were chosen on Pointing's first three people, on prints of them, and on NUAA's first two.
+# A frame shows a move from the first value on. One of 30 degrees has about the second.
+_TURN, _NOD = (0.1, 0.2), (0.018, 0.04)
+# A solid head shows new sides of itself. Its sameness is at most this on average, and in any move.
+_MOST_MEAN_SAMENESS, _MOST_SAMENESS = 0.85, 0.93
+
+# Sideways turns tell a head from a print best, so every series has both, and a nod too.
+_SERIES = [
+    steps
+    for steps in itertools.product(_PROMPTS, repeat=4)
+    if {"left", "right"} < set(steps) and all(a != b for a, b in itertools.pairwise(steps))
+]
+
+
+class Challenge:
+    """Moves of the head for a person to make, one after another. Use each challenge once.
+
+    Its `steps` are of "left", "right", "up" and "down", as the person would call them. The frames
+    must not be mirrored, and the first must show the person looking at the camera.
+
+    Parameters
+    ----------
+    steps
+        By default four, drawn at random from 60 series. No step may follow itself.
+
+    Examples
+    --------
+    >>> len(facespace.Challenge().steps)
+    4
+    """
+
+    def __init__(self, steps: Sequence[str] | None = None) -> None:
+        self.steps = secrets.choice(_SERIES) if steps is None else tuple(steps)
+        repeats = any(a == b for a, b in itertools.pairwise(self.steps))
+        if repeats or not self.steps or not set(self.steps) <= _PROMPTS.keys():
+            raise RequestError("A challenge's steps are left, right, up or down, and don't repeat.")
+
+    @property
+    def prompts(self) -> list[tuple[str, float]]:
+        """What to tell the person, each with the seconds to film before the next."""
+        prompts = [(_LOOK, _REST_SECONDS)]
+        for step in self.steps:
+            prompts += [(_PROMPTS[step], _MOVE_SECONDS), (_LOOK, _REST_SECONDS)]
+        return prompts
+
+    def __repr__(self) -> str:
+        return f"Challenge({list(self.steps)})"
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """The frames at rest, by which to tell who it was, and why the challenge failed, if it did."""
+
+    looks: list[Probe]
+    failure: str | None
+
+
+def can_challenge(model: Model) -> bool:
+    """Whether the model finds faces with the landmarks that show a turn."""
+    return model.finder.mode != "none" and model.finder.detector().kind == "yunet"
+
+
+def require_landmarks(model: Model) -> None:
+    if not can_challenge(model):
+        raise RequestError(
+            "A challenge needs a model that finds faces in whole photos with YuNet, as the ready "
+            "model does. This one takes crops, or uses the Haar detector."
+        )
+
+
+def attempt_of(
+    faces: Sequence[FoundFace], challenge: Challenge, model: Model, threshold: float
+) -> Attempt:
+    """Judge the faces of a video. Two frames show one person if they score `threshold`."""
+    rest = faces[0]
+    seen = list(parallel_map(partial(_move_in, rest), faces))
+    moving = [(face, *move) for face, move in zip(faces, seen, strict=True) if move]
+    # Each move is represented by its frame that is nearest to 30 degrees.
+    runs = [list(run) for _, run in itertools.groupby(moving, key=lambda item: item[1])]
+    moves = [min(run, key=lambda item: abs(item[2] - 1))[:2] for run in runs]
+    resting = [face for face, move in zip(faces, seen, strict=True) if not move]
+    looks = model.probes([resting[place] for place in evenly(len(resting), MOST_LOOKS)])
+
+    if not moves:
+        return Attempt(looks, "no move of the head was seen. Turn it further, and in good light.")
+    if tuple(step for _, step in moves) != challenge.steps:
+        return Attempt(looks, "the moves were not those that were asked for.")
+    if not _is_solid(rest, [face for face, _ in moves]):
+        return Attempt(looks, "the face did not move as a head does. Turn it further.")
+    embeddings = np.stack([p.embedding for p in looks + model.probes([face for face, _ in moves])])
+    if model.chain.matcher.photo_scores(embeddings[1:], embeddings[:1]).min() < threshold:
+        return Attempt(looks, "the face was not the same throughout.")
+    return Attempt(looks, None)
+
+
+def _move_in(rest: FoundFace, face: FoundFace) -> tuple[str, float] | None:
+    """The move that a frame shows, and its size as a share of 30 degrees. None at rest."""
+    if face is rest:
+        return None
+    turn = turn_between(rest, face)
+    if abs(turn) >= _TURN[0]:
+        # A camera faces the person, so their own left is its right.
+        return "left" if turn > 0 else "right", abs(turn) / _TURN[1]
+    nod = Parallax.between(rest, face).nod
+    if abs(nod) >= _NOD[0]:
+        return "down" if nod > 0 else "up", abs(nod) / _NOD[1]
+    return None
+
+
+def _is_solid(rest: FoundFace, moved: Sequence[FoundFace]) -> bool:
+    sameness = np.array([Parallax.between(rest, face).sameness for face in moved])
+    return bool(sameness.mean() <= _MOST_MEAN_SAMENESS and sameness.max() <= _MOST_SAMENESS)

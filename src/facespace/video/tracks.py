@@ -1,0 +1,117 @@
+"""Following faces from frame to frame, while embedding as few of them as will do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from facespace.arrays import Array, unit_rows
+from facespace.images import FoundFace, Frame
+from facespace.images.geometry import box_centre
+from facespace.model.model import Model, Probe
+from facespace.video.looks import MOST_LOOKS
+
+# A visit is over once its face has not been seen for this long.
+GAP_SECONDS = 2.0
+# A face is embedded again after the first time while its track has few looks, and else the second.
+_EARLY_SECONDS, _LATER_SECONDS, _FEW_LOOKS = 0.4, 1.0, 3
+_THUMBNAIL = Frame(40, 48, eye_gap=0.45, eye_height=0.4)
+# Thumbnails that correlate above the first show one face. Above the second they probably do.
+_UNCHANGED, _SIMILAR = 0.85, 0.6
+
+
+@dataclass(eq=False)
+class Track:
+    """One face, from its coming to its going. It takes the same memory however long that is."""
+
+    start: float
+    end: float
+    face: FoundFace  # where it was last seen
+    frames: int = 0
+    looks: list[tuple[FoundFace, Probe]] = field(default_factory=list)  # the best few
+    looked: float = 0.0  # when it was last embedded
+    embedding: Array = field(default_factory=lambda: np.empty(0))  # from then
+    thumbnail: Array = field(default_factory=lambda: np.empty(0))  # likewise
+
+    def see(self, time: float, face: FoundFace) -> None:
+        self.end, self.face = time, face
+        self.frames += 1
+
+    def look(self, time: float, face: FoundFace, probe: Probe, thumbnail: Array) -> None:
+        self.looked, self.embedding, self.thumbnail = time, probe.embedding, thumbnail
+        self.looks.append((face, probe))
+        self.looks.sort(key=lambda look: round(look[1].doubt, 1))
+        del self.looks[MOST_LOOKS:]
+
+    def is_due(self, time: float) -> bool:
+        pause = _EARLY_SECONDS if len(self.looks) < _FEW_LOOKS else _LATER_SECONDS
+        return time - self.looked >= pause
+
+
+class Tracker:
+    """Two looks are of one person if they score `threshold` under the model."""
+
+    def __init__(self, model: Model, threshold: float) -> None:
+        self.model, self._threshold = model, threshold
+        self.tracks: list[Track] = []
+
+    def ended(self, time: float) -> list[Track]:
+        """Take out the tracks that are over by this time."""
+        over = [track for track in self.tracks if time - track.end > GAP_SECONDS]
+        self.tracks = [track for track in self.tracks if track not in over]
+        return over
+
+    def update(self, time: float, faces: Sequence[FoundFace]) -> None:
+        """Take in the faces of the next frame."""
+        free, changed = list(self.tracks), []
+        for face in faces:
+            thumbnail = _thumbnail(face)
+            track, likeness = _in_same_place(free, face, thumbnail)
+            # Somebody else may step into the same place, so the place alone is not enough.
+            if track and likeness >= _UNCHANGED and not track.is_due(time):
+                free.remove(track)
+                track.see(time, face)
+            else:
+                changed.append((face, thumbnail))
+        if not changed:
+            return
+        probes = self.model.probes([face for face, _ in changed])
+        for (face, thumbnail), probe in zip(changed, probes, strict=True):
+            track = self._of_same_person(free, probe)
+            if track is None and probe.fault:
+                # A turned or blurred face matches nobody, and would start a visit of its own.
+                track, likeness = _in_same_place(free, face, thumbnail)
+                track = track if likeness >= _SIMILAR else None
+            if track:
+                free.remove(track)
+            else:
+                self.tracks.append(track := Track(time, time, face))
+            track.see(time, face)
+            track.look(time, face, probe, thumbnail)
+
+    def _of_same_person(self, tracks: Sequence[Track], probe: Probe) -> Track | None:
+        best, best_score = None, self._threshold
+        for track in tracks:
+            known = np.stack([track.embedding, track.looks[0][1].embedding])
+            score = self.model.chain.matcher.photo_scores(probe.embedding[None], known).max()
+            if score >= best_score:
+                best, best_score = track, score
+        return best
+
+
+def _in_same_place(
+    tracks: Sequence[Track], face: FoundFace, thumbnail: Array
+) -> tuple[Track | None, float]:
+    """The most alike of the tracks that were last seen about here, and its likeness."""
+    centre = box_centre(face.box)
+    near = [track for track in tracks if abs(box_centre(track.face.box) - centre) < face.side]
+    found = [(track, float(track.thumbnail @ thumbnail)) for track in near]
+    return max(found, key=lambda pair: pair[1], default=(None, 0.0))
+
+
+def _thumbnail(face: FoundFace) -> Array:
+    """The face's detail without its shading, as a vector of length 1."""
+    small = face.crop(_THUMBNAIL).astype(np.float32)
+    detail = cv2.GaussianBlur(small, (0, 0), 0.7) - cv2.GaussianBlur(small, (0, 0), 2)
+    return unit_rows(detail.ravel())
