@@ -1,8 +1,12 @@
 import os
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from postgres import Server, programs
+
+from facespace.embedders.codes import CodeEmbedder
 
 
 @pytest.fixture(scope="session")
@@ -43,3 +47,22 @@ def place(request, tmp_path):
     if request.param == "file":
         return tmp_path / "g.gallery"
     return request.getfixturevalue("postgres").new_address()
+
+
+@pytest.fixture(scope="session")
+def _fitted_codes():
+    return {}
+
+
+@pytest.fixture
+def remembered_codes(_fitted_codes, monkeypatch):
+    """Fit ICA codes once to each training set, for tests that vary only what comes after them."""
+    fit = CodeEmbedder.fit
+
+    def remembered(embedder, crops, people):
+        key = embedder.method.up_to("features"), np.asarray(crops).tobytes(), people.tobytes()
+        if key not in _fitted_codes:
+            _fitted_codes[key] = fit(embedder, crops, people).learned
+        return replace(embedder, learned=_fitted_codes[key])
+
+    monkeypatch.setattr(CodeEmbedder, "fit", remembered)

@@ -1,14 +1,17 @@
 """The page in headless Chromium, whose camera shows a generated face."""
 
+import json
 import os
 import re
 import shutil
+from base64 import b64encode
 
 import numpy as np
 import pytest
+from heads import MOVES, head
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
-from serving import ADA, BOB, FULL, VERIFY, encoded, quick_model, served
+from serving import ADA, BOB, EVE, FULL, VERIFY, encoded, quick_model, served
 
 from facespace import Gallery
 
@@ -130,28 +133,147 @@ def test_files_and_refusals_on_a_phone(page, url):
     expect(page.locator("#result")).to_contain_text("2 photos added, 5 in all")
 
 
-def test_a_door_terminal_by_keyboard_alone(page, url):
-    def enter(text):
-        page.keyboard.type(text)
-        page.keyboard.press("Enter")
+def hold(page, path):
+    """Keeps the page's calls to this path waiting. Returns the list that they are put on."""
+    held = []
+    page.route(f"**/v1/{path}*", lambda route: held.append(route))
+    return held
 
-    def tab_to(element):
-        for _ in range(10):
-            if page.evaluate("document.activeElement.id") == element:
-                return
-            page.keyboard.press("Tab")
-        pytest.fail(f"Tab never reaches {element}")
 
+def test_an_answer_belongs_to_its_photo_and_no_outcome_is_lost(page, url):
+    page.goto(f"{url}#token={FULL}")
+    held = hold(page, "verify")
+    choose(page, BOB[4])
+    submit(page, "bob")
+    expect(page.locator("#result")).to_contain_text("Working")
+    choose(page, EVE[0])
+    held.pop().continue_()
+    expect(page.locator("#task")).to_have_attribute("aria-busy", "false")
+    expect(page.locator("#result")).to_be_empty()
+    page.unroute_all()
+    choose(page, BOB[4])
+    expect(submit(page)).to_have_text("Accepted")
+    expect(page.locator("#result")).to_contain_text("This is Bob.")
+
+    press(page, "Enroll", "nav")
+    choose(page, EVE[0])
+    expect(submit(page, "BOB")).to_have_text("Is this Bob?")
+    press(page, "Add to Bob")
+    expect(page.locator("#result h3")).to_have_text("Is this the right person?")
+    held = hold(page, "enroll")
+    press(page, "Enroll all the same")
+    choose(page, EVE[1])
+    expect(page.locator("#tray img")).to_have_count(2)
+    held.pop().continue_()
+    expect(page.locator("#result h3")).to_have_text(["Enrolled Bob", "Check this photo"])
+    expect(page.locator("#tray img")).to_have_count(1)
+    submit(page, "Eve")
+    press(page, "People", "nav")
+    held.pop().continue_()
+    expect(page.locator("#notice")).to_contain_text("also matches 'Bob'")
+
+    press(page, "Photos of Bob")
+    page.locator(".photos button").last.click()
+    press(page, "Remove", "dialog")
+    expect(page.locator("#dialog")).to_be_hidden()
+    press(page, "Identify", "nav")
+    choose(page, EVE[0])
+    expect(submit(page)).to_have_text("Unknown")
+
+
+def test_failures_are_told_truly(page, url):
     page.goto(url)
-    enter("wrong")
-    expect(page.locator("#sign-in-problem")).to_have_text("The service does not know this token.")
-    enter(VERIFY)
-    expect(page.locator("#desk")).to_be_visible()
-    expect(page.locator("nav")).to_be_hidden()
-    tab_to("camera")
-    page.keyboard.press("Space")
+    for token, words in (f"“{FULL}”", "without quotes"), ("wrong", "does not know this token"):
+        page.get_by_label("Token").fill(token)
+        page.keyboard.press("Enter")
+        expect(page.locator("#sign-in-problem")).to_contain_text(words)
+    page.route("**/v1/people", lambda route: route.abort())
+    page.route("**/v1/session", lambda route: route.abort(), times=1)
+    page.goto(f"{url}#token={FULL}")
+    press(page, "Try again")
+    press(page, "People", "nav")
+    expect(page.locator("#people")).to_contain_text("The list could not be loaded")
+    expect(page.locator("#people")).not_to_contain_text("Nobody")
+
+    press(page, "Verify", "nav")
+    page.locator("#files").set_input_files({"name": "a.pdf", "mimeType": "", "buffer": b"%PDF-1.4"})
+    submit(page, "Bob")
+    expect(page.locator("#result")).to_contain_text("Choose a photo, such as a JPEG")
+    refused = {"error": {"code": "slow_down", "message": ""}}
+    slow = {"status": 429, "json": refused, "headers": {"Retry-After": "2"}}
+    page.route("**/v1/verify*", lambda route: route.fulfill(**slow))
+    submit(page)
+    for words in "Try again in 2 s", "Try again now":
+        expect(page.locator("#result")).to_contain_text(words)
+    press(page, "Start camera")
     expect(page.locator("#camera")).to_have_text("Stop camera")
-    tab_to("name")
-    enter("Nobody")
-    expect(page.locator("#result h3")).to_have_text("Rejected")
-    expect(page.locator("#result")).not_to_contain_text("Score")
+    page.evaluate("video.srcObject.getTracks()[0].dispatchEvent(new Event('ended'))")
+    expect(page.locator("#result h3")).to_have_text("The camera stopped")
+
+
+def test_a_door_by_keyboard_alone_keeps_nothing_of_the_owner(page, url):
+    page.goto(f"{url}#token={FULL}")
+    choose(page, BOB[4])
+    expect(submit(page, "Bob")).to_have_text("Accepted")
+    page.goto(f"{url}#token={VERIFY}")
+    expect(page.locator("#door-name")).to_be_focused()
+    assert "Bob" not in page.content() and "blob:" not in page.content()
+    expect(page.get_by_role("button")).to_have_text(["Start"])
+    page.keyboard.type("Nobody")
+    page.keyboard.press("Enter")
+    expect(page.locator("#door-title")).to_have_text("Not recognised")
+
+
+# A camera in front of which somebody does as the page says, unless `still` is set.
+OBEDIENT_CAMERA = """
+const photos = Object.entries(%s).map(([words, src]) => [words, Object.assign(new Image(), {src})]);
+navigator.mediaDevices.getUserMedia = async () => {
+  const canvas = Object.assign(document.createElement("canvas"), {width: 384, height: 288});
+  setInterval(() => {
+    const said = window.still ? "" : document.querySelector("#door-title").textContent;
+    canvas.getContext("2d").drawImage(photos.find(([words]) => said.includes(words))[1], 0, 0);
+  }, 30);
+  return canvas.captureStream();
+};
+"""
+
+
+def obey(page, data):
+    poses = {f" {move}": (30 * tilt, 30 * pan) for move, (tilt, pan) in MOVES.items()} | {
+        "": (0, 0)
+    }
+    files = {words: head(data, 4, 1, pose).read_bytes() for words, pose in poses.items()}
+    urls = {words: f"data:image/jpeg;base64,{b64encode(files[words]).decode()}" for words in files}
+    page.add_init_script(OBEDIENT_CAMERA % json.dumps(urls))
+
+    def hurried(route):
+        challenge = route.fetch().json()
+        prompts = [prompt | {"seconds": 0.6} for prompt in challenge["prompts"]]
+        route.fulfill(json=challenge | {"prompts": prompts})
+
+    page.route("**/v1/challenge", hurried)
+
+
+def test_a_kiosk_lets_a_head_in_keeps_a_photo_out_and_is_cleared(
+    browser, data, yunet, sface, tmp_path
+):
+    command = "serve", tmp_path / "new", "--detector", yunet, "--network", sface
+    with served(*command) as (_, _, said), browser.new_context() as context:
+        owner, _, kiosk = re.findall(r"http\S+#token=\S+", said)
+        obey(page := context.new_page(), data)
+        page.goto(owner)
+        press(page, "Enroll", "nav")
+        press(page, "Start camera")
+        expect(page.locator("#camera")).to_have_text("Stop camera")
+        outcome = submit(page, "Ada")
+        expect(page.locator("#prompt")).to_have_text("Look at the camera")
+        expect(outcome).to_have_text("Enrolled Ada")
+
+        page.goto(kiosk)
+        press(page, "Start")
+        expect(page.locator("#door-title")).to_have_text("Welcome, Ada")
+        expect(page.locator("#door-title")).to_have_text("Step up, and press Start")
+        assert "Ada" not in page.content()
+        page.evaluate("window.still = true")
+        press(page, "Start")
+        expect(page.locator("#door-title")).to_have_text("The moves were not seen")

@@ -79,11 +79,15 @@ def public_calls():
     calls += [metrics.equal_error_rate, metrics.rates_at, metrics.threshold_at_far]
     calls += [metrics.min_hter, metrics.area_under_curve, metrics.det_curve]
     calls += [report.write_report, service.create_app, Result.minus, Reproduction.write]
+    calls += [facespace.Video, facespace.Challenge]
     for owner, names in (
         (facespace.Faces, "from_images take"),
         (facespace.Model, "embed save"),
         (facespace.Gallery, "create open enroll enroll_all verify identify people"),
-        (facespace.Gallery, "photos rename remove backup restore migrate recalibrate"),
+        (
+            facespace.Gallery,
+            "watch spelled_like photos rename remove backup restore migrate recalibrate",
+        ),
     ):
         calls += [getattr(owner, name) for name in names.split()]
     return {call.__qualname__: call for call in calls}

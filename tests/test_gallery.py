@@ -81,7 +81,7 @@ def test_thresholds_follow_the_number_of_photos(gallery):
         {"metric": "angle", "match": "nearest", "cohort": "s-norm"},
     ],
 )
-def test_scores_equal_the_evaluations(tmp_path, settings, monkeypatch):
+def test_scores_equal_the_evaluations(tmp_path, settings, monkeypatch, remembered_codes):
     # `train` would refuse PLDA on so few people, but only the scores matter here.
     monkeypatch.setattr("facespace.model.cross_fit._true_scores", lambda *_: (np.empty(0), np.inf))
     faces = Faces.from_images(*make_faces(12, 3))
@@ -295,7 +295,7 @@ def test_a_gallery_keeps_its_model_and_is_not_replaced_unasked(gallery, place, m
 
 
 @pytest.mark.parametrize("cohort", ["rival", "t-norm", "s-norm"])
-def test_a_removed_person_is_gone_from_the_cohort_too(tmp_path, cohort):
+def test_a_removed_person_is_gone_from_the_cohort_too(tmp_path, cohort, remembered_codes):
     images = make_faces(30, 6)[0].reshape(30, 6, 56, 46)
     names = [f"n{person}" for person in range(30)]
     trained = Faces.from_images(images[:, :4].reshape(-1, 56, 46), np.repeat(names, 4))

@@ -107,7 +107,7 @@ def test_errors_have_one_shape_and_the_right_status(client):
         (post("/v1/verify", content=b"--b\r\n", headers=FORM), (422, "bad_request")),
         (send(client, "verify", None, ADA[0]), (422, "bad_request")),
         (send(client, "verify", b"\xe9", ADA[0]), (422, "bad_request")),
-        (send(client, "verify", "Ada", EVE[0], ADA[0]), (422, "bad_request")),
+        (send(client, "verify", "Ada", *[ADA[0]] * 101), (413, "too_large")),
         (send(client, "identify", None, ADA[0], params={"top": 0}), (422, "bad_request")),
         (send(client, "enroll", "x" * 201, EVE[0]), (413, "too_large")),
         (send(client, "enroll", "Eve", *[EVE[0]] * 17), (413, "too_large")),
@@ -149,13 +149,16 @@ def test_the_servers_own_failures_go_to_the_log_alone(client, gallery, caplog, m
 def test_every_call_needs_a_token_and_terminals_may_only_verify(client):
     paths = client.get("/openapi.json").json()["paths"]
     calls = [(method, path) for path in paths for method in paths[path] if path != "/health"]
-    assert len(calls) == 9
+    assert len(calls) == 10
     for method, path in calls:
         for wrong in "", "Bearer ", f"Bearer {FULL}x", f"Basic {FULL}", b"Bearer \xe9":
             response = client.request(method, path, headers={"Authorization": wrong})
             assert refusal(response) == (401, "unauthorized")
-        allowed = path in ("/v1/verify", "/v1/session")
+        allowed = path in ("/v1/verify", "/v1/session", "/v1/challenge")
         assert (client.request(method, path, headers=TERMINAL).status_code != 403) == allowed
+        kiosk = {"Authorization": f"Bearer {client.app.state.tokens.kiosk}"}
+        allowed |= path == "/v1/identify"
+        assert (client.request(method, path, headers=kiosk).status_code != 403) == allowed
     assert client.get("/health", headers={"Authorization": ""}).json() == {"status": "ok"}
 
 
@@ -173,8 +176,8 @@ def test_a_terminal_cannot_tell_an_unknown_name_from_a_wrong_face(client):
         response = send(client, "verify", name, photo, headers=TERMINAL, params={"faces": True})
         return response.status_code, response.headers, response.json()
 
-    assert claim("Ada", ADA[4])[2] == {"accepted": True}
-    assert claim("Ada", EVE[0])[2] == {"accepted": False}
+    assert claim("Ada", ADA[4])[2] == {"accepted": True, "live": None}
+    assert claim("Ada", EVE[0])[2] == {"accepted": False, "live": None}
     for photo in EVE[0], np.zeros_like(EVE[0]), b"text":
         assert claim("Ada", photo) == claim("Nobody", photo)
 

@@ -159,8 +159,10 @@ def _block_axes(centred: Array) -> Array:
 
 def _band_axes(band: Array, people: Array) -> Array:
     """(d, BAND_AXES): whiten within people, then keep and partly whiten the leading axes."""
-    values, vectors = dense_eigenpairs(class_scatter(band, people).within)
-    whitening = vectors * _damping(values, _WITHIN_SHRINK)
+    within = class_scatter(band, people).within
+    damped = np.eye(len(within)) + within / (_WITHIN_SHRINK * within.diagonal().mean() + _TINY)
+    # Any whitening gives the same axes in the end, and Cholesky's is the quickest.
+    whitening = np.linalg.inv(np.linalg.cholesky(damped)).T
     whitened = (band - band.mean(axis=0)) @ whitening.astype(np.float32)
     values, vectors = dense_eigenpairs(whitened.T @ whitened)
     axes = whitening @ (vectors * _damping(values, _TOTAL_SHRINK))[:, :BAND_AXES]

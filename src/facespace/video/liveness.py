@@ -101,9 +101,9 @@ def attempt_of(
     rest = faces[0]
     seen = list(parallel_map(partial(_move_in, rest), faces))
     moving = [(face, *move) for face, move in zip(faces, seen, strict=True) if move]
-    # Each move is represented by its frame that is nearest to 30 degrees.
+    # Each move is represented by its first frame of 30 degrees or more, or else by its furthest.
     runs = [list(run) for _, run in itertools.groupby(moving, key=lambda item: item[1])]
-    moves = [min(run, key=lambda item: abs(item[2] - 1))[:2] for run in runs]
+    moves = [max(run, key=lambda item: min(item[2], 1))[:2] for run in runs]
     resting = [face for face, move in zip(faces, seen, strict=True) if not move]
     looks = model.probes([resting[place] for place in evenly(len(resting), MOST_LOOKS)])
 
@@ -113,7 +113,8 @@ def attempt_of(
         return Attempt(looks, "the moves were not those that were asked for.")
     if not _is_solid(rest, [face for face, _ in moves]):
         return Attempt(looks, "the face did not move as a head does. Turn it further.")
-    embeddings = np.stack([p.embedding for p in looks + model.probes([face for face, _ in moves])])
+    others = model.probes([*(face for face, _ in moves), faces[-1]])
+    embeddings = np.stack([probe.embedding for probe in looks + others])
     if model.chain.matcher.photo_scores(embeddings[1:], embeddings[:1]).min() < threshold:
         return Attempt(looks, "the face was not the same throughout.")
     return Attempt(looks, None)

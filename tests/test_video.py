@@ -1,0 +1,272 @@
+"""Videos, cameras, visits and challenges, on real faces with the ready model."""
+
+import csv
+import io
+import itertools
+import json
+import re
+import subprocess
+import sys
+import time
+from collections import Counter
+
+import cv2
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from heads import head, in_a_room, moved_print, poses, write_video
+from serving import ADA, EVE, TERMINAL, client_of, encoded, quick_model, refusal
+
+import facespace
+from facespace import Challenge, Gallery, Video
+from facespace.cli import camera, cli
+from facespace.errors import CameraError, CrowdError, NoFaceError, RequestError, VideoError
+from facespace.images import decode
+from facespace.images.geometry import box_centre
+from facespace.service import challenges
+from facespace.video import liveness
+
+STEPS = "left", "up", "right", "down"
+EMPTY = np.full((480, 640, 3), 120, np.uint8)
+KIOSK = "the-token-for-the-kiosk"
+
+
+@pytest.fixture(scope="module")
+def muct(data):
+    """A few people's photos, from three cameras."""
+    return [[decode(p).colour for p in sorted(data.glob(f"muct/i00{n}*"))] for n in range(4)]
+
+
+@pytest.fixture(scope="module")
+def door(data, muct, yunet, sface, tmp_path_factory):
+    model = facespace.load_model("ready", detector=yunet, network=sface)
+    with Gallery.create(tmp_path_factory.mktemp("door") / "g", model) as gallery:
+        gallery.enroll("Ada", head(data, 4, 2, (0, 0)))
+        gallery.enroll("=Bo", muct[0][:3])
+        gallery.enroll("Cy", muct[1][:3])
+        yield gallery
+
+
+@pytest.fixture
+def run(door, yunet, sface):
+    def run(command, *arguments, status=0):
+        words = command, door.path, *arguments, "--detector", yunet, "--network", sface
+        done = CliRunner().invoke(cli, list(map(str, words)), catch_exceptions=False)
+        assert done.exit_code == status, done.output
+        return done
+
+    return run
+
+
+@pytest.fixture
+def plug_in(monkeypatch):
+    """Makes camera 0 show a video file, at so many frames a second."""
+    real = cv2.VideoCapture
+
+    def plug_in(path, fps):
+        class Camera:
+            def __init__(self, source, backend):
+                self.file = real(str(path) if source == 0 else "")
+                self.isOpened, self.set = self.file.isOpened, self.file.set
+                self.release = self.file.release
+
+            def read(self):
+                time.sleep(1 / fps)
+                return self.file.read()
+
+        monkeypatch.setattr(cv2, "VideoCapture", Camera)
+
+    return plug_in
+
+
+def moves(data, steps=STEPS, person=4):
+    """The least that shows each move: one frame at 30 degrees, and one at rest."""
+    return [head(data, person, 1, pose) for pose in poses(steps) if 15 not in np.abs(pose)]
+
+
+def test_challenges_are_drawn_evenly_from_sixty_series():
+    drawn = Counter(Challenge().steps for _ in range(6000))
+    assert len(drawn) == 60 and max(drawn.values()) < 6000 / 30
+    with pytest.raises(RequestError):
+        Challenge(["left", "left"])
+
+
+def test_a_head_that_makes_the_moves_passes_and_a_still_says_that_it_was_not_checked(door, data):
+    frames = [head(data, 4, 1, pose) for pose in poses(STEPS)]
+    answer = door.verify("Ada", frames, challenge=Challenge(STEPS))
+    assert (answer.accepted, answer.live) == (True, True)
+    other = door.verify("Cy", moves(data), challenge=Challenge(STEPS))
+    assert (other.accepted, other.live) == (False, True)
+    still = door.verify("Ada", frames[0])
+    assert (still.accepted, still.live, still.liveness) == (True, None, "Liveness was not checked.")
+
+
+@pytest.mark.parametrize(
+    ("attack", "cause"),
+    [
+        ("a still", "no move"),
+        ("a real print", "no move|not those"),
+        ("a bent print", "not move as a head|not those"),
+        ("other moves", "not those"),
+        ("more moves", "not those"),
+        ("a stranger's moves", "not the same"),
+    ],
+)
+def test_what_is_no_live_head_of_one_person_fails(door, data, attack, cause):
+    frames = moves(data)
+    if attack == "a still":
+        frames = frames[0]
+    elif attack == "a real print":
+        frames = sorted(data.glob("nuaa/print/0003/*03/*.jpg"))[:40:4]
+    elif attack == "a bent print":
+        face = door.model.finder.subject(frames[0])
+        where = face.picture.colour, box_centre(face.box), face.side
+        turns = [pose for pose in poses(STEPS, 45) if np.abs(pose).max() in (0, 45)]
+        frames = [moved_print(*where, pose, 1 + 1j) for pose in turns]
+    elif attack == "a stranger's moves":
+        # The stranger shows Ada's photo whenever the head is at rest.
+        frames = [
+            f if "+0+0" in f.name else g for f, g in zip(frames, moves(data, person=8), strict=True)
+        ]
+    else:
+        frames = moves(data, STEPS[::-1] if attack == "other moves" else (*STEPS, "left"))
+    (found,) = door.identify(frames, challenge=Challenge(STEPS))
+    assert (found.name, found.live) == (None, False)
+    assert re.search(cause, found.liveness)
+
+
+def test_many_frames_are_one_draw(tmp_path):
+    with Gallery.create(tmp_path / "g", quick_model()) as gallery:
+        gallery.enroll("Ada", ADA[:3])
+        assert gallery.verify("Ada", [ADA[3], EVE[0], 0 * EVE[0], ADA[4]])
+        for frames in [EVE[0], ADA[3]], [*EVE, ADA[3], ADA[4]], iter([ADA[3], *EVE]):
+            assert not gallery.verify("Ada", frames)
+        assert [face.name for face in gallery.identify(ADA[3:])] == ["Ada"]
+        with pytest.raises(NoFaceError, match="no frame shows a face"):
+            gallery.verify("Ada", 0 * ADA)
+        with pytest.raises(RequestError, match="takes crops"):
+            gallery.verify("Ada", ADA, challenge=Challenge())
+
+
+def test_enrolment_takes_a_few_varied_frames_of_the_one_person(door, muct, tmp_path):
+    own = [in_a_room(photo) for photo in muct[2][:4] for _ in range(2)]
+    rest = [EMPTY, cv2.GaussianBlur(own[0], (0, 0), 5), in_a_room(muct[3][0])]
+    with Gallery.create(tmp_path / "g", door.model) as gallery:
+        assert gallery.enroll("Di", write_video(tmp_path / "di.avi", rest + own)).added == 4
+        assert gallery.verify("Di", muct[2][-1]) and not gallery.verify("Di", muct[3][0])
+        with pytest.raises(CrowdError, match="several people"):
+            gallery.enroll("Ed", Video(muct[3][:3] + muct[0][:3]))
+
+
+@pytest.fixture(scope="module")
+def lobby(muct, tmp_path_factory):
+    """Bo, a stranger in the very same place, a pause, and then Cy beside Bo."""
+    pair = np.hstack([muct[1][-1], muct[0][-2]])
+    scenes = [muct[0][-1]] * 5 + [muct[3][0]] * 5 + [None] * 12 + [pair] * 2 + [None] + [pair] * 2
+    frames = [EMPTY if s is None else in_a_room(s, step) for step, s in enumerate(scenes)]
+    return write_video(tmp_path_factory.mktemp("lobby") / "lobby.avi", frames)
+
+
+def test_each_visit_is_reported_once_as_json_or_csv(run, lobby):
+    visits = [json.loads(line) for line in run("watch", lobby).stdout.splitlines()]
+    found = [(visit["name"], visit["start"], visit["end"], visit["frames"]) for visit in visits]
+    assert found[:2] == [("=Bo", 0, 0.8, 5), (None, 1, 1.8, 5)]
+    assert sorted(found[2:]) == [("=Bo", 4.4, 5.2, 4), ("Cy", 4.4, 5.2, 4)]
+    rows = list(csv.DictReader(io.StringIO(run("watch", lobby, "--csv").stdout)))
+    assert [row["name"] for row in rows[:2]] == ["'=Bo", ""] and len(rows) == 4
+
+
+def test_a_watch_yields_before_its_stream_ends(door, muct):
+    endless = itertools.chain([muct[1][-1]] * 2, itertools.repeat(EMPTY[::4, ::4]))
+    assert next(door.watch(endless)).name == "Cy"
+
+
+def test_a_slow_watcher_drops_frames_and_a_lost_camera_ends_in_an_error(
+    muct, plug_in, run, tmp_path
+):
+    plug_in(write_video(tmp_path / "cy.avi", [muct[1][-1]] * 40), fps=40)
+    times = []
+    with pytest.raises(CameraError, match="Camera 0 stopped"):
+        for seconds, _ in Video(0).frames(rate=100, longest_side=100):
+            times.append(seconds)
+            time.sleep(0.25)
+    assert 2 <= len(times) < 20 and times[1] - times[0] > 0.1
+    done = run("watch", "--camera", 0, status=2)
+    assert json.loads(done.stdout)["name"] == "Cy" and "Camera 0 stopped" in done.stderr
+    assert "Camera 1 cannot be opened" in run("verify", "Cy", "--camera", 1, status=2).stderr
+    assert "Camera 0 stopped" in run("verify", "Cy", "--camera", 0, status=2).stderr
+
+
+def test_verify_at_a_camera_sets_a_challenge_unless_told_not_to(
+    data, plug_in, run, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(liveness, "_SERIES", [STEPS])
+    monkeypatch.setattr(liveness, "_MOVE_SECONDS", 0.6)
+    monkeypatch.setattr(liveness, "_REST_SECONDS", 0.4)
+    monkeypatch.setattr(camera, "_SETTLING_SECONDS", 0)
+    frames = [decode(path).colour for path in moves(data)]
+    plug_in(write_video(tmp_path / "ada.avi", frames + frames[:1] * 40), fps=5)
+    done = run("verify", "Ada", "--camera", 0)
+    assert "challenge was passed" in done.stdout and "Tip your head up." in done.stderr
+    plug_in(write_video(tmp_path / "photo.avi", frames[:1] * 60), fps=5)
+    assert "no move of the head" in run("verify", "Ada", "--camera", 0, status=1).stdout
+    assert "was not checked" in run("verify", "Ada", "--camera", 0, "--no-liveness").stdout
+
+
+def test_a_bad_video_is_named(door, lobby, tmp_path):
+    (tmp_path / "text.mp4").write_text("not a video")
+    (tmp_path / "cut.avi").write_bytes(lobby.read_bytes()[: lobby.stat().st_size // 4])
+    for name, cause in ("text.mp4", "not a video"), ("cut.avi", "cut short"), ("no.mp4", "no such"):
+        with pytest.raises(VideoError, match=f"{name}: .*{cause}"):
+            door.verify("Ada", tmp_path / name)
+    command = [sys.executable, "-m", "facespace", "verify", door.path, "Ada", tmp_path / "text.mp4"]
+    assert subprocess.run(command, capture_output=True, text=True).stderr.count("\n") == 1
+
+
+def test_a_challenge_is_issued_expires_and_counts_once_among_services(
+    door, data, place, monkeypatch
+):
+    door.backup(place)
+    files = {"detector": door.model.named_detector}
+    monkeypatch.setattr(liveness, "_SERIES", [STEPS])
+    kiosk = {"Authorization": f"Bearer {KIOSK}"}
+    frames = [("image", ("frame", path.read_bytes())) for path in moves(data)]
+    with Gallery.open(place, **files) as one, Gallery.open(place, **files) as other:
+        first, second = (client_of(gallery, kiosk_token=KIOSK) for gallery in (one, other))
+
+        def issued():
+            return first.post("/v1/challenge", headers=kiosk)
+
+        def answer(identifier, frames=frames):
+            fields = {"challenge": identifier}
+            return second.post("/v1/identify", data=fields, files=frames, headers=kiosk)
+
+        identifier = issued().json()["id"]
+        assert refusal(answer(identifier.replace("up", "down"))) == (409, "stale_challenge")
+        assert answer(identifier).json() == {"name": "Ada", "live": True}
+        assert refusal(answer(identifier)) == (409, "stale_challenge")
+        assert answer(issued().json()["id"], frames[:1]).json() == {"name": None, "live": False}
+        monkeypatch.setattr(challenges, "LIFE_SECONDS", 0)
+        assert refusal(answer(issued().json()["id"])) == (409, "stale_challenge")
+        # Nobody can go on asking until the challenge fits their recording.
+        assert 429 in [issued().status_code for _ in range(12)]
+
+
+def test_a_door_learns_nothing_of_a_name_from_liveness_and_minds_no_spelling(door, data):
+    client = client_of(door)
+
+    def claim(name):
+        fields = {
+            "name": name,
+            "challenge": client.post("/v1/challenge", headers=TERMINAL).json()["id"],
+        }
+        files = {"image": encoded(decode(head(data, 4, 1, (0, 0))).colour)}
+        return client.post("/v1/verify", data=fields, files=files, headers=TERMINAL).json()
+
+    assert claim("Ada") == claim("Nobody") == {"accepted": False, "live": False}
+    still = {"image": head(data, 4, 1, (0, 0)).read_bytes()}
+    for typed in True, False:
+        sent = client.post(
+            f"/v1/verify?typed={typed}", data={"name": "aDA"}, files=still, headers=TERMINAL
+        )
+        assert sent.json() == {"accepted": typed, "live": None}
