@@ -45,7 +45,7 @@ def commands(folder, big_photo):
         ("ORL", "train", orl, "--out", folder / "m", "--force"),
         ("MUCT", "train", muct, "--out", folder / "m", "--force", *detector),
         ("MUCT, in bulk", "enroll", gallery, "--from", muct, "--model", folder / "m"),
-        ("a 480x640 photo", "enroll", gallery, "one", photo),
+        ("a 480x640 photo", "enroll", gallery, "one", photo, "--force"),
         ("a 480x640 photo", "verify", gallery, "one", photo),
         ("a 12-megapixel photo", "verify", gallery, "one", big_photo),
         ("a 480x640 photo", "identify", gallery, photo),

@@ -61,7 +61,7 @@ def prepare(kind: str, data: Path, method: str, path: Path) -> list[tuple[str, U
     claims = [(name, Upload(file.read_bytes(), file.name)) for file, name in files.items()]
     with facespace.Gallery.create(path, model) as gallery:
         for name, photo in claims[::2]:
-            gallery.enroll(name, photo)
+            gallery.enroll(name, photo, force=True)
         return [claim for claim in claims if gallery.verify(*claim)]
 
 
@@ -78,7 +78,8 @@ def request(call: str, name: str, photo: Upload) -> bytes:
     start = f'{part}"name"\r\n\r\n{name}\r\n{part}"image"; filename="{photo.name}"\r\n\r\n'.encode()
     end = f"\r\n--{BOUNDARY}--\r\n".encode()
     head = (
-        f"POST /v1/{call} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}\r\n"
+        f"POST /v1/{call}?force=true HTTP/1.1\r\nHost: localhost\r\n"
+        f"Authorization: Bearer {TOKEN}\r\n"
         f"Content-Type: multipart/form-data; boundary={BOUNDARY}\r\n"
         f"Content-Length: {len(start) + len(photo.data) + len(end)}\r\n\r\n"
     )
@@ -142,7 +143,7 @@ def through_the_library(path: Path, claims: list, calls: int) -> float:
         def work(numbers) -> None:
             for number in numbers:
                 call, name, photo = nth_call(number, claims)
-                getattr(gallery, call)(name, photo)
+                getattr(gallery, call)(name, photo, **{"force": True} if call == "enroll" else {})
 
         list(pool.map(work, [iter(range(-WARM_UP, 0))] * threads))
         start = time.perf_counter()

@@ -1,25 +1,24 @@
 """Time and memory of the default method on many images and many people.
 
-FACESPACE_DATA=... python benchmarks/scale.py [training|gallery]...
+FACESPACE_DATA=... python benchmarks/scale.py [training|gallery|bulk]...
 """
 
 import itertools
 import multiprocessing
 import resource
-import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from common import COMMAND, aligned, data, duration, header, row, timed, yunet
+from PIL import Image
 
 import facespace
-from facespace.gallery.records import Records
 
 SIZE = (96, 112)
 
@@ -57,30 +56,55 @@ def gallery(folder):
     photo = data() / "muct-photos/i000qa-fn.jpg"
     header(
         *("People", "File", "First `identify`", "Later ones"),
-        *("`verify`", "One more enrolment", "Cold `verify`", "Cold `enroll`"),
+        *("`verify`", "One more enrolment", "`remove`", "Cold `verify`", "Cold `enroll`"),
     )
     for count in 100, 100_000:
         path, names = folder / f"{count}.gallery", map(str, itertools.count())
         facespace.Gallery.create(path, model).close()
         vectors = np.random.default_rng(0).standard_normal((count, model.dimensions), np.float32)
-        with closing(sqlite3.connect(path)) as connection, connection:
-            people = [next(names) for _ in vectors]
-            Records(connection, path).add(people, people, vectors, np.zeros(count))
         with facespace.Gallery.open(path) as held:
+            people = [next(names) for _ in vectors]
+            with held._store.writing() as (records, _):
+                records.add(people, people, np.zeros(count), vectors)
             jobs = [
                 timed(lambda g=held: g.identify(photo), most=1),
                 timed(lambda g=held: g.identify(photo)),
                 timed(lambda g=held: g.verify("7", photo)),
-                timed(lambda g=held, n=names: g.enroll(next(n), photo)),
+                timed(lambda g=held, n=names: g.enroll(next(n), photo, force=True)),
+                timed(lambda g=held: g.remove("8"), most=1),
             ]
         for verb in "verify", "enroll":
-            command = [COMMAND, verb, path, "7", photo]
+            command = [COMMAND, verb, path, "7", photo, *["--force"] * (verb == "enroll")]
             jobs.append(timed(lambda command=command: subprocess.run(command, capture_output=True)))
         times = (duration(job.seconds) for job in jobs)
         row(f"{count:,}", f"{path.stat().st_size / 1e6:.0f} MB", *times)
 
 
+def bulk(folder, count=100_000, methods=("eigenfaces", "ica-codes")):
+    """One photo each of so many people, while another process adds a person every few seconds.
+
+    The photos are jittered copies of MUCT's faces, so they match each other and are forced in.
+    """
+    crops, people = aligned("muct", count, 48, 56)
+    training = facespace.Faces.from_images(crops[:600], people[:600])
+    faces = facespace.Faces.from_images(crops, range(count))
+    Image.fromarray(crops[0]).save(photo := folder / "photo.png")
+    header("Method", "Enrolled", "Time", "File over templates", "Other writers", "Their longest")
+    for method in methods:
+        model, path, waits = facespace.train(training, method, align="none"), folder / method, []
+        with facespace.Gallery.create(path, model) as gallery, ThreadPoolExecutor(1) as pool:
+            job = pool.submit(timed, partial(gallery.enroll_all, faces, force=True), most=1)
+            while wait([job], timeout=10).not_done:
+                command = [COMMAND, "enroll", path, f"other {len(waits)}", photo, "--force"]
+                waits.append(timed(partial(subprocess.run, command, capture_output=True), most=1))
+            added = job.result().result.added
+        ratio = path.stat().st_size / (4 * model.dimensions * added)
+        got_in = f"{sum(w.result.returncode == 0 for w in waits)} of {len(waits)} got in"
+        longest = duration(max(w.seconds for w in waits))
+        row(method, f"{added:,}", duration(job.result().seconds), f"{ratio:.2f}", got_in, longest)
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for part in sys.argv[1:] or ["training", "gallery"]:
-            {"training": training, "gallery": gallery}[part](Path(scratch))
+        for part in sys.argv[1:] or ["training", "gallery", "bulk"]:
+            {"training": training, "gallery": gallery, "bulk": bulk}[part](Path(scratch))

@@ -280,7 +280,7 @@ def race_identify():
         tempfile.TemporaryDirectory() as folder,
         facespace.Gallery.create(f"{folder}/g", model) as gallery,
     ):
-        gallery.enroll_all(faces)
+        gallery.enroll_all(faces, force=True)
         ours = timed(lambda: [int(gallery.identify(p)[0].candidates[0].name) for p in probes])
     theirs = timed(lambda: [lbph.predict(p)[0] for p in probes])
     quality = "rank-1 " + " / ".join(
@@ -301,8 +301,8 @@ def race_start():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "g"
         with facespace.Gallery.create(path, facespace.train(faces, detector=yunet())) as gallery:
-            gallery.enroll_all(faces)
-            gallery.enroll("claimed", photos[0])
+            gallery.enroll_all(faces, force=True)
+            gallery.enroll("claimed", photos[0], force=True)
         ours = run(COMMAND, "verify", path, "claimed", photos[1])
     python = run(sys.executable, "-c", "import sklearn.decomposition")
     yield Race("Cold `verify`; `import sklearn.decomposition`", "a 480x640 photo", ours, python)

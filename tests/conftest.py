@@ -1,6 +1,7 @@
 import os
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -50,19 +51,21 @@ def place(request, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def _fitted_codes():
-    return {}
-
-
-@pytest.fixture
-def remembered_codes(_fitted_codes, monkeypatch):
-    """Fit ICA codes once to each training set, for tests that vary only what comes after them."""
-    fit = CodeEmbedder.fit
+def remembering_codes():
+    """Gives a context in which ICA codes are fitted only once to each training set."""
+    fit, fitted = CodeEmbedder.fit, {}
 
     def remembered(embedder, crops, people):
         key = embedder.method.up_to("features"), np.asarray(crops).tobytes(), people.tobytes()
-        if key not in _fitted_codes:
-            _fitted_codes[key] = fit(embedder, crops, people).learned
-        return replace(embedder, learned=_fitted_codes[key])
+        if key not in fitted:
+            fitted[key] = fit(embedder, crops, people).learned
+        return replace(embedder, learned=fitted[key])
 
-    monkeypatch.setattr(CodeEmbedder, "fit", remembered)
+    return lambda: mock.patch.object(CodeEmbedder, "fit", remembered)
+
+
+@pytest.fixture
+def remembered_codes(remembering_codes):
+    """For tests that vary only what comes after the codes."""
+    with remembering_codes():
+        yield

@@ -105,12 +105,30 @@ def test_identify_goes_on_past_a_bad_photo(gallery, photos):
 
 
 def test_people_are_listed_renamed_and_removed(gallery, folder):
-    assert answer("enroll", gallery, "--from", folder)["added"] == 120
+    # Three of these photos are enrolled already, under Ada's name.
+    assert len(answer("enroll", gallery, "--from", folder)["skipped"]) in (3, 4)
+    assert answer("enroll", gallery, "--from", folder, "--force")["photos"] == 120
     run("rename", gallery, "[bold]Ada", "Ada")
     run("remove", gallery, "p003")
     assert answer("list", gallery)["people"][0] == {"name": "Ada", "photos": 3}
     assert "p003" not in run("list", gallery).stdout
     assert "30 people and 119 photos" in run("inspect", gallery).stdout
+
+
+def test_a_gallery_is_corrected_backed_up_restored_and_migrated(gallery, model, photos, tmp_path):
+    name, copy = "[bold]Ada", tmp_path / "copy"
+    assert "insist with --force" in run("enroll", gallery, name, photos[9], status=2).stderr
+    run("enroll", gallery, name, photos[9], "--force")
+    wrong = answer("list", gallery, name)["photos"][-1]["id"]
+    assert f"{wrong}  20" in run("list", gallery, name).stdout
+    assert answer("remove", gallery, name, "--photo", wrong)["photos"] == 1
+    assert answer("backup", gallery, copy)["photos"] == 3
+    assert "--force" in run("backup", gallery, copy, status=2).stderr
+    assert "facespace migrate" in run("remove", gallery, name).stderr
+    assert answer("restore", copy, gallery)["returned"] == [name]
+    assert name in run("migrate", gallery, "--model", model, status=2).stderr
+    moved = answer("migrate", gallery, "--model", model, "--from", photos[0].parent)
+    assert (moved["photos"], moved["lost"]) == (3, [])
 
 
 def test_calibrate_changes_a_gallery_in_place_and_a_model_by_copy(gallery, model, tmp_path):

@@ -34,8 +34,9 @@ def training():
 
 
 @pytest.fixture(scope="module")
-def model(training):
-    return facespace.train(training, QUICK_CODES)
+def model(training, remembering_codes):
+    with remembering_codes():
+        return facespace.train(training, QUICK_CODES)
 
 
 @pytest.fixture

@@ -94,7 +94,7 @@ def test_tls(path, tmp_path):
         connect(url, VERIFY, verify=ssl.create_default_context(cafile=cert)) as client,
     ):
         assert url.startswith("https://") and VERIFY not in said
-        assert send(client, "verify", "Ada", ADA[4]).json() == {"accepted": True}
+        assert send(client, "verify", "Ada", ADA[4]).json() == {"accepted": True, "live": None}
 
 
 @pytest.mark.parametrize(

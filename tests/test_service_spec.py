@@ -29,7 +29,7 @@ def spec(client):
     return schemathesis.openapi.from_asgi("/openapi.json", client.app, config=config)
 
 
-@pytest.mark.parametrize("call", ["enroll", "verify", "identify", "rename", "remove"])
+@pytest.mark.parametrize("call", ["enroll", "verify", "identify", "photos", "rename", "remove"])
 @settings(
     max_examples=25,
     derandomize=True,
@@ -53,7 +53,7 @@ def test_answers_without_input_fit_the_spec(client, spec, path):
 
 @pytest.mark.parametrize("call", ["enroll", "verify", "identify"])
 def test_answers_about_real_images_fit_the_spec(client, spec, call):
-    send(client, "enroll", "Ada", ADA[3])
-    response = send(client, call, "Ada", ADA[4], params={"faces": True})
+    send(client, "enroll", "Ada", ADA[3], params={"force": True})
+    response = send(client, call, "Ada", ADA[4], params={"faces": True, "force": True})
     assert response.status_code == 200
     spec[f"/v1/{call}"]["POST"].validate_response(response)

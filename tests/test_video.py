@@ -124,10 +124,7 @@ def test_what_is_no_live_head_of_one_person_fails(door, data, attack, cause):
         turns = [pose for pose in poses(STEPS, 45) if np.abs(pose).max() in (0, 45)]
         frames = [moved_print(*where, pose, 1 + 1j) for pose in turns]
     elif attack == "a stranger's moves":
-        # The stranger shows Ada's photo whenever the head is at rest.
-        frames = [
-            f if "+0+0" in f.name else g for f, g in zip(frames, moves(data, person=8), strict=True)
-        ]
+        frames[2] = head(data, 8, 1, (0, -30))
     else:
         frames = moves(data, STEPS[::-1] if attack == "other moves" else (*STEPS, "left"))
     (found,) = door.identify(frames, challenge=Challenge(STEPS))

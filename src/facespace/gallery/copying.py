@@ -40,12 +40,12 @@ def copy_gallery(
             )
 
         with rebuilding(target, replace=replace) as copy, source.transaction() as connection:
-            before = set()
+            before = None
             with suppress(DamagedError):
                 before = {person.name for person in copy.everyone()}
-            was_gallery = bool(before)
             copy.copy_from(Records(connection, source.label))
             after = {person.name for person in copy.everyone()}
-    returned = after - before if was_gallery else set()
-    in_order = (tuple(sorted(names, key=natural_key)) for names in (returned, before - after))
+    # Without a readable gallery before, nobody has come or gone.
+    changes = ((), ()) if before is None else (after - before, before - after)
+    in_order = (tuple(sorted(names, key=natural_key)) for names in changes)
     return Copy(len(after), copy.state.photos, *in_order)

@@ -187,6 +187,10 @@ class Records:
             (spread,) = run(f"SELECT {', '.join([next_person] * people)}", marks)
             # Several marks may fall into one gap between ids. The first people make up for that.
             chosen = list(dict.fromkeys([*spread, *chosen]))[:people]
+        counts = {person.id: person.photos for person in self.numbered(chosen).values()}
+        # Damage that hid some people would make the thresholds laxer.
+        if len(counts) < people and sum(counts.values()) != self.state.photos:
+            raise damaged(self.label, "it has lost people")
         if not chosen:
             return Templates.from_rows([])
         newest = f"""SELECT id FROM (
@@ -194,7 +198,10 @@ class Records:
             FROM facespace_photos WHERE person IN ({", ".join("?" * len(chosen))})
         ) AS ranked WHERE place <= ?"""
         ids = [photo for (photo,) in run(newest, (*chosen, photos))]
-        return Templates.from_rows(self._photos.having("id", ids))
+        found = Templates.from_rows(self._photos.having("id", ids))
+        if Counter(found.people.tolist()) != {key: min(counts[key], photos) for key in counts}:
+            raise damaged(self.label, "a person has lost templates")
+        return found
 
     def faces(self, ids: Iterable[int]) -> dict[int, bytes]:
         """The image files of those of these photos whose faces were kept."""

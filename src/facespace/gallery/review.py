@@ -12,8 +12,10 @@ from facespace.model.promise import Promise
 from facespace.parallel import parallel_map
 
 _BLOCK = 1024
-# A new person's photos came together, so they need only agree better than this share of strangers'.
-_TOGETHER_RATE = 0.01
+# A new person's photos came together, so they are refused only on plain evidence. Two of them
+# disagree if more than the first share of strangers score so high, and less than the second share of
+# true pairs score so low.
+_TOGETHER_RATE, _TOGETHER_FRR = 0.01, 0.05
 # `identify` names one stranger in a hundred, which is too many to refuse. So a photo is refused
 # for matching somebody else only at this share of that rate, and otherwise pointed out.
 _SURE_SHARE = 0.05
@@ -27,7 +29,8 @@ class Review:
         self._own, self._other = np.full((2, len(names)), -np.inf)
         # The best other is an enrolled person's id or, as -1 - its place, another new photo.
         self._who = np.zeros(len(names), np.int64)
-        self._is_apart = np.zeros(len(names), bool)
+        # Among one person's new photos, these disagree with most, and these match none.
+        self._is_apart, self._is_alone = np.zeros((2, len(names)), bool)
 
     def compare_with(self, pages: Sequence[Page], enrolled: Mapping[str, Member]) -> None:
         """Take in some enrolled templates. `enrolled` has those of the new names that are known."""
@@ -47,14 +50,21 @@ class Review:
 
     def compare_together(self, promise: Promise, enrolled: Mapping[str, Member]) -> None:
         """Compare the new photos with each other, after `compare_with` the enrolled ones."""
-        threshold = promise.checked.threshold(max(_TOGETHER_RATE, promise.calibration.far))
+        calibration = promise.checked
+        match = calibration.threshold(calibration.far)
+        agreement = min(match, calibration.threshold(_TOGETHER_RATE))
+        if calibration.genuine:
+            agreement = min(agreement, float(np.quantile(calibration.genuine, _TOGETHER_FRR)))
         groups = grouped(range(len(self._names)), self._names.__getitem__)
         person = np.empty(len(self._names), int)
         for number, rows in enumerate(groups):
             person[rows] = number
             if len(rows) > 1:
                 scores = self._matcher.each_against_each(self._vectors[rows])
-                self._is_apart[rows] = ~_largest_group(np.maximum(scores, scores.T) >= threshold)
+                scores = np.maximum(scores, scores.T)
+                np.fill_diagonal(scores, -np.inf)
+                self._is_apart[rows] = ~_largest_group(scores >= agreement)
+                self._is_alone[rows] = scores.max(axis=1) < match
         if len(groups) > 1:
             # A misfiled photo must not count against the person whom it really shows.
             trusted = np.flatnonzero(~self._is_stray(promise, enrolled))
@@ -70,15 +80,15 @@ class Review:
         sure = max(likely, promise.checked.threshold(_SURE_SHARE * rate))
         is_alike = self._other >= likely
         others = records.numbered(self._who[is_alike & (self._who > 0)])
-        for place in np.flatnonzero(is_stray | is_alike).tolist():
+        for place in np.flatnonzero(is_stray | is_alike | self._is_alone).tolist():
             name, who = self._names[place], int(self._who[place])
             if is_alike[place] and (who < 0 or who in others):
                 other = self._names[-1 - who] if who < 0 else others[who].name
                 text = f"also matches {other!r}, who is enrolled as someone else"
                 yield place, text, bool(self._other[place] >= sure)
-            if is_stray[place]:
+            if is_stray[place] or (self._is_alone[place] and name not in enrolled):
                 which = "earlier" if name in enrolled else "other"
-                yield place, f"does not match the {which} photos of {name!r}", True
+                yield place, f"does not match the {which} photos of {name!r}", bool(is_stray[place])
 
     def _is_stray(self, promise: Promise, enrolled: Mapping[str, Member]) -> Array:
         """New photos don't vouch for each other, unless they are all that their person has."""

@@ -32,7 +32,7 @@ class Video:
 
     Examples
     --------
-    >>> gallery.verify("Ada", facespace.Video(["door.png", "ada3.png"])).accepted
+    >>> gallery.verify("Ada", facespace.Video(["door.png", "ada1.png"])).accepted
     True
     """
 
