@@ -57,11 +57,12 @@ def refusal(response):
 
 
 @contextmanager
-def served(*arguments, **environment):
-    """Yields the process, its URL and what it said at the start."""
+def served(*arguments, first="pass", **environment):
+    """Yields the process, its URL and what it said at the start. It runs the code `first`."""
+    program = f"{first}; from facespace.cli import main; main()"
     inherited = {k: v for k, v in os.environ.items() if not re.match("FACESPACE_.*TOKEN", k)}
     with subprocess.Popen(
-        [sys.executable, "-m", "facespace", *map(str, arguments), "--port", "0"],
+        [sys.executable, "-c", program, *map(str, arguments), "--port", "0"],
         env=inherited | environment,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -10,6 +10,8 @@ from facespace.method import PRESETS
 # The default method's chain at a tenth of its cost.
 QUICK_SETTINGS = {"width": 48, "height": 56, "copies": 4, "pca": 100}
 QUICK_CODES = PRESETS["ica-codes"].variant(**QUICK_SETTINGS)
+# Quicker still, for tests of how a fit is run and not of what it finds.
+ONE_BANK = QUICK_CODES.variant(banks=1)
 
 # Eyes, brows, nose and mouth: x, y, half width, half height and darkness, in a face of -1 to 1.
 _PARTS = np.array(

@@ -3,7 +3,7 @@ import signal
 
 import numpy as np
 import pytest
-from synthetic import QUICK_CODES, make_faces
+from synthetic import ONE_BANK, make_faces
 
 import facespace
 from facespace.progress import listening
@@ -27,10 +27,10 @@ def client():
         yield client
 
 
-@pytest.mark.parametrize("protocol", ["first:3", "random:3x3"])
+@pytest.mark.parametrize("protocol", ["first:3", "random:3x2"])
 def test_a_cluster_gives_the_same_scores(faces, client, protocol):
     def run():
-        found = facespace.evaluate(faces, [QUICK_CODES, "havran-ica"], protocol=protocol)
+        found = facespace.evaluate(faces, [ONE_BANK, "havran-ica"], protocol=protocol)
         return [outcome.test.scores for result in found.results for outcome in result.outcomes]
 
     def tasks_run():

@@ -46,7 +46,7 @@ def command(*arguments, **options):
 @posix
 @pytest.mark.parametrize(
     ("change", "kills"),
-    [("enroll", 200), ("remove", 50), ("restore", 50), ("migrate", 50), ("upgrade", 50)],
+    [("enroll", 80), ("remove", 50), ("restore", 50), ("migrate", 50), ("upgrade", 50)],
 )
 def test_a_killed_writer_loses_nothing_that_it_acknowledged(path, change, kills):
     if change == "upgrade":

@@ -84,7 +84,7 @@ def test_paths_arrays_and_flat_rows_give_one_embedding(faces, tmp_path):
     np.testing.assert_array_equal(flat.fit_transform(images.reshape(32, -1), names), expected)
 
 
-def test_the_classifier_agrees_with_evaluate(faces):
+def test_the_classifier_agrees_with_evaluate(faces, remembered_codes):
     images, names = faces
     found = facespace.evaluate(facespace.Faces.from_images(images, names), protocol="first:2")
     first = np.arange(32) % 4 < 2

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
-from synthetic import QUICK_CODES, make_faces, write_faces
+from synthetic import ONE_BANK, QUICK_CODES, make_faces, write_faces
 
 import facespace
 from facespace import Faces, arrays, load_method
@@ -184,7 +184,7 @@ def test_without_pca_the_features_are_compared_as_they_are(faces, tmp_path):
 
 def test_workers_and_spilling_change_no_score(faces, monkeypatch):
     def run():
-        found = facespace.evaluate(faces, ["havran-ica", QUICK_CODES], protocol="random:3x2")
+        found = facespace.evaluate(faces, ["havran-ica", ONE_BANK], protocol="random:3x2")
         return [outcome.test.scores for result in found.results for outcome in result.outcomes]
 
     monkeypatch.setenv("FACESPACE_WORKERS", "1")
@@ -199,5 +199,5 @@ def test_test_images_do_not_reach_the_fit(faces):
     swapped = Faces(
         [replace(f, source=others[i]) if i % 6 == 5 else f for i, f in enumerate(faces)]
     )
-    before, after = scores(faces, QUICK_CODES), scores(swapped, QUICK_CODES)
+    before, after = scores(faces, ONE_BANK), scores(swapped, ONE_BANK)
     np.testing.assert_allclose(after[::2], before[::2], atol=1e-4)

@@ -124,7 +124,8 @@ def test_a_missing_extra_is_named(path, monkeypatch):
 
 
 def test_the_demo_offers_clients_and_strangers_and_leaves_no_gallery(tmp_path):
-    with served("demo", "--serve", TMPDIR=str(tmp_path)) as (process, url, said):
+    quick = "from facespace.method import PRESETS as p; p['ica-codes'] = p['fisherfaces']"
+    with served("demo", "--serve", first=quick, TMPDIR=str(tmp_path)) as (process, url, said):
         with connect(url, re.search(r"#token=(\S+)", said)[1]) as client:
             enrolled = {person["name"] for person in client.get("/v1/people").json()["people"]}
             offered = {sample["name"] for sample in client.get("/v1/samples").json()["samples"]}

@@ -44,7 +44,7 @@ def test_the_tail_bounds_a_known_distribution():
 
 
 @pytest.mark.parametrize("method", [QUICK_CODES, "whitened-pca", "fisherfaces"])
-def test_the_far_holds_for_people_never_seen(faces, others, method):
+def test_the_far_holds_for_people_never_seen(faces, others, method, remembered_codes):
     model = facespace.train(faces, method, far=0.01)
     matcher, embeddings = model.chain.matcher, model.embed(others)
     scores = matcher.scores(embeddings[1::3], matcher.references(embeddings[::3], np.arange(80)))
@@ -126,7 +126,7 @@ def test_every_kind_of_image_gives_one_embedding(model, faces, tmp_path):
 @pytest.mark.parametrize(
     ("method", "changes"), [(QUICK_CODES, {}), ("efm-1", {"metric": "plda", "keep": 5})]
 )
-def test_a_saved_model_comes_back_whole(faces, tmp_path, method, changes):
+def test_a_saved_model_comes_back_whole(faces, tmp_path, method, changes, remembered_codes):
     model, path = (
         facespace.train(faces, method, settings=changes, far=0.05, fpir=0.5),
         tmp_path / "a.model",
