@@ -140,7 +140,7 @@ def main(seconds, folder, server):
     models = {
         "ready": (
             facespace.load_model("ready", detector=yunet(), network=network()),
-            sorted(data().glob("muct-photos/*a-*.jpg"))[:8],
+            sorted(data().glob("muct/*qa-*.jpg"))[:20],
         ),
         "eigenfaces": (facespace.train(orl[:300], "eigenfaces"), [f.source for f in orl[300::10]]),
     }

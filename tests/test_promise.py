@@ -68,6 +68,11 @@ def test_people_under_two_names_lock_nobody_out(people, twice):
     assert doubled.standing.threshold(0.001) <= OWN + 0.31 * (1 - OWN)
 
 
+def test_a_few_people_under_many_names_lock_nobody_out():
+    embeddings, _ = photos(3, 8, 0.1, seed=0)
+    assert promise_of(embeddings, np.arange(24)).standing.threshold(0.001) < 0.5
+
+
 def decided(promise, scores, probe=0, doubts=None):
     """The score, the threshold and the chance."""
     doubts = np.zeros(len(scores)) if doubts is None else np.array(doubts)

@@ -176,7 +176,7 @@ def _show_copy(done: Copy, action: str, as_json: bool) -> None:
     if as_json:
         return print_json(vars(done))
     say(f"{action}. People: {done.people:,}. Photos: {done.photos:,}.")
-    _show_names("Enrolled again, though they were not before this", done.returned)
+    _show_names("Back from the copy (remove again anyone who had asked for that)", done.returned)
     _show_names("No longer enrolled", done.dropped)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from facespace.arrays import Array
 from facespace.datasets import Face, Faces, load_faces
-from facespace.datasets.faces import counted, examples
+from facespace.datasets.faces import counted
 from facespace.datasets.folders import images_among, list_folder
 from facespace.errors import DataError
 from facespace.gallery.answers import Migration
@@ -26,6 +26,8 @@ Originals = Faces | str | os.PathLike[str] | None
 _Key = tuple[int, str]
 
 _PAGE = 512
+# A message names at most so many people.
+_NAMED = 100
 # The face that the new model finds must match the old template as few strangers' would.
 _SAME_FACE_RATE = 0.01
 
@@ -74,9 +76,10 @@ def migrate(
             return outcome
         if outcome.lost and not force:
             who = f"{counted(len(outcome.lost), 'person')} would be lost"
+            names = ", ".join(outcome.lost[:_NAMED]) + " and more" * (len(outcome.lost) > _NAMED)
             raise DataError(
                 f"{records.label}: nothing was changed, because {who}: "
-                f"{examples(list(outcome.lost))}. Name the folder of their photos with `photos`, "
+                f"{names}. Name the folder of their photos with `photos`, "
                 "list every cause with `dry_run`, or go on without them with `force`."
             )
         records.replace_fit(model.to_bytes(), templates)

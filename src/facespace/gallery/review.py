@@ -13,8 +13,8 @@ from facespace.parallel import parallel_map
 
 _BLOCK = 1024
 # A new person's photos came together, so they are refused only on plain evidence. Two of them
-# disagree if more than the first share of strangers score so high, and less than the second share of
-# true pairs score so low.
+# disagree if more than the first share of strangers score so high, and less than the second share
+# of true pairs score so low.
 _TOGETHER_RATE, _TOGETHER_FRR = 0.01, 0.05
 # `identify` names one stranger in a hundred, which is too many to refuse. So a photo is refused
 # for matching somebody else only at this share of that rate, and otherwise pointed out.

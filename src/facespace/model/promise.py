@@ -36,6 +36,8 @@ _PRIOR_PAIRS_FOR_MEDIAN, _PRIOR_FOR_SPREAD = 2, 40
 _MOST_WIDENING, _PLAIN_LIFT = 1.55, 0.08
 # Two people whose mean score is this many deviations high are twins, or one person.
 _LOOKALIKE_DEVIATIONS = 5.5
+# So are two whose mean score is this share of the way to a perfect match.
+_NEARLY_PERFECT = 0.85
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,7 +152,7 @@ def _measured(
 ) -> Array | None:
     """Thresholds at the calibration's rates by the enrolled people's scores, if there are any."""
     expected_median = calibration.threshold(0.5)
-    strangers = _strangers(scores, people, calibration)
+    strangers = _strangers(scores, people, calibration, perfect)
     pairs = np.count_nonzero(strangers) / 2
     if not pairs:
         return None
@@ -174,7 +176,7 @@ def _measured(
     return median + spread * np.minimum(calibrated_shape, usual_shape)
 
 
-def _strangers(scores: Array, people: Array, calibration: Calibration) -> Array:
+def _strangers(scores: Array, people: Array, calibration: Calibration, perfect: float) -> Array:
     """(people, people): true for two people who are neither twins nor one person twice."""
     means = person_pair_means(scores, people)
     different = ~np.eye(len(means), dtype=bool)
@@ -184,6 +186,10 @@ def _strangers(scores: Array, people: Array, calibration: Calibration) -> Array:
     median = np.quantile(votes, 0.5, method="lower")
     one_deviation_up = math.erfc(math.sqrt(0.5)) / 2
     deviation = calibration.threshold(one_deviation_up) - expected_median
+    lead = _LOOKALIKE_DEVIATIONS * deviation
     if len(means) >= ENOUGH_PEOPLE:
-        deviation = max(deviation, robust_deviation(votes))
-    return different & (means < median + _LOOKALIKE_DEVIATIONS * deviation)
+        # Many doubled people would widen the spread until they passed for strangers.
+        half_way = (perfect - median) / 2
+        lead = max(lead, min(_LOOKALIKE_DEVIATIONS * robust_deviation(votes), half_way))
+    # Under a weak method, not even a photo and its copy stand out by so many deviations.
+    return different & (means < median + min(lead, _NEARLY_PERFECT * (perfect - median)))
