@@ -75,6 +75,7 @@ def test_no_message_holds_a_password(address, postgres, tmp_path):
         address.replace(PASSWORD, f"{PASSWORD}x"),
         postgres.new_address(),
         f"postgresql://door:{PASSWORD}@{nowhere}",
+        f"postgresql://door:a {PASSWORD}@{nowhere}",
         f"postgres://door@{nowhere}?password={PASSWORD}",
         f"postgresql://door:a@{PASSWORD}@{nowhere}",
         f"postgresql://door:{PASSWORD}%zz@{nowhere}",

@@ -9,7 +9,7 @@ EXIT_ERROR = 2
 EXIT_INTERRUPTED = 130
 
 # A database's address may have a password after the user's name, or among its parameters.
-_PASSWORD = re.compile(r"(postgres[\w+]*:[/\\]+[^:@\s]*):\S*(?=@)|(password=)[^&\s]*[^&\s:.')]")
+_PASSWORD = re.compile(r"(postgres[\w+]*:[/\\]+[^:@\s]*):.*(?=@)|([?&]\w*password=)[^&\s]*[^&\s:.]")
 
 
 class FacespaceError(Exception):

@@ -3,7 +3,7 @@
 Transactions only read. All scoring comes after them, so that it keeps no other call waiting.
 
 A face may come as several looks, from a video. Its score is then their median, which a stranger
-reaches no more often than with one look. The best of them would give a new draw for every frame.
+reaches about as rarely as with one look. The best of them would give a new draw for every frame.
 """
 
 import math
