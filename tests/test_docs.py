@@ -78,7 +78,15 @@ def public_calls():
     calls += [getattr(estimators, name) for name in estimators.__all__]
     calls += [metrics.equal_error_rate, metrics.rates_at, metrics.threshold_at_far]
     calls += [metrics.min_hter, metrics.area_under_curve, metrics.det_curve]
-    calls += [report.write_report, service.create_app, Result.minus, Reproduction.write]
+    calls += [
+        report.write_report,
+        report.figures,
+        service.create_app,
+        Result.scores,
+        Result.by,
+        Result.minus,
+        Reproduction.write,
+    ]
     calls += [facespace.Video, facespace.Challenge]
     for owner, names in (
         (facespace.Faces, "from_images take"),

@@ -135,7 +135,8 @@ def test_the_worst_error_shows_the_lowest_genuine_score(evaluation):
 
 def test_basis_images_are_the_axes_and_patterns_are_their_duals(evaluation):
     outcome = evaluation.results[0].outcomes[0]
-    products = basis_images(outcome) @ basis_images(outcome, patterns=True).T
+    axes = outcome.chain.projection.transform[:, :7].T @ outcome.chain.subspace.axes
+    products = axes @ basis_images(outcome).T
     assert np.allclose(products / products[0, 0], np.eye(len(products)), atol=1e-3)
     plain = evaluation["eigenfaces"].outcomes[0]
     assert np.allclose(basis_images(plain), plain.chain.subspace.axes[:7], atol=1e-6)
@@ -212,5 +213,5 @@ def test_outside_features_with_ties_and_failures(faces, tmp_path):
     rows = np.ones((len(faces), 3))
     rows[5] = np.nan
     found = facespace.evaluate(faces, features={"flat": rows}, protocol="first:3")
-    assert "50.0%" in Page(write_report(found, tmp_path, photos=True)).text
+    assert "50.00%" in Page(write_report(found, tmp_path, photos=True)).text
     assert np.isnan(np.loadtxt(tmp_path / "scores" / "1-flat-test.txt")[:, 1]).sum() == 14

@@ -54,6 +54,15 @@ def whole_file(path: Path, *, replace: bool = True, private: bool = False) -> It
         raise StorageError(f"{path}: cannot be written: {error.strerror or error}.") from error
 
 
+def require_writable(folder: Path) -> None:
+    """Stop before work whose files could not be written to this folder, which need not exist."""
+    existing = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    if not existing.is_dir():
+        raise StorageError(f"{folder}: cannot be a folder, since {existing} is not one.")
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise StorageError(f"{folder}: cannot be written: check the permissions of {existing}.")
+
+
 def clear_drafts(folder: Path) -> None:
     """Delete the drafts of writers that were killed, since they may hold templates."""
     with suppress(OSError):

@@ -82,5 +82,5 @@ def _write_sheet(path: Path, subjects: Sequence[str], crops: Array) -> None:
         ImageDraw.Draw(tile).text((0, height), subject, fill=0)
         row, column = divmod(place, columns)
         page.paste(tile, (column * across, row * down))
-    with whole_file(path) as draft:
+    with whole_file(path, private=True) as draft:
         page.save(draft, "JPEG" if path.suffix.lower() in (".jpg", ".jpeg") else "PNG")

@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
@@ -44,6 +44,9 @@ class Method(BaseModel):
     fixed: tuple[str, ...] = ()
     # With features = "given", the name under which the user handed the embeddings over.
     given: str = Field(default="", exclude=True)
+
+    # A user's function or transformer, which then describes the pixels. It is never saved.
+    extractor: Any = Field(default=None, exclude=True)
 
     features: Literal["pixels", "gabor", "codes", "network", "fused", "given"] = _key(
         "crop", "pixels", "the embedder: pixels, gabor, codes, network, or fused for the last two"
@@ -179,6 +182,8 @@ class Method(BaseModel):
             # A fusion cuts just what its network does, so the two need not run that twice.
             values[0] = "network"
         values.append(self.given)
+        if "features" in done:
+            values.append(self.extractor)
         if "features" in done and (self.features in ("codes", "fused") or self.copies > 0):
             values.append(self.seed)
         if "projection" in done:
@@ -245,7 +250,8 @@ DEFAULT_METHOD = "ica-codes"
 PRESETS = {name: Method(name=name, **row) for name, (_, row) in _ROWS.items()}
 SUMMARIES = {name: summary for name, (summary, _) in _ROWS.items()}
 
-MethodSource = str | os.PathLike[str] | Method
+# A transformer has no type that could be named without scikit-learn.
+MethodSource = str | os.PathLike[str] | Method | Callable[..., Any]
 
 
 def canonical_key(key: str) -> str:
@@ -262,7 +268,9 @@ def load_method(source: MethodSource, settings: Mapping[str, Any] | None = None)
     Parameters
     ----------
     source
-        A preset's name, the path of a TOML file, or a `Method`.
+        A preset's name, the path of a TOML file, a `Method`, or your own extractor. That is a
+        function from one aligned grey face to a vector, or a scikit-learn transformer of flattened
+        faces. Its vectors are compared by angle, unless `settings` say otherwise.
     settings
         Keys to change, and their values. `facespace methods` lists the keys.
 
@@ -273,11 +281,23 @@ def load_method(source: MethodSource, settings: Mapping[str, Any] | None = None)
     """
     if isinstance(source, Method):
         method = source
+    elif not isinstance(source, str | os.PathLike):
+        method = _with_extractor(source)
     elif source not in PRESETS and (Path(source).suffix or Path(source).is_file()):
         method = _read_method(Path(source))
     else:
         method = _preset(os.fspath(source))
     return method.with_settings(settings) if settings else method
+
+
+def _with_extractor(extractor: Any) -> Method:
+    if not (callable(extractor) or hasattr(extractor, "transform")):
+        raise RequestError(
+            f"A method cannot be made of an object of type {type(extractor).__name__}."
+        )
+    name = getattr(extractor, "__name__", type(extractor).__name__)
+    plain = {"light": "none", "unit_norm": False, "pca": "none", "metric": "angle"}
+    return Method(name=name, extractor=extractor).variant(**plain)
 
 
 def _preset(name: str) -> Method:

@@ -24,6 +24,9 @@ from facespace.progress import track
 T = TypeVar("T")
 R = TypeVar("R")
 
+# Workers that are started together with their scheduler get this long to join it.
+_WORKER_SECONDS = 10
+
 
 def fork_safe_lock() -> AbstractContextManager[bool]:
     """A re-entrant lock that a fork waits for, since a child cannot release another thread's.
@@ -104,6 +107,10 @@ def cluster(address: str | None) -> Iterator[None]:
         raise RequestError(f"No Dask scheduler answers at {address}: {error}") from error
     # Tasks carry their own data, so that workers need no shared disk; Dask would warn of that.
     with client, dask.config.set({"distributed.admin.large-graph-warning-threshold": "2GB"}):
+        try:
+            client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+        except TimeoutError as error:
+            raise RequestError(f"The Dask scheduler at {address} has no workers.") from error
         token = _client.set(client)
         try:
             yield

@@ -64,6 +64,8 @@ def train(
     0.01
     """
     chosen = load_method(method, settings)
+    if chosen.extractor is not None:
+        raise RequestError(f"{chosen.name}: a model's file holds no code, so it cannot hold this.")
     if chosen.threshold == "client":
         raise RequestError(
             "threshold=client is for evaluations: people who enroll later have no validation set."

@@ -31,6 +31,7 @@ _TRAINED, _ENROLLED, _PHOTOS = 28, 8, 5
     default="facespace-demo",
     show_default=True,
     metavar="DIR",
+    callback=options.writable,
     help="Write the report here.",
 )
 @click.option("--serve", is_flag=True, help="Instead, open the web page on a ready gallery.")

@@ -9,6 +9,7 @@ import facespace
 from facespace.cli import options
 from facespace.cli.output import note, print_json, say
 from facespace.cli.results import show_model
+from facespace.errors import RequestError
 
 _LISTED = 10
 
@@ -17,8 +18,11 @@ _LISTED = 10
 @click.argument("name", metavar="DATA|MODEL|GALLERY")
 @click.option("--sheet", type=options.PATH, metavar="PNG", help="Save the aligned faces of DATA.")
 @options.loading
+@options.force
 @options.as_json
-def inspect(name: str, sheet: Path | None, pattern: str | None, as_json: bool, **how: Any) -> None:
+def inspect(
+    name: str, sheet: Path | None, pattern: str | None, force: bool, as_json: bool, **how: Any
+) -> None:
     """Describe a data set, a model or a gallery.
 
     For a data set: people, counts, sizes, duplicates, and the images that give no face.
@@ -27,6 +31,7 @@ def inspect(name: str, sheet: Path | None, pattern: str | None, as_json: bool, *
     Example:
       facespace inspect photos/ --sheet faces.png
     """
+    from facespace.files import refuse_existing
     from facespace.inspection import inspect_faces
     from facespace.model.storage import kind_of_file
 
@@ -38,6 +43,10 @@ def inspect(name: str, sheet: Path | None, pattern: str | None, as_json: bool, *
     elif kind == "model" or path.suffix == ".model" or (str(path) == "ready" and not path.exists()):
         summary, show = facespace.load_model(str(path)).summary(), show_model
     else:
+        if sheet and kind_of_file(sheet):
+            raise RequestError(f"{sheet}: is a model or a gallery, which a sheet must not replace.")
+        if sheet and not force:
+            refuse_existing(sheet)
         faces = facespace.load_faces(path, pattern=pattern)
         summary, show = vars(inspect_faces(faces, sheet=sheet, **how)), _show_data
     (print_json if as_json else show)(summary)

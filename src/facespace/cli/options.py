@@ -26,6 +26,15 @@ def assignments(
     return {key.strip(): value.strip() for key, _, value in pairs}
 
 
+def writable(ctx: click.Context, param: click.Parameter, folder: Path | None) -> Path | None:
+    """Check a folder for a report before the work, and not after it."""
+    from facespace.files import require_writable
+
+    if folder is not None:
+        require_writable(folder)
+    return folder
+
+
 def is_gallery(name: str) -> bool:
     """Whether this is a database's address, or a file that starts like a gallery."""
     from facespace.files import is_address
@@ -118,7 +127,11 @@ splitting = _together(
 )
 reporting = _together(
     click.option(
-        "--out", type=PATH, metavar="DIR", help="Write the report, figures, tables and scores here."
+        "--out",
+        type=PATH,
+        metavar="DIR",
+        callback=writable,
+        help="Write the report, figures, tables and scores here.",
     ),
     click.option("--photos", is_flag=True, help="Show the worst errors' faces in the report."),
 )

@@ -46,6 +46,22 @@ _BEST_CELLS_SHOWN = 5
     metavar="MODEL",
     help="Measure a model file, a gallery's, or ready: its promised rates beside the real ones.",
 )
+@click.option("--by", metavar="COLUMN", help="Also give the rates of each group in this column.")
+@click.option(
+    "--degrade",
+    multiple=True,
+    metavar="KIND=LEVELS",
+    callback=options.assignments,
+    help="Measure worse probes too, as in blur=0:6:2. Kinds: blur, noise, resolution, occlusion, "
+    "jpeg, eyes. Repeatable.",
+)
+@click.option(
+    "--learn",
+    multiple=True,
+    metavar="KIND=COUNTS",
+    callback=options.assignments,
+    help="A learning curve over people or photos, as in people=10:40:10. Repeatable.",
+)
 @options.splitting
 @options.loading
 @options.network
@@ -71,6 +87,7 @@ def evaluate(
     \b
     Examples:
       facespace evaluate photos/ --method ica-codes --method liu-ica --out report/
+      facespace evaluate faces.csv --by sex --degrade blur=0:6:2
       facespace evaluate door-photos/ --model office.model
       facespace evaluate lfw/ --protocol pairs.txt --model office.model
     """

@@ -62,7 +62,33 @@ def show_evaluation(evaluation: Evaluation | PairEvaluation) -> None:
                 for c in evaluation.comparisons
             ],
         )
+    _show_groups(evaluation)
+    for kind in dict.fromkeys(curve.meaning for curve in evaluation.curves):
+        rows = [
+            [curve.method, f"{level:g}", *(_rate(point, measure) for measure in columns.values())]
+            for curve in evaluation.curves
+            for level, point in zip(curve.levels, curve.results, strict=True)
+            if curve.meaning == kind
+        ]
+        say(f"\n{kind}:")
+        print_table(["Method", "Level", *columns], rows)
     note(f"{result.method}: {text}" for result in evaluation.results for text in result.notes)
+
+
+def _show_groups(evaluation: Evaluation) -> None:
+    rows = []
+    for method, groups in evaluation.groups.items():
+        for group in groups:
+            row = [method, group.group or "(none)", str(group.people)]
+            for measure in "far", "frr", "rank1":
+                ends = group.intervals.get(measure)
+                detail = f" ({100 * ends.low:.1f}-{100 * ends.high:.1f})" if ends else ""
+                row.append(percent(getattr(group, measure)) + detail)
+            rows.append(row)
+    if rows:
+        say("\nEach group of probes, at the one threshold that all share:")
+        header = ["Method", str(evaluation.by), "People", "FAR %", "FRR %", "Rank-1 %"]
+        print_table(header, rows, text=2)
 
 
 def _show_pairs(evaluation: PairEvaluation) -> None:
@@ -90,22 +116,31 @@ def show_scores(summary: ScoreSummary) -> None:
     point = summary.equal_error
     say(
         f"{point.genuine_count:,} genuine and {point.impostor_count:,} impostor scores; "
-        f"{summary.failed.total:,} failures to acquire are left out."
+        f"{summary.failed.total:,} failures to acquire."
     )
     points = {"Equal error": point, "Least HTER": summary.min_hter}
     points |= {f"FAR {far:g}": found for far, found in summary.at_far.items()}
     if summary.test:
         points["Test file, at equal error"] = summary.test
     say()
-    print_table(
-        ["Operating point", "Threshold", "FAR %", "FRR %", "HTER %"],
-        [
-            [n, f"{p.threshold:.6g}", *map(percent, (p.far, p.frr, p.rate))]
-            for n, p in points.items()
-        ],
-    )
+    header = ["FAR %", "FRR %", "HTER %"]
+    has_failures = summary.failed.total or (summary.test_failed and summary.test_failed.total)
+    if has_failures:
+        header = ["FMR %", "FNMR %", "HTER %", "FAR %", "FRR %"]
+    rows = []
+    for name, found in points.items():
+        failed = (found is summary.test and summary.test_failed) or summary.failed
+        rates = found.far, found.frr, found.rate, *failed.counted_in(found)
+        title = name.replace("FAR", "FMR") if has_failures else name
+        rows.append([title, f"{found.threshold:.6g}", *map(percent, rates[: len(header)])])
+    print_table(["Operating point", "Threshold", *header], rows)
     say()
     say(f"EER {percent(point.rate)}%. AUC {summary.auc:.4f}.")
+    if has_failures:
+        say(
+            "FAR and FRR count the failures as rejections, and the other figures leave them out. "
+            f"With them, as in a report, the EER is {percent(summary.eer_with_failures)}%."
+        )
     if cmc := summary.cmc:
         ranks = [
             f"rank {rank}: {percent(cmc[rank - 1])}%" for rank in (1, 5, 10) if rank <= len(cmc)

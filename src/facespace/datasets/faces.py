@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
 
 from facespace.errors import DataError, RequestError
 from facespace.images.geometry import Eyes, checked_eyes
@@ -27,6 +29,8 @@ class Face:
     name: str
     session: str | None = None
     eyes: Eyes | None = None
+    # A manifest's other columns, as text.
+    columns: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,6 +69,7 @@ class Faces(Sequence[Face]):
             The occasion on which each image was taken. Protocols cut between sessions.
         eyes
             For each image, (x1, y1, x2, y2) in pixels with eye 1 on the image's left, or None.
+            An array or a data frame of four columns will do, with NaN where they are not known.
 
         Examples
         --------
@@ -74,6 +79,9 @@ class Faces(Sequence[Face]):
         if isinstance(images, str | Path) or isinstance(subjects, str):
             raise RequestError("Give a list of images and a list of subjects, one for each image.")
         sources = [Path(image) if isinstance(image, str) else image for image in images]
+        if hasattr(eyes, "columns") or (isinstance(eyes, np.ndarray) and eyes.dtype != object):
+            # A data frame would be read by its columns' names.
+            eyes = [None if np.isnan(row).all() else row for row in np.asarray(eyes, float)]
         labels = zip(
             sources,
             _one_each(subjects, "subjects", len(sources)),
@@ -109,7 +117,7 @@ class Faces(Sequence[Face]):
         Parameters
         ----------
         indices
-            Their places in this set, in the order that is wanted.
+            Their places in this set, in the order that is wanted, or True or False for each face.
 
         Examples
         --------
@@ -117,7 +125,12 @@ class Faces(Sequence[Face]):
         >>> faces.take([0, 1, 10]).people
         ('s1', 's2')
         """
-        return replace(self, items=[self.items[index] for index in indices])
+        places = list(indices)
+        if places and np.asarray(places[0]).dtype == bool:
+            if len(places) != len(self):
+                raise RequestError(f"A mask needs {len(self):,} values, and has {len(places):,}.")
+            places = np.flatnonzero(places).tolist()
+        return replace(self, items=[self.items[index] for index in places])
 
     def refuse_two_people(self, groups: list[list[int]]) -> None:
         """Stop if any group of equal images is under more than one person."""

@@ -24,6 +24,8 @@ _OTHER_FILE = re.compile(
     r"|orf|raf|rw2)$",
     re.IGNORECASE,
 )
+# The file in which a report lists its own.
+REPORT_LIST = "report-files.json"
 _SYSTEM_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 
 # A folder is a set of crops if this share of its images have one size, and that size is small.
@@ -77,8 +79,11 @@ def images_among(root: Path, listing: Listing) -> tuple[list[str], list[str]]:
     images: list[str] = []
     others = sorted(listing.skipped)
     compressed_copies = {f"{name}.bz2" for name in listing.files}
+    # A report that was written among the photos has pictures of its own.
+    lists = [name for name in listing.files if name.rpartition("/")[2] == REPORT_LIST]
+    figures = tuple(name.removesuffix(REPORT_LIST) + "figures/basis-" for name in lists)
     for name in listing.files:
-        if _is_image(root, name) and name not in compressed_copies:
+        if not name.startswith(figures) and _is_image(root, name) and name not in compressed_copies:
             images.append(name)
         else:
             others.append(name)

@@ -43,7 +43,7 @@ def by_published_names(names: Sequence[str]) -> Labels | None:
 
 
 def with_published_eyes(faces: Sequence[Face], folder: Path, files: Iterable[str]) -> list[Face]:
-    """Add the eyes from `NAME.pos` (XM2VTS), `NAME.txt` (colour FERET) or `coords*` (grey)."""
+    """Add the eyes from XM2VTS's `NAME.pos`, or FERET's `NAME.txt`, `NAME.gnd` or `coords*`."""
     by_file_name = {name.rpartition("/")[2]: name for name in files}
     # Eye files are matched by name alone, which is safe only where a name belongs to one person.
     stems = {stem(face.name) for face in faces}
@@ -59,10 +59,15 @@ def with_published_eyes(faces: Sequence[Face], folder: Path, files: Iterable[str
     def eyes_of(key: str) -> Eyes | None:
         if XM2VTS.fullmatch(key) and (name := by_file_name.get(f"{key}.pos")):
             return _eyes(words_in(folder / name), folder / name)
-        if COLOUR_FERET.fullmatch(key) and (name := by_file_name.get(f"{key}.txt")):
+        suffix = (
+            "txt" if COLOUR_FERET.fullmatch(key) else "gnd" if GREY_FERET.fullmatch(key) else ""
+        )
+        if suffix and (name := by_file_name.get(f"{key}.{suffix}")):
             text = " ".join(words_in(folder / name))
-            pairs = re.findall(r"(?:left|right)_eye_coordinates=(\S+) (\S+)", text)
-            return _eyes([*pairs[0], *pairs[1]], folder / name) if len(pairs) == 2 else None
+            pairs = re.findall(r"(?:left|right)_eye_coord(?:inate)?s= ?(-?[\d.]+) (-?[\d.]+)", text)
+            return (
+                _eyes([*pairs[0], *pairs[1]], folder / name) if len(pairs) == 2 else table.get(key)
+            )
         return table.get(key)
 
     completed = []

@@ -1,6 +1,8 @@
 """From a folder or a manifest to labelled faces."""
 
+import tempfile
 from pathlib import Path
+from typing import Any
 
 from facespace.datasets.faces import Face, Faces, counted, examples
 from facespace.datasets.folders import (
@@ -13,20 +15,21 @@ from facespace.datasets.folders import (
 from facespace.datasets.labels import UnclearLayoutError, by_layout, by_pattern, stem
 from facespace.datasets.layouts import YALE_B_AMBIENT, by_published_names, with_published_eyes
 from facespace.datasets.manifests import open_manifest, read_rows
-from facespace.errors import DataError, LimitError, RequestError
+from facespace.errors import DataError, FacespaceError, LimitError, RequestError
 from facespace.names import person_name
 from facespace.tables import CsvFile, MissingColumnError
 
 _MANIFEST_NAMES = ("faces.csv", "manifest.csv")
 
 
-def load_faces(data: str | Path, *, pattern: str | None = None) -> Faces:
+def load_faces(data: str | Path | Any, *, pattern: str | None = None) -> Faces:
     """List and label the images of a folder or a CSV manifest. No image is decoded.
 
     Parameters
     ----------
-    data : str or Path
-        A folder of images, or a manifest with the columns `path` and `subject`. In a folder,
+    data : str, Path or data frame
+        A folder of images, or a manifest with the columns `path` and `subject`. The paths of a data
+        frame start from the working folder. In a folder,
         people are read from a manifest at its top, or else from the folders or the file names.
     pattern : str, optional
         A regular expression with a group `subject` and, optionally, `session`, for a folder
@@ -50,6 +53,8 @@ def load_faces(data: str | Path, *, pattern: str | None = None) -> Faces:
     >>> facespace.load_faces("photos", pattern="s(?P<subject>[0-9]+)/").people[:2]
     ('1', '2')
     """
+    if hasattr(data, "to_csv"):
+        return _from_data_frame(data)
     path = Path(data).expanduser()
     if path.is_dir():
         listing = list_folder(path)
@@ -61,6 +66,17 @@ def load_faces(data: str | Path, *, pattern: str | None = None) -> Faces:
     if pattern:
         raise RequestError(f"{path}: a manifest names its own subjects. Leave out `pattern`.")
     return _from_manifest(open_manifest(path), None)
+
+
+def _from_data_frame(frame: Any) -> Faces:
+    """It is read as the manifest that it would make, so the same rules hold for both."""
+    with tempfile.TemporaryDirectory() as folder:
+        frame.to_csv(path := Path(folder, "faces.csv"), index=False)
+        try:
+            faces, _ = read_rows(open_manifest(path), Path())
+        except FacespaceError as error:
+            raise type(error)(str(error).replace(str(path), "The data frame")) from None
+    return Faces(faces, Path())
 
 
 def _from_folder(root: Path, listing: Listing) -> Faces:

@@ -18,6 +18,8 @@ _ALIASES = {
     **dict.fromkeys(("file", "filename", "filepath", "image", "image_path", "photo"), "path"),
     **dict.fromkeys(("person", "person_id", "subject_id", "identity"), "subject"),
 }
+# This marks the columns that are only carried along, to keep their names apart from ours.
+_OTHER = "+"
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 
 # For each folder that was searched, its entries under their `_loosely` spelled names.
@@ -36,6 +38,9 @@ def open_manifest(path: Path, *, roles: bool = False) -> CsvFile:
     missing = [column for column in _EYE_COLUMNS if column not in table.columns]
     if 0 < len(missing) < len(_EYE_COLUMNS):
         raise DataError(f"{path}: has some eye columns, but not {', '.join(missing)}.")
+    for place, title in enumerate(map(str.strip, table.header)):
+        if title and place not in table.columns.values():
+            table.columns.setdefault(_OTHER + title, place)
     return table
 
 
@@ -81,7 +86,8 @@ def _faces(table: CsvFile, root: Path) -> Iterator[tuple[Row, Face]]:
         except (RequestError, LimitError) as error:
             raise type(error)(f"{table.path}, line {table.line(row.index)}: {error}") from error
         session = normalize("NFC", row["session"]) or None
-        yield row, Face(root / name, subject, name, session, eyes)
+        others = {key[1:]: text for key, text in row.values.items() if key.startswith(_OTHER)}
+        yield row, Face(root / name, subject, name, session, eyes, others)
 
 
 def _eyes(table: CsvFile, row: Row) -> Eyes | None:

@@ -8,6 +8,7 @@ from facespace.embedders.given import GivenEmbedder
 from facespace.embedders.grey import GreyEmbedder
 from facespace.embedders.network import FusedEmbedder, NetworkEmbedder
 from facespace.embedders.onnx_network import NetworkSource, load_network
+from facespace.embedders.own import OwnEmbedder
 from facespace.method import Method
 
 __all__ = ["Embedder", "NetworkSource", "embedder_for", "with_network"]
@@ -18,7 +19,7 @@ def embedder_for(method: Method, learned: dict[str, Array] | None = None) -> Emb
     learned = learned or {}
     match method.features:
         case "pixels":
-            return GreyEmbedder(method, learned)
+            return (GreyEmbedder if method.extractor is None else OwnEmbedder)(method, learned)
         case "gabor":
             return GaborEmbedder(method, learned)
         case "codes":

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from facespace.arrays import Array
 from facespace.errors import RequestError
+from facespace.parallel import single_threaded_blas
 from facespace.subspace.ica import MAX_ITER, TOL, Solver, independent_components
 from facespace.subspace.pca import PrincipalAxes, count_from_spectrum, principal_axes
 
@@ -148,6 +149,8 @@ class ICA(_Linear):
         self.max_iter = max_iter
         self.random_state = random_state
 
+    # ICA can turn a rounding error into another order, and BLAS rounds by its number of threads.
+    @single_threaded_blas()
     def fit(self, X: Any, y: Any = None) -> Self:
         if self.solver not in get_args(Solver) or self.architecture not in (1, 2):
             raise RequestError(

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from facespace.arrays import Array, grouped, take_rows
 from facespace.datasets import Faces
@@ -14,7 +14,15 @@ from facespace.datasets.protocols import pairs_file
 from facespace.embedders import NetworkSource, with_network
 from facespace.embedders.chain import chain_in
 from facespace.errors import RequestError
+from facespace.evaluation.claims_table import group_column
+from facespace.evaluation.curves import (
+    degrade_levels,
+    degraded_curves,
+    learning_curves,
+    learning_levels,
+)
 from facespace.evaluation.experiment import Experiment, ProtocolSource, Roster, prepare_experiment
+from facespace.evaluation.grid import Values
 from facespace.evaluation.outside import FeatureSource, embeddings_of, method_for_embeddings
 from facespace.evaluation.pairs import PairEvaluation, check_methods, evaluate_pairs
 from facespace.evaluation.results import Evaluation, Outcome, Result, compare, summarise
@@ -33,6 +41,9 @@ def evaluate(
     settings: Mapping[str, Any] | None = None,
     features: Mapping[str, FeatureSource] | None = None,
     model: Model | str | os.PathLike[str] | None = None,
+    by: str | None = None,
+    degrade: Mapping[str, Values] | None = None,
+    learn: Mapping[str, Values] | None = None,
     align: str = "auto",
     detector: DetectorSource = None,
     network: NetworkSource = None,
@@ -45,8 +56,9 @@ def evaluate(
     faces
         Labelled faces, or the path of a folder or a manifest.
     methods
-        Presets' names, TOML files or `Method`s; by default "ica-codes". Each is compared with the
-        first, and each ICA method with its control: the same chain without ICA.
+        Presets' names, TOML files, `Method`s or your own extractors (see `load_method`); by default
+        "ica-codes". Each is compared with the first,
+        and each ICA method with its control: the same chain without ICA.
     protocol
         How to split the faces: a name such as "first:5" or "lausanne", or a CSV file. By default,
         one that suits the data. With a file of pairs in LFW's format, each result has the
@@ -60,6 +72,13 @@ def evaluate(
     model
         A saved model, or "ready", to be measured as it is. Its result comes first, with `promised`:
         the rates that it promises, beside the real ones. All faces are then found in its way.
+    by
+        A column of the manifest, "session" or "person". `groups` then has each group's rates.
+    degrade
+        Levels of "blur", "noise", "resolution", "occlusion", "jpeg" or "eyes" at which to measure
+        the test probes again, as in {"blur": "0:6:2"} or {"jpeg": [10, 30]}. They go to `curves`.
+    learn
+        Numbers of "people" to train on, or of "photos" to train on and enroll, for more `curves`.
     align
         "none" for ready crops, "eyes" for given eyes, "detect", or "auto" to choose among them.
     detector
@@ -77,8 +96,11 @@ def evaluate(
     True
     """
     features = features or {}
-    if isinstance(methods, str | os.PathLike | Method):
-        methods = [methods]
+    if methods is not None and not isinstance(methods, list | tuple | set):
+        is_many = isinstance(methods, Iterable) and not isinstance(methods, str | Method)
+        # A scikit-learn pipeline can be iterated too, and is one method.
+        is_many &= not hasattr(methods, "transform")
+        methods = list(cast(Any, methods)) if is_many else [cast(Any, methods)]
     if not methods:
         methods = [] if features or model else [DEFAULT_METHOD]
     own = list(dict.fromkeys(load_method(source, settings) for source in methods))
@@ -86,7 +108,14 @@ def evaluate(
     outside = [method_for_embeddings(name, settings) for name in features]
     chosen = _named_apart([*own, *outside])
 
+    worse, fewer = degrade_levels(degrade), learning_levels(learn)
+    if worse and features:
+        raise RequestError("`degrade` needs images, and `features` were made from the clean ones.")
+    if fewer and not chosen:
+        raise RequestError("`learn` needs a method to fit, and a saved model is not fitted again.")
     if path := pairs_file(protocol):
+        if by or worse or fewer:
+            raise RequestError("`by`, `degrade` and `learn` need splits, and don't work on pairs.")
         protocol = read_pairs(faces, path)
         check_methods(protocol, chosen)
 
@@ -101,10 +130,17 @@ def evaluate(
         method.given: embeddings_of(experiment.protocol.faces, source, method.name, faces)
         for method, source in zip(outside, features.values(), strict=True)
     }
-    experiment = replace(experiment, given=given)
+    experiment = replace(experiment, given=given, keeps_chains=bool(worse))
     if isinstance(protocol, PairProtocol):
         return evaluate_pairs(experiment, protocol.pairs, chosen, model)
-    return evaluate_experiment(experiment, chosen, model)
+    if by is not None:
+        group_column(experiment.protocol.faces, by)  # a mistyped name is refused before any fit
+    curves = list(learning_curves(experiment, partial(run_methods, methods=chosen), fewer))
+    found = evaluate_experiment(experiment, chosen, model)
+    if worse:
+        curves += degraded_curves(experiment, found.results, worse)
+    groups = {result.method: result.by(by) for result in found.results} if by else {}
+    return replace(found, curves=tuple(curves), by=by, groups=groups)
 
 
 def evaluate_experiment(
@@ -143,7 +179,9 @@ def control_of(method: Method, others: Iterable[Method] = ()) -> Method:
         scale="unit",
     )
     for other in others:
-        if other.settings() == control.settings() and other.given == control.given:
+        if other.settings() == control.settings() and other.up_to("features") == control.up_to(
+            "features"
+        ):
             return other
     return control
 
@@ -159,7 +197,7 @@ def run_methods(experiment: Experiment, methods: Sequence[Method]) -> list[Resul
     for group in grouped(methods, lambda method: method.up_to("features")):
         crops = experiment.crops(group[0])
         for number, roster in enumerate(experiment.rosters(group[0])):
-            tasks.append((group, crops, roster, number == 0))
+            tasks.append((group, crops, roster, number == 0 or experiment.keeps_chains))
     if len(experiment.protocol.splits) > 1:
         finished = parallel_map(_run_split, tasks, label="Splits", remote=True)
     else:
@@ -170,12 +208,12 @@ def run_methods(experiment: Experiment, methods: Sequence[Method]) -> list[Resul
     for (group, *_), of_group in zip(tasks, finished, strict=True):
         for method, outcome in zip(group, of_group, strict=True):
             outcomes[method].append(outcome)
-    return list(parallel_map(lambda method: summarise(outcomes[method], experiment.seed), methods))
+    return list(parallel_map(lambda method: summarise(outcomes[method], experiment), methods))
 
 
 def _run_split(task: tuple[list[Method], Array, Roster, bool]) -> list[Outcome]:
     """Fit and score, on one split, methods that have the same features."""
-    methods, crops, roster, is_first = task
+    methods, crops, roster, keeps_chain = task
     space = roster.feature_space(methods[0], crops)
     # This runs each PCA, on all cores, before the fits are shared out among threads.
     coordinates = space.coordinates(methods, take_rows(crops, roster.compared))
@@ -189,7 +227,7 @@ def _run_split(task: tuple[list[Method], Array, Roster, bool]) -> list[Outcome]:
         principal = space.rows(method).principal
         spectrum = None if principal is None else principal.variances / principal.total_variance
         # A chain is large, and reports show only the first split's.
-        outcomes.append(replace(outcome, spectrum=spectrum, chain=chain if is_first else None))
+        outcomes.append(replace(outcome, spectrum=spectrum, chain=chain if keeps_chain else None))
     return outcomes
 
 

@@ -82,6 +82,7 @@ class Experiment:
     seed: int
     # Embeddings that were made elsewhere, by `Method.given`. A row of NaN is a failure.
     given: Mapping[str, Array] = field(default_factory=dict)
+    keeps_chains: bool = False  # whether every split's fit will be needed again
 
     @cached_property
     def people(self) -> Array:

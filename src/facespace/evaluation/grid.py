@@ -30,7 +30,7 @@ def make_grid(method: Method, vary: Mapping[str, Values]) -> list[Series]:
     """One series for each combination of the keys other than `keep`."""
     if not vary:
         raise RequestError("A sweep needs something in `vary`, such as pca=10:100.")
-    axes = {canonical_key(key): _values(key, values) for key, values in vary.items()}
+    axes = {canonical_key(key): values_of(key, values) for key, values in vary.items()}
     keeps = axes.pop("keep", None)
     every_q = keeps is not None and len(keeps) == 1 and keeps[0] == "all"
 
@@ -58,7 +58,7 @@ def make_grid(method: Method, vary: Mapping[str, Values]) -> list[Series]:
     return list(grid.values())
 
 
-def _values(key: str, values: Values) -> Sequence[Any]:
+def values_of(key: str, values: Values) -> Sequence[Any]:
     """The values to try for one key.
 
     Text is a list `a,b,c`, or a range `first:last` or `first:last:step` with both ends included.

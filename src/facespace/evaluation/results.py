@@ -1,5 +1,6 @@
 """What an evaluation found: rates, their intervals, and differences between methods."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple, Self
@@ -11,7 +12,10 @@ from facespace.datasets import Protocol
 from facespace.datasets.pairs import PairProtocol
 from facespace.embedders.chain import Chain
 from facespace.errors import RequestError, suggest
+from facespace.evaluation.claims_table import GroupRates, claims_table, group_column, rates_by
+from facespace.evaluation.display import MEASURES, as_html, as_latex
 from facespace.evaluation.experiment import Experiment, Roster
+from facespace.images import Detector
 from facespace.method import Method
 from facespace.metrics import Claims, Difference, Interval, interval, paired_difference, resample
 from facespace.parallel import single_threaded_blas
@@ -28,8 +32,17 @@ class Outcome:
     dev: Claims | None
     converged: bool | None = None
     notes: tuple[str, ...] = ()
-    chain: Chain | None = None  # kept for the first split alone
+    chain: Chain | None = (
+        None  # kept for the first split alone, unless the probes are to be degraded
+    )
     spectrum: Array | None = None  # each leading eigenvalue's share of the total variance
+
+    @property
+    def threshold(self) -> float | Array:
+        """The validation set's threshold or, without one, the test set's equal-error threshold."""
+        if self.dev is not None and self.method.threshold == "client":
+            return self.dev.client_thresholds()
+        return (self.dev or self.test).equal_error().threshold
 
     @classmethod
     def scored(cls, chain: Chain, roster: Roster, enrolled: Array, dev: Array, test: Array) -> Self:
@@ -101,7 +114,50 @@ class Result:
     cmc: Array = field(repr=False)
     outcomes: tuple[Outcome, ...] = field(repr=False)
     draws: dict[str, Array] = field(repr=False)  # each measure in every resampling of people
+    experiment: Experiment = field(repr=False)
     promised: Promised | None = None  # only for a saved model
+
+    def scores(self) -> dict[str, Array]:
+        """Every claim as a row, in a dict of columns that `pandas.DataFrame` takes.
+
+        The columns are `probe`, its `person`, the `claimed` person, the `split` from 1, the `role`
+        ("dev" or "test"), the `score` (NaN for a failure to acquire), whether the claim is
+        `genuine`, and the probe's session and other columns of its manifest.
+
+        Examples
+        --------
+        >>> found = facespace.evaluate(facespace.load_sample(), "eigenfaces", protocol="first:5")
+        >>> table = found["eigenfaces"].scores()
+        >>> table["probe"][0], table["claimed"][0]
+        ('s1/6.pgm', 's1')
+        """
+        return claims_table(self.outcomes, self.experiment.protocol.faces)
+
+    def by(self, column: str) -> list[GroupRates]:
+        """The test set's rates for each group of probes, at the one threshold that all share.
+
+        That is the validation set's or, without one, the test set's equal-error threshold.
+
+        Parameters
+        ----------
+        column
+            A column of the manifest, "session" or "person".
+
+        Examples
+        --------
+        >>> found = facespace.evaluate(facespace.load_sample(), "eigenfaces", protocol="first:9")
+        >>> found["eigenfaces"].by("person")[0].group
+        's1'
+        """
+        values = group_column(self.experiment.protocol.faces, column)
+        return rates_by(self.outcomes, values, self.experiment.seed)
+
+    def splits(self) -> list["Result"]:
+        """This result for each split alone."""
+        return [summarise([outcome], self.experiment) for outcome in self.outcomes]
+
+    def _repr_html_(self) -> str:
+        return as_html([self])
 
     def minus(self, other: "Result", measure: str) -> Difference:
         """The paired difference between two methods, with its 95% interval.
@@ -127,7 +183,7 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """The rates and settings as plain values, for JSON."""
-        left_out = ("outcomes", "draws")
+        left_out = ("outcomes", "draws", "experiment")
         plain = {name: value for name, value in vars(self).items() if name not in left_out}
         test = self.outcomes[0].test
         return plain | {
@@ -148,6 +204,23 @@ class Comparison:
 
 
 @dataclass(frozen=True)
+class Curve:
+    """One method's `results` at each of some `levels` of a `kind` of degrading or of learning."""
+
+    method: str
+    kind: str
+    meaning: str  # of a level, in words
+    levels: tuple[float, ...]
+    results: tuple[Result, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        rates = {name: [getattr(result, name) for result in self.results] for name in MEASURES}
+        intervals = [result.intervals for result in self.results]
+        about = {"method": self.method, "kind": self.kind, "levels": self.levels}
+        return about | rates | {"intervals": intervals}
+
+
+@dataclass(frozen=True)
 class Evaluation:
     """The results of the methods that were asked for, and of their controls without ICA."""
 
@@ -155,6 +228,16 @@ class Evaluation:
     controls: tuple[Result, ...]
     comparisons: tuple[Comparison, ...]
     experiment: Experiment = field(repr=False)
+    curves: tuple[Curve, ...] = ()
+    by: str | None = None  # the column whose groups are in `groups`, for each method
+    groups: dict[str, list[GroupRates]] = field(default_factory=dict)
+
+    def to_latex(self) -> str:
+        """The table of rates with their intervals, as a LaTeX tabular that needs no package."""
+        return as_latex(self.results + self.controls)
+
+    def _repr_html_(self) -> str:
+        return as_html(self.results + self.controls)
 
     def __getitem__(self, method: str) -> Result:
         named = {result.method: result for result in self.results + self.controls}
@@ -168,6 +251,8 @@ class Evaluation:
             "results": [result.to_dict() for result in self.results],
             "controls": [result.to_dict() for result in self.controls],
             "comparisons": [asdict(comparison) for comparison in self.comparisons],
+            "curves": [curve.to_dict() for curve in self.curves],
+            "groups": {name: list(map(asdict, rates)) for name, rates in self.groups.items()},
             **describe_experiment(self.experiment),
         }
 
@@ -188,12 +273,22 @@ def describe_experiment(experiment: Experiment) -> dict[str, Any]:
             "seed": experiment.seed,
             **_sizes(protocol),
         },
+        "detector": _detector(experiment),
         "align": experiment.acquired.finder.mode,
         "alignment": experiment.acquired.alignment,
         "failures": [str(error) for error in experiment.acquired.failures.values()],
         "notes": list(experiment.notes),
         "version": __version__,
     }
+
+
+def _detector(experiment: Experiment) -> str | None:
+    """The detector that found the faces, with the start of its file's SHA-256, if one was used."""
+    detector = experiment.acquired.finder.detector_source
+    if not isinstance(detector, Detector):
+        return None
+    checksum = hashlib.sha256(detector.weights).hexdigest()[:12]
+    return f"{detector.kind} {checksum}" if detector.weights else detector.kind
 
 
 def _sizes(protocol: Protocol) -> dict[str, int]:
@@ -208,7 +303,7 @@ def _sizes(protocol: Protocol) -> dict[str, int]:
     }
 
 
-def summarise(outcomes: Sequence[Outcome], seed: int) -> Result:
+def summarise(outcomes: Sequence[Outcome], experiment: Experiment) -> Result:
     """Measure one method's rates and their intervals, from its outcome on each split."""
     method = outcomes[0].method
     tests = [outcome.test for outcome in outcomes]
@@ -217,13 +312,11 @@ def summarise(outcomes: Sequence[Outcome], seed: int) -> Result:
     # Each validation set's threshold is applied to its test set. There may be no validation sets.
     devs = [outcome.dev for outcome in outcomes if outcome.dev is not None]
     dev_points = [dev.equal_error() for dev in devs]
-    thresholds: list[float | Array] = [point.threshold for point in dev_points]
-    if method.threshold == "client":
-        thresholds = [dev.client_thresholds() for dev in devs]
+    thresholds = [outcome.threshold for outcome in outcomes if outcome.dev is not None]
     applied = [test.rates_at(threshold) for test, threshold in zip(tests, thresholds, strict=False)]
     one_threshold = len(dev_points) == 1 and method.threshold == "global"
 
-    draws = resample(tests, thresholds=thresholds or None, seed=seed)
+    draws = resample(tests, thresholds=thresholds or None, seed=experiment.seed)
     ranks = min(test.people for test in tests)
     cmc = np.mean([test.cmc()[:ranks] for test in tests], axis=0)
     found = outcomes[0].roster.found
@@ -256,6 +349,7 @@ def summarise(outcomes: Sequence[Outcome], seed: int) -> Result:
         cmc=cmc,
         outcomes=tuple(outcomes),
         draws=draws,
+        experiment=experiment,
     )
 
 

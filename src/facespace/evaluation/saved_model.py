@@ -43,7 +43,7 @@ def measure_model(experiment: Experiment, model: Model, name: str) -> Result:
         alone.append(_rates(outcome.test, model.calibration, photos, None))
     far, fpir = model.calibration.far, model.calibration.fpir
     promised = Promised(far, fpir, _mean(in_gallery), _mean(alone))
-    return replace(summarise(outcomes, experiment.seed), promised=promised)
+    return replace(summarise(outcomes, experiment), promised=promised)
 
 
 def refuse_training_images(experiment: Experiment, model: Model, probes: Array) -> None:

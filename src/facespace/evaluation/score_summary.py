@@ -41,6 +41,11 @@ class Failures:
         """Both kinds together."""
         return self.genuine + self.impostor
 
+    def counted_in(self, point: OperatingPoint) -> tuple[float, float]:
+        """The FAR and FRR with these failures as rejections, from a point's FMR and FNMR."""
+        far = point.false_accepts / (point.impostor_count + self.impostor)
+        return far, (point.false_rejects + self.genuine) / (point.genuine_count + self.genuine)
+
 
 @dataclass(frozen=True)
 class ScoreSummary:
@@ -61,6 +66,8 @@ class ScoreSummary:
     test: OperatingPoint | None
     test_failed: Failures | None
     notes: tuple[str, ...]
+    # The EER with the failures to acquire as rejections, as `evaluate` counts them.
+    eer_with_failures: float
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON, with rates as fractions and None for what the files lack."""
@@ -73,6 +80,7 @@ class ScoreSummary:
             test = _rates(self.test) | _counts(self.test, self.test_failed)
         return {
             "eer": self.equal_error.rate,
+            "eer_with_failures": self.eer_with_failures,
             **_rates(self.equal_error),
             "hter": self.test.rate if self.test else None,
             **_counts(self.equal_error, self.failed),
@@ -115,6 +123,10 @@ def measure_scores(
     for rate in far or ():
         require_rate(rate, "FAR")
     first = _load(path, distances)
+    if test is not None and Path(test).exists() and Path(test).samefile(path):
+        raise RequestError(
+            f"{test}: is the file that sets the threshold, so it cannot test it too."
+        )
     second = None if test is None else _load(test, distances)
     scores = first.scores
     notes = list(first.notes)
@@ -151,7 +163,14 @@ def measure_scores(
         test=in_file_units(rates_at(point.threshold, **second.scores)) if second else None,
         test_failed=second.failed if second else None,
         notes=tuple(notes),
+        eer_with_failures=_eer_with_failures(first) if first.failed.total else point.rate,
     )
+
+
+def _eer_with_failures(usable: _Usable) -> float:
+    genuine = np.append(usable.scores["genuine"], np.full(usable.failed.genuine, np.nan))
+    impostor = np.append(usable.scores["impostor"], np.full(usable.failed.impostor, np.nan))
+    return equal_error_rate(genuine=genuine, impostor=impostor).rate
 
 
 def _load(path: Path | str, distances: bool) -> _Usable:

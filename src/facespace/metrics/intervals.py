@@ -28,6 +28,9 @@ _MAX_GROUPS = 320
 _LEVELS = 25
 # The levels are placed by looking at this many impostor scores.
 _SAMPLE = 2**16
+# The share of unseen claims on which two methods differ. It was chosen by simulation, on other
+# seeds than those of benchmarks/interval_coverage.py.
+_UNSHARED = 0.3
 
 
 class Interval(NamedTuple):
@@ -114,13 +117,14 @@ def interval(draws: Array, *, level: float = 0.95) -> Interval:
 def paired_difference(first: Array, second: Array, *, level: float = 0.95) -> Difference:
     """Compare one measure's draws for two methods, made with the same seed and people.
 
-    Each draw of the first method is compared with the twin of that draw for the second, so that
-    the unseen claims count against one method at a time. Otherwise they would cancel, and a lead
-    of a single probe would look certain.
+    Two methods would mostly fail on the same unseen claims, which then cancel. A share of them is
+    counted against one method at a time, by comparing a draw of the first with the twin of that
+    draw for the second. Otherwise a lead of a single probe would look certain.
     """
     if first.shape != second.shape:
         raise RequestError("Paired draws must come from `resample` with the same settings.")
-    differences = first - np.roll(second, second.size // 2)
+    twin = np.roll(second, second.size // 2)
+    differences = first - ((1 - _UNSHARED) * second + _UNSHARED * twin)
     return Difference(float(differences.mean()), *interval(differences, level=level))
 
 

@@ -2,12 +2,36 @@
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from facespace.evaluation.pairs import PairEvaluation
 from facespace.evaluation.results import Evaluation
 from facespace.evaluation.sweep import Sweep
 
-__all__ = ["write_report"]
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+__all__ = ["figures", "write_report"]
+
+
+def figures(evaluation: Evaluation) -> dict[str, "Figure"]:
+    """A report's figures as matplotlib objects, under the names of their files.
+
+    Parameters
+    ----------
+    evaluation
+        What `facespace.evaluate` returned, for any protocol but pairs.
+
+    Examples
+    --------
+    >>> found = facespace.evaluate(facespace.load_sample(), "eigenfaces", protocol="first:5")
+    >>> figures(found)["det"].savefig("det.png")
+    """
+    from facespace.report.canvas import house_style
+    from facespace.report.evaluation_figures import evaluation_figures
+
+    with house_style():
+        return {plot.name: plot.figure for plot in evaluation_figures(evaluation)}
 
 
 def write_report(

@@ -76,6 +76,7 @@ class Plot:
     caption: str
     svg: bytes
     pdf: bytes
+    figure: Figure
 
 
 @contextmanager
@@ -167,7 +168,7 @@ def finish(axes: Axes, name: str, title: str, caption: str) -> Plot:
     assert figure is not None
     figure.savefig(svg, format="svg", dpi=300, metadata={"Date": None, "Creator": None})
     figure.savefig(pdf, format="pdf", dpi=300, metadata={"CreationDate": None})
-    return Plot(name, title, caption, svg.getvalue(), pdf.getvalue())
+    return Plot(name, title, caption, svg.getvalue(), pdf.getvalue(), figure)
 
 
 def _legend_columns(labels: Sequence[str]) -> int:

@@ -4,10 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from facespace.evaluation.display import MEASURES as MEASURES
 from facespace.evaluation.results import Evaluation, Result
 from facespace.metrics import Difference
-
-MEASURES = {"rank1": "Rank-1", "eer": "EER", "hter": "HTER", "far": "FAR", "frr": "FRR"}
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,7 @@ _HISTOGRAM_STYLES = {
 def evaluation_figures(evaluation: Evaluation) -> Iterator[Plot]:
     """Draw an evaluation's figures, in the order in which the page shows them."""
     results = evaluation.results + evaluation.controls
+    yield from map(draw_chart, _curve_charts(evaluation))
     yield _det(results)
     yield draw_chart(_cmc(results))
     if evaluation.comparisons:
@@ -55,6 +56,31 @@ def evaluation_figures(evaluation: Evaluation) -> Iterator[Plot]:
     spectra = _spectra(results)
     if spectra is not None:
         yield draw_chart(spectra)
+
+
+def _curve_charts(evaluation: Evaluation) -> Iterator[Chart]:
+    """For each kind of degrading or of learning, the error and the rank-1 rate."""
+    error = "eer" if evaluation.results[0].hter is None else "hter"
+    style = {result.method: place for place, result in enumerate(evaluation.results)}
+    for curves in grouped(evaluation.curves, lambda curve: curve.kind):
+        kind, meaning = curves[0].kind, curves[0].meaning
+        for measure in error, "rank1":
+            lines = []
+            for curve in curves:
+                bars = [
+                    bar_of(r, measure, x) for r, x in zip(curve.results, curve.levels, strict=True)
+                ]
+                rates = [bar.y for bar in bars]
+                lines.append(
+                    Curve(curve.method, curve.levels, rates, bars, style=style[curve.method])
+                )
+            title, caption = (
+                f"{MEASURES[measure]} by {kind}",
+                "On the test set, with 95% intervals.",
+            )
+            yield Chart(
+                f"{kind}-{measure}", title, caption, meaning, f"{MEASURES[measure]} %", lines
+            )
 
 
 def deviates(rates: ArrayLike) -> Array:

@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
+from facespace.datasets.folders import REPORT_LIST
 from facespace.errors import StorageError
 from facespace.files import whole_file
 
 Writer = Callable[[Path], None]
 
-_LIST = "report-files.json"
 # Only names of this form are ever removed, whatever the list says.
 _REPORT_FILE = re.compile(r"(figures/|scores/)?[a-z0-9][a-z0-9-]*\.[a-z]+")
 
@@ -33,7 +33,7 @@ def replace_files(out: Path, files: Mapping[str, Writer]) -> None:
     The list is written before the files, so it also covers a run that is cut short.
     """
     try:
-        earlier = _listed(out / _LIST)
+        earlier = _listed(out / REPORT_LIST)
         for name in files:
             if name not in earlier and (out / name).exists():
                 raise StorageError(
@@ -45,7 +45,7 @@ def replace_files(out: Path, files: Mapping[str, Writer]) -> None:
             (out / name).unlink(missing_ok=True)
     except OSError as error:
         raise StorageError(f"{error.filename}: cannot be replaced: {error.strerror}.") from error
-    _write(out / _LIST, json.dumps(list(files), indent=0).encode())
+    _write(out / REPORT_LIST, json.dumps(list(files), indent=0).encode())
     for name, write in files.items():
         write(out / name)
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from facespace.arrays import Array
+from facespace.arrays import Array, spans, unit_rows
+from facespace.embedders.grey import GreyEmbedder
 from facespace.evaluation.experiment import Roster
 from facespace.evaluation.results import Evaluation, Outcome
 from facespace.method import Method
@@ -22,6 +23,9 @@ _SMALL_WIDTH = 32
 _ENLARGED_WIDTH = 128
 # With fewer training people than this, the mean face and the axes reveal as much as photos do.
 _MIN_ANONYMOUS_PEOPLE = 5
+# An image is a likeness if it correlates with one training person's photo by more than the first
+# value, and by the second more than it does with the fourth most alike person's.
+_ALIKE, _STANDING_OUT = 0.4, 0.15
 
 
 @dataclass(frozen=True)
@@ -52,31 +56,59 @@ def basis_illustrations(evaluation: Evaluation, *, photos: bool) -> Iterator[Ill
         if banks:
             tiles = [_signed(kernel) for bank in banks for kernel in bank]
             yield Illustration(result.method, "The learned filters.", _png(tiles))
-        elif method.features == "pixels" and chain.subspace is not None and may_show:
+        elif type(chain.embedder) is GreyEmbedder and chain.subspace is not None and may_show:
             mean = chain.subspace.mean - chain.subspace.mean.min()
             mean_face = 255 * mean / (mean.max() or 1)
-            basis = basis_images(outcome, patterns=photos)
-            images = [mean_face, *map(_signed, basis)]
+            basis = basis_images(outcome)
+            is_hidden = np.zeros(len(basis), bool)
+            if not photos:
+                is_hidden = _likenesses(basis, evaluation, outcome) | _unmixes_faces(method)
+            images = [mean_face, *map(_signed, basis[~is_hidden])]
             tiles = [image.reshape(method.height, method.width) for image in images]
-            kind = "unmixing filters" if _unmixes_faces(method) and not photos else "basis images"
-            yield Illustration(result.method, f"The mean face, then the first {kind}.", _png(tiles))
+            caption = "The mean face, then the first basis images."
+            if is_hidden.all():
+                caption = (
+                    "The mean face. The basis images look like single people, and are left out."
+                )
+            elif is_hidden.any():
+                caption = f"{caption[:-1]}, less {is_hidden.sum()} that look like single people."
+            yield Illustration(result.method, caption, _png(tiles))
 
 
-def basis_images(outcome: Outcome, *, patterns: bool = False) -> Array:
+def _likenesses(images: Array, evaluation: Evaluation, outcome: Outcome) -> Array:
+    """Which of these images (count, pixels) show what sets one training person apart."""
+    chain, train = outcome.chain, outcome.roster.split.train
+    assert chain is not None and chain.subspace is not None
+    crops, people = evaluation.experiment.crops(outcome.method), outcome.roster.subjects[train]
+
+    def standardised(rows: Array) -> Array:
+        return unit_rows(rows - rows.mean(axis=1, keepdims=True))
+
+    by_person = np.zeros((people.max() + 1, len(images)))
+    for span in spans(len(train), 256):
+        photos = chain.embedder.describe(crops[train[span]]) - chain.subspace.mean
+        np.maximum.at(
+            by_person, people[span], np.abs(standardised(photos) @ standardised(images).T)
+        )
+    best, _, _, fourth = np.sort(by_person, axis=0)[:-5:-1]
+    return np.asarray((best > _ALIKE) & (best - fourth > _STANDING_OUT))
+
+
+def basis_images(outcome: Outcome) -> Array:
     """The first few basis images of a method on pixels, as an array (count, pixels).
 
     Let P hold the principal axes, Λ their variances and y a face's coordinates along them. The
     embedding is z = Tᵀy, so its axes are the columns of P T. ICA's architecture 1 gives the
     images that z mixes instead, which are the columns of P T⁻ᵀ.
 
-    With `patterns`, architecture 2 also gives the images that z mixes, cov(x, z) = P Λ T. Each is
+    Architecture 2 also gives the images that z mixes, cov(x, z) = P Λ T. Each is
     often close to one person's photo, since that is the sparsest thing in a training set.
     """
     assert outcome.chain is not None and outcome.spectrum is not None
     method = outcome.method
     weights = outcome.chain.projection.transform
     assert weights is not None and outcome.chain.subspace is not None
-    if patterns and _unmixes_faces(method):
+    if _unmixes_faces(method):
         weights = outcome.spectrum[: len(weights), None] * weights
     elif method.ica != "none" and method.architecture == 1 and method.discriminant == "none":
         weights = np.linalg.pinv(weights).T

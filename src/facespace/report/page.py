@@ -46,6 +46,7 @@ def publish(
     document = report.document | {"command": command, "versions": versions()}
 
     files = {name: sheet_writer(sheet) for name, sheet in sheets.items()}
+    files["results.tex"] = holding(evaluation.to_latex().encode(errors="backslashreplace"))
     files["results.json"] = holding(json.dumps(document).encode())
     files |= {f"figures/{plot.name}.pdf": holding(plot.pdf) for plot in own + plots}
     for place, illustration in enumerate(bases, 1):

@@ -1,4 +1,4 @@
-"""A score file for each method, split and set, in the two columns that bob.measure reads."""
+"""Score files: one for each method, split and set as bob.measure reads it, and a table a method."""
 
 import math
 from functools import partial
@@ -8,15 +8,19 @@ import numpy as np
 
 from facespace.arrays import Array
 from facespace.datasets.score_files import write_scores
+from facespace.evaluation.claims_table import claims_table
 from facespace.evaluation.experiment import Experiment, Roster
-from facespace.evaluation.results import Evaluation
+from facespace.evaluation.results import Evaluation, Result
 from facespace.metrics import Claims
 from facespace.report.folder import Writer, file_stem
+from facespace.tables import write_table
 
 # The most impostor claims to write. A file then has about 45 MB, enough for all of FERET's fb
 # set, and all files together about 220 MB.
 _MOST_A_FILE = 2_000_000
 _MOST_IN_ALL = 10_000_000
+# Tables with every column are slower to write, so together they hold fewer claims.
+_MOST_IN_TABLES = 300_000
 
 
 def score_files(evaluation: Evaluation) -> tuple[dict[str, Writer], list[str]]:
@@ -42,9 +46,17 @@ def score_files(evaluation: Evaluation) -> tuple[dict[str, Writer], list[str]]:
             name = f"scores/{stem}-sample.txt"
             sampled = True
         files[name] = partial(_write, experiment, roster, probes, claims, step)
+    results = evaluation.results + evaluation.controls
+    for place, result in enumerate(results, 1):
+        own = [claims for each in result.outcomes for claims in (each.dev, each.test) if claims]
+        count = sum(claims.genuine_count + claims.impostor_count for claims in own)
+        step = math.ceil(count * len(results) / _MOST_IN_TABLES)
+        name = f"scores/{file_stem(place, result.method)}{'-sample' * (step > 1)}.csv"
+        files[name] = partial(_write_table, result, step)
+        sampled |= step > 1
     note = (
-        f"Score files that end in -sample hold evenly spaced probes, about {most:,} claims each. "
-        "The rates are of all claims, which the library gives as result.outcomes[split].test."
+        "Score files that end in -sample hold evenly spaced probes. "
+        "The rates are of all claims, which the library gives as result.scores()."
     )
     notes = [note] if sampled else []
     return files, notes
@@ -67,6 +79,11 @@ def _write(
         probe_subjects=faces.subjects,
         probe_names=[face.name for face in faces],
     )
+
+
+def _write_table(result: Result, step: int, path: Path) -> None:
+    table = claims_table(result.outcomes, result.experiment.protocol.faces, step)
+    write_table(path, list(table), zip(*table.values(), strict=True))
 
 
 def _sampled_rows(claims: Claims, step: int) -> Array:

@@ -1,5 +1,6 @@
 """What a sweep adds to a report: the best cells, a chart for each key, and the P-by-Q map."""
 
+import shlex
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from facespace.arrays import Array, grouped
 from facespace.evaluation.sweep import Sweep, leaders
+from facespace.method import PRESETS
 from facespace.report.content import (
     MEASURES,
     Chart,
@@ -52,6 +54,7 @@ def sweep_report(sweep: Sweep) -> Report:
         top.append([Entry(str(value)) for value in values])
     caption = f"On the {_ROLES[sweep.chosen_on].lower()} set. cells.csv has every cell."
     cells = ([*cell.settings.values(), cell.rank1, cell.eer] for cell in sweep.cells)
+    rerun = best_cell_command(sweep)
     return Report(
         f"A sweep of {sweep.method.name}",
         f"At the best of {len(sweep.cells):,} cells ({_in_words(sweep.best.settings)}), "
@@ -62,8 +65,27 @@ def sweep_report(sweep: Sweep) -> Report:
         tables=[Table("The best cells", [*keys, "Rank-1 %", "EER %"], top, caption)],
         charts=[_profile(sweep, key) for key in keys],
         sheets={"cells.csv": Sheet([*keys, "rank1", "eer"], cells)},
-        notes=[] if sweep.optimistic else [sweep.caution],
+        notes=[
+            *([] if sweep.optimistic else [sweep.caution]),
+            f"To run the best cell alone: {rerun}",
+        ],
     )
+
+
+def best_cell_command(sweep: Sweep) -> str:
+    """The command that evaluates the best cell, with every key that differs from its preset."""
+    experiment, best = sweep.evaluation.experiment, sweep.method.with_settings(sweep.best.settings)
+    base = PRESETS.get(best.name, PRESETS["eigenfaces"])
+    words = ["facespace", "evaluate", str(experiment.protocol.faces.root or "DATA")]
+    words += ["--method", base.name, "--protocol", experiment.protocol.name]
+    for key, value in best.settings().items():
+        if value != base.settings()[key] or key in best.fixed:
+            words += ["--set", f"{key}={value}"]
+    finder = experiment.acquired.finder
+    words += ["--seed", str(experiment.seed), "--align", finder.mode]
+    if getattr(finder.detector_source, "kind", None) == "haar":
+        words += ["--detector", "haar"]
+    return shlex.join(words)
 
 
 def size_map(sweep: Sweep) -> SizeMap | None:

@@ -13,6 +13,7 @@ from facespace.report.content import (
     Table,
     fine_entry,
     gap_entry,
+    percent,
     rate_entry,
 )
 
@@ -21,8 +22,24 @@ def evaluation_report(evaluation: Evaluation) -> Report:
     """The content of a report on an evaluation alone."""
     promised = evaluation.results[0].promised
     tables = [] if promised is None else [_promise_table(promised)]
+    tables += [_groups_table(evaluation)] if evaluation.groups else []
     summary = _summary(evaluation)
     return Report("Evaluation", summary, evaluation, evaluation.to_dict(), tables=tables)
+
+
+def _groups_table(evaluation: Evaluation) -> Table:
+    rows = []
+    for method, groups in evaluation.groups.items():
+        for group in groups:
+            row = [Entry(group.group or "(none)", method), Entry(f"{group.people:,}")]
+            for measure in "far", "frr", "rank1":
+                rate, ends = getattr(group, measure), group.intervals.get(measure)
+                detail = f"{100 * ends.low:.1f}–{100 * ends.high:.1f}" if ends else ""
+                row.append(Entry("–" if rate is None else percent(rate), detail))
+            rows.append(row)
+    caption = "On the test set, by the probe's group. Each method has one threshold for all groups."
+    header = [str(evaluation.by), "People", "FAR %", "FRR %", "Rank-1 %"]
+    return Table(f"By {evaluation.by}", header, rows, caption)
 
 
 def _promise_table(promised: Promised) -> Table:
@@ -36,10 +53,13 @@ def _promise_table(promised: Promised) -> Table:
 
 
 def rates_in_words(result: Result) -> str:
-    """A result's rank-1 rate and EER, as the words that follow its method's name in a sentence."""
+    """A result's rank-1 rate and error, as words that follow its method's name in a sentence."""
+    error = f"an equal error rate of {result.eer:.2%}"
+    if result.hter is not None:
+        error = f"a half total error rate of {result.hter:.2%}"
     return (
-        f"names the right person for {result.rank1:.1%} of enrolled people's test images, "
-        f"with an equal error rate of {result.eer:.1%}"
+        f"names the right person for {result.rank1:.2%} of enrolled people's test images, "
+        f"with {error}"
     )
 
 
@@ -117,15 +137,18 @@ def _as_typed(value: object) -> str:
 
 
 def _summary(evaluation: Evaluation) -> str:
-    """A sentence that names the method with the least EER, and says whether its lead is clear."""
-    results = evaluation.results + evaluation.controls
-    best, *others = sorted(results, key=lambda result: result.eer)
+    """A sentence that names the method with the least error, and every rival that may equal it.
+
+    The error is the HTER where there is a validation set, as in the figures. No control wins.
+    """
+    measure = "eer" if evaluation.results[0].hter is None else "hter"
+    best, *others = sorted(evaluation.results, key=lambda result: getattr(result, measure))
+    sentence = f"{best.method} {rates_in_words(best)}"
     if not others:
-        return f"{best.method} {rates_in_words(best)}."
-    close = [other for other in others if best.minus(other, "eer").verdict("lower") != "holds"]
+        return f"{sentence}."
+    close = [other for other in others if best.minus(other, measure).verdict("lower") != "holds"]
     if not close:
-        return f"{best.method} {rates_in_words(best)}, clearly the lowest here."
-    return (
-        f"{best.method} {rates_in_words(best)}: the lowest here, "
-        f"but too close to call against {close[0].method}."
-    )
+        return f"{sentence}, clearly the lowest here."
+    *first, last = (other.method for other in close)
+    rivals = f"{', '.join(first)} and {last}" if first else last
+    return f"{sentence}: the lowest here, but too close to call against {rivals}."

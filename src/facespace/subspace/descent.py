@@ -11,6 +11,7 @@ from facespace.arrays import Array
 
 _MEMORY = 5
 _BACKTRACKS = 8
+_RUNAWAY = 1e3
 _LARGEST_STEP = 0.5
 
 
@@ -71,7 +72,7 @@ def descend(
     history: deque[_PastStep] = deque(maxlen=_MEMORY)
     slope = slope_at(matrix)
     residual = float(np.abs(slope.gradient).max())
-    iterations = 0
+    iterations, best = 0, (matrix, residual)
     while residual > tol and iterations < max_iter:
         iterations += 1
         step = _direction(slope, history)
@@ -95,6 +96,12 @@ def descend(
             history.append(_PastStep(step, gradient_change, 1 / (after - before)))
         matrix, slope = moved, new_slope
         residual = float(np.abs(slope.gradient).max())
+        if residual < best[1]:
+            best = matrix, residual
+        elif not residual < _RUNAWAY:
+            # With nothing to find, as in Gaussian data, the steps can run away until they overflow.
+            matrix, residual = best
+            break
     return Unmixing(matrix, Convergence(residual <= tol, iterations, residual))
 
 

@@ -1,0 +1,126 @@
+"""Every claim of a result as a row, and a result's rates for each group of probes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from facespace.arrays import Array
+from facespace.datasets import Faces
+from facespace.errors import RequestError, suggest
+from facespace.metrics import Claims, Interval, interval, resample
+from facespace.names import natural_key
+
+if TYPE_CHECKING:
+    from facespace.evaluation.results import Outcome
+
+_OWN_COLUMNS = "probe", "person", "claimed", "split", "role", "score", "genuine"
+
+
+@dataclass(frozen=True)
+class GroupRates:
+    """The test set's rates for the probes that have one value in a column.
+
+    `far` and `frr` are at the threshold that all groups share. A group that lacks genuine or
+    impostor claims has None for the rates of those, and no intervals.
+    """
+
+    group: str
+    people: int
+    probes: int
+    far: float | None
+    frr: float | None
+    rank1: float | None
+    intervals: dict[str, Interval]
+
+
+def probe_columns(faces: Faces) -> dict[str, Array]:
+    """What is known of each face besides its name and person: its session and other columns."""
+    names = dict.fromkeys(name for face in faces for name in face.columns)
+    columns = {name: [face.columns.get(name, "") for face in faces] for name in names}
+    if any(face.session for face in faces):
+        columns["session"] = [face.session or "" for face in faces]
+    return {name: np.array(values, object) for name, values in columns.items()}
+
+
+def claims_table(outcomes: Sequence["Outcome"], faces: Faces, step: int = 1) -> dict[str, Array]:
+    """The columns of `Result.scores`, for every `step`-th probe."""
+    people = np.unique(faces.subjects).astype(object)
+    parts = list(_claims(outcomes, step))
+    probe, claimed, split, is_test, score = map(np.concatenate, zip(*parts, strict=True))
+    subjects = outcomes[0].roster.subjects
+    own = (
+        np.array([face.name for face in faces], object)[probe],
+        *(people[subjects[probe]], people[claimed], split),
+        *(np.array(["dev", "test"], object)[is_test], score, subjects[probe] == claimed),
+    )
+    table = dict(zip(_OWN_COLUMNS, own, strict=True))
+    for name, values in probe_columns(faces).items():
+        table[f"probe {name}" if name in _OWN_COLUMNS else name] = values[probe]
+    return table
+
+
+def _claims(outcomes: Sequence["Outcome"], step: int) -> Iterator[tuple[Array, ...]]:
+    for split, outcome in enumerate(outcomes, 1):
+        roster = outcome.roster
+        for is_test, claims in enumerate([outcome.dev, outcome.test]):
+            if claims is None:
+                continue
+            rows = np.arange(0, claims.probes, step)
+            is_own = claims.owner[rows, None] == np.arange(claims.people)
+            # Without cross claims, an enrolled person claims to be nobody else.
+            is_made = is_own | claims.cross | (claims.owner[rows, None] >= claims.people)
+            row, column = np.nonzero(is_made)
+            probes = roster.probes("test" if is_test else "dev")[rows[row]]
+            constants = (np.full(len(row), value) for value in (split, is_test))
+            yield probes, roster.identity[column], *constants, claims.scores[rows[row], column]
+
+
+def group_column(faces: Faces, column: str) -> Array:
+    """Each face's value in this column."""
+    known = probe_columns(faces) | {"person": np.array(faces.subjects, object)}
+    by_spelling = {name.casefold(): name for name in known}
+    if column.casefold() not in by_spelling:
+        raise RequestError(f"The faces have no column {column!r}. {suggest(column, known)}")
+    return known[column if column in known else by_spelling[column.casefold()]]
+
+
+def rates_by(outcomes: Sequence["Outcome"], values: Array, seed: int) -> list[GroupRates]:
+    """The rates of each group of test probes, given every face's value."""
+    thresholds = [outcome.threshold for outcome in outcomes]
+    tested = np.unique(np.concatenate([outcome.roster.split.test for outcome in outcomes]))
+    groups = []
+    for value in sorted(set(values[tested]), key=natural_key):
+        parts = []
+        for outcome, threshold in zip(outcomes, thresholds, strict=True):
+            test, rows = outcome.test, values[outcome.roster.split.test] == value
+            if rows.any():
+                own = Claims(
+                    test.scores[rows], test.owner[rows], test.cross, identity=test.identity
+                )
+                parts.append((own, threshold))
+        probes = tested[values[tested] == value]
+        people = len(np.unique(outcomes[0].roster.subjects[probes]))
+        groups.append(GroupRates(value, people, len(probes), *_rates(parts, seed)))
+    return groups
+
+
+def _rates(
+    parts: Sequence[tuple[Claims, float | Array]], seed: int
+) -> tuple[float | None, float | None, float | None, dict[str, Interval]]:
+    fars, frrs, rank1s = [], [], []
+    for claims, threshold in parts:
+        accepted = claims.with_scores(claims.scores >= claims.column_bounds(threshold))
+        if claims.impostor_count:
+            fars.append(accepted.impostor.mean())
+        if claims.genuine_count:
+            frrs.append(1 - accepted.genuine.mean())
+            rank1s.append(claims.rank1())
+    far, frr, rank1 = (float(np.mean(rates)) if rates else None for rates in (fars, frrs, rank1s))
+    # People are resampled only where every split has claims of both kinds.
+    if not len(fars) == len(frrs) == len(parts):
+        return far, frr, rank1, {}
+    splits, thresholds = zip(*parts, strict=True)
+    draws = resample(splits, thresholds=thresholds, seed=seed)
+    return far, frr, rank1, {name: interval(draws[name]) for name in ("far", "frr", "rank1")}
