@@ -49,7 +49,8 @@ def errors(result):
 def peers():
     with protocol_file("peers").open() as file:
         rows = list(csv.DictReader(file))
-    methods = ["ica-codes", "ica-fused", "sface", "liu-ica", "havran-ica", "gabor-ica"]
+    methods = ["ica-codes", "ica-fused", "sface", "liu-ica", "havran-ica"]
+    methods += ["gabor-ica", "gabor-angle"]
     header(
         *("Split", "`ica-codes` rank-1 error", "`ica-codes` EER", "Best classical peer"),
         *(f"`{method}`" for method in methods[3:]),

@@ -18,6 +18,7 @@ import facespace
 from facespace import estimators, metrics, report, service
 from facespace.embedders.chain import fit_chain
 from facespace.evaluation.results import Result
+from facespace.exploration import Exploration
 from facespace.images import acquire
 from facespace.method import KEYS, PRESETS
 from facespace.papers import Reproduction
@@ -58,6 +59,10 @@ def test_the_python_reference(tmp_path):
     assert "{'pca':" in run_examples(ROOT / "docs" / "python.md", tmp_path)
 
 
+def test_the_page_for_researchers(tmp_path):
+    assert r"\toprule" in run_examples(ROOT / "docs" / "research.md", tmp_path)
+
+
 def test_the_worked_example_of_an_embedder_tells_colours_apart():
     page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
     names = {}
@@ -86,6 +91,7 @@ def public_calls():
         Result.by,
         Result.minus,
         Reproduction.write,
+        Exploration.write,
     ]
     calls += [facespace.Video, facespace.Challenge]
     for owner, names in (

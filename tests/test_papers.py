@@ -9,12 +9,14 @@ from click.testing import CliRunner
 from synthetic import make_faces, write_faces
 
 import facespace
+from facespace.arrays import unit_rows
 from facespace.cli import cli
 from facespace.datasets import make_protocol
 from facespace.errors import RequestError
-from facespace.metrics import Difference
-from facespace.papers.findings import judge
+from facespace.metrics import Claims, Difference
+from facespace.papers.findings import judge, lower_across
 from facespace.papers.havran import _claims
+from facespace.papers.pair_network import PairNetwork, fit_pair_network
 
 
 def hard_faces(people, each):
@@ -59,6 +61,7 @@ def test_verdicts(low, high, expected, verdict):
 def test_sizes_that_the_data_cannot_bear_are_left_out(liu):
     assert [figure.name[-1] for figure in liu.figures] == list("235678")
     assert "m = 70, 100, 200, 369" in liu.notes[0] and "59 directions" in liu.notes[0]
+    assert "no figure 4" in liu.figures[1].caption and "m = 70" in liu.tables()[0].caption
     sizes = [found.claim.split()[-1] for found in liu.claims if found.source == "Figure 3"]
     assert sizes == ["30", "50"]
 
@@ -120,6 +123,46 @@ def test_ica_with_every_component_does_not_beat_whitened_pca(havran):
     verdicts = {found.claim: found.verdict for found in _claims(results, alike, "hter")}
     assert verdicts["ICA beats whitened PCA (angle)"] == "does not hold"
     assert verdicts["ICA beats PCA over a wide range of P"] == "too close to call"
+
+
+def test_figure_twos_claim_is_of_the_mean_plus_one_deviation(havran):
+    result = havran.evaluation.results[0]
+
+    def at(rate):
+        return [replace(result, hter=rate, draws={"hter": np.full(10, rate)})] * 2
+
+    starts = [at(0.1), at(0.2), at(0.3)]
+    found = lower_across("", "", starts, [at(0.25)], measure="hter", statistic="mean")
+    assert found.difference.mean == pytest.approx(0.05) and found.verdict == "does not hold"
+
+
+def test_the_networks_gradients_equal_finite_differences():
+    random = np.random.default_rng(0)
+    network = PairNetwork(random.normal(size=(3, 2)), random.normal(size=3))
+    inputs, is_same = random.normal(size=(9, 3)), random.random(9) < 0.5
+
+    def loss():
+        return np.logaddexp(0, np.where(is_same, -1, 1) * network.log_odds(inputs)).mean()
+
+    for weights, slopes in zip(
+        vars(network).values(), network.gradients(inputs, is_same), strict=True
+    ):
+        for place in np.ndindex(weights.shape):
+            before = loss()
+            weights[place] += 1e-7
+            assert (loss() - before) / 1e-7 == pytest.approx(slopes[place], abs=1e-5)
+
+
+def test_the_network_learns_which_components_tell_people_apart(havran):
+    random = np.random.default_rng(0)
+    people = np.arange(200).repeat(2)
+    rows = np.hstack([random.normal(size=(200, 8))[people], random.normal(size=(400, 24))])
+    network = fit_pair_network(rows[:300], people[:300], np.arange(300), seed=0)
+    enrolled, probes = unit_rows(rows[300::2]), unit_rows(rows[301::2])
+    learned = network.scores(probes, network.references(enrolled, np.arange(50)))
+    errors = [Claims(s, np.arange(50)).equal_error().rate for s in (learned, probes @ enrolled.T)]
+    assert errors[0] < errors[1] / 2
+    assert havran.rows[-1]["method"] == "ICA, neural network"
 
 
 def test_without_a_validation_set_havran_is_called_optimistic(tmp_path):

@@ -15,6 +15,7 @@ _HOMES = {
     "Video": "video.video",
     "compare": "comparison",
     "evaluate": "evaluation.evaluate",
+    "explore": "exploration",
     "sweep": "evaluation.sweep",
     "reproduce": "papers",
     "Gallery": "gallery.gallery",
@@ -39,6 +40,7 @@ __all__ = [
     "cluster",
     "compare",
     "evaluate",
+    "explore",
     "load_faces",
     "load_method",
     "load_model",
@@ -54,6 +56,7 @@ if TYPE_CHECKING:
     from facespace.datasets import Faces, load_faces, load_sample
     from facespace.evaluation.evaluate import evaluate
     from facespace.evaluation.sweep import sweep
+    from facespace.exploration import explore
     from facespace.gallery.gallery import Gallery
     from facespace.method import Method, load_method
     from facespace.model.model import Model, load_model

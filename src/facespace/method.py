@@ -197,6 +197,7 @@ STAGE_OF: dict[str, Stage] = {key: schema["stage"] for key, schema in _SCHEMAS.i
 KEYS = {key: Method.model_fields[key].description or "" for key in STAGE_OF}
 
 _LIU: dict[str, Any] = {"ica": "comon", "scale": "comon"}
+_BAYES: dict[str, Any] = {"discriminant": "prm-1", "match": "mean"}
 _FRAME: dict[str, Any] = {"width": 96, "height": 112, "eye_gap": 0.45, "eye_height": 0.44}
 _CODES = _FRAME | {"light": "high-pass", "robust": True, "copies": 32, "mirror": True}
 _BY_ANGLE: dict[str, Any] = {"metric": "angle", "cohort": "rival"}
@@ -218,7 +219,7 @@ _ROWS: dict[str, tuple[str, dict[str, Any]]] = {
     "eigenfaces": ("PCA of the pixels", {"pca": 100}),
     "whitened-pca": ("PCA with unit variances: the control for ICA", {"whiten": True}),
     "fisherfaces": ("PCA, then Fisher's discriminant", {"pca": 200, "discriminant": "fld"}),
-    "prm-1": ("Bayes rule on within-class variances", {"discriminant": "prm-1", "match": "mean"}),
+    "prm-1": ("Bayes rule on within-class variances", _BAYES),
     "prm-2": ("Bayes rule on within-class eigenvalues", {"discriminant": "prm-2", "match": "mean"}),
     "efm-1": ("Fisher's discriminant in a small subspace", {"discriminant": "fld"}),
     "efm-2": (
@@ -226,7 +227,7 @@ _ROWS: dict[str, tuple[str, dict[str, Any]]] = {
         {"pca": 200, "discriminant": "efm-2"},
     ),
     "liu-ica": ("Liu and Wechsler: Comon's ICA and normalisation", _LIU),
-    "liu-ica-bayes": ("liu-ica, then PRM-1", _LIU | {"discriminant": "prm-1", "match": "mean"}),
+    "liu-ica-bayes": ("liu-ica, then PRM-1", _LIU | _BAYES),
     "liu-ica-fld": ("liu-ica, then Fisher's discriminant", _LIU | {"discriminant": "fld"}),
     "havran-ica": (
         "Havran and others: FastICA, the most separable components, angle",
@@ -241,8 +242,12 @@ _ROWS: dict[str, tuple[str, dict[str, Any]]] = {
         {"pca": 100, "ica": "infomax", "metric": "angle"},
     ),
     "gabor-ica": (
-        "Independent Gabor features",
-        {"features": "gabor", "pca": 200, "ica": "fastica", "metric": "angle"},
+        "Independent Gabor features, then PRM-1",
+        {"features": "gabor", "pca": 200, "ica": "fastica"} | _BAYES,
+    ),
+    "gabor-angle": (
+        "Whitened Gabor features by angle, which ICA's rotation would not change",
+        {"features": "gabor", "pca": 200, "whiten": True, "metric": "angle"},
     ),
 }
 

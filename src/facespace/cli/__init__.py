@@ -9,6 +9,7 @@ import click
 from facespace.cli import (
     camera,
     demo,
+    explore,
     inspect,
     people,
     reproduce,
@@ -64,7 +65,7 @@ def cli() -> None:
 
 for _command in (
     *(demo.demo, research.evaluate, research.sweep, reproduce.reproduce),
-    *(research.metrics, research.methods),
+    *(explore.explore, research.metrics, research.methods),
     *(training.train, training.calibrate, people.enroll, people.verify, people.identify),
     *(people.compare, camera.watch),
     *(upkeep.list_people, upkeep.rename, upkeep.remove),

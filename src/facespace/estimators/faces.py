@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from facespace.arrays import Array
 from facespace.embedders import NetworkSource, embedder_for, with_network
 from facespace.embedders.chain import fit_chain
+from facespace.embedders.face_space import FaceSpace
 from facespace.errors import RequestError
 from facespace.images import DetectorSource, FaceFinder, acquire
 from facespace.method import DEFAULT_METHOD, MethodSource, load_method
@@ -138,6 +139,13 @@ class FaceEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _FaceEstim
 
     def transform(self, X: Any) -> Array:
         return self._embed(X)
+
+    def inverse_transform(self, X: Any) -> Array:
+        """Faces (n, height, width) rebuilt from embeddings, for a method on pixels."""
+        check_is_fitted(self)
+        if self._takes_vectors:
+            raise RequestError("Only images can be rebuilt. Give images, or `image_shape`.")
+        return FaceSpace(self._chain).inverse_transform(X)
 
 
 class FaceClassifier(ClassifierMixin, _FaceEstimator):  # type: ignore[misc]

@@ -1,9 +1,10 @@
 """A data set made ready for methods: split, decoded, aligned and checked for leaks."""
 
+import typing
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,12 +15,19 @@ from facespace.embedders.space import FeatureSpace
 from facespace.errors import DataError
 from facespace.images import Acquired, DetectorSource, FaceFinder, acquire
 from facespace.lazy import cached_property
-from facespace.matching.matcher import Matcher
 from facespace.method import Method
 from facespace.metrics import Claims
 
 ProtocolSource = str | Path | Protocol | None
 Role = Literal["dev", "test"]
+
+
+class Scorer(typing.Protocol):
+    """What compares embeddings: a `Matcher`, or something that stands in for one."""
+
+    def references(self, embeddings: Array, owner: Array, /) -> Any: ...
+
+    def scores(self, probes: Array, references: Any, /) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -57,7 +65,7 @@ class Roster:
         train = self.split.train
         return FeatureSpace(embedder_for(method), take_rows(crops, train), self.subjects[train])
 
-    def claims(self, matcher: Matcher, enrolled: Array, probed: Array, role: Role) -> Claims:
+    def claims(self, matcher: Scorer, enrolled: Array, probed: Array, role: Role) -> Claims:
         """Compare the embeddings of the probes of `role` with those of the enrolled images.
 
         A score is NaN wherever the probe, or every photo of the person, gave no face.

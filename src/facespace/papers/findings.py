@@ -71,28 +71,34 @@ def between(
 def lower_across(
     claim: str,
     source: str,
-    first: Sequence[Result],
-    second: Sequence[Result],
+    first: Sequence[Sequence[Result]],
+    second: Sequence[Sequence[Result]],
     *,
     measure: str,
     statistic: Literal["mean", "standard deviation"],
 ) -> Finding:
     """Judge the claim that a statistic of the `first` results is lower than that of the `second`.
 
-    Each family of results is one method at several values of P.
+    Each side has a row for each random start, of one method at several values of P. Several
+    starts count as their mean plus one standard deviation, which is the paper's cautious curve.
     """
-    reduce: Callable[..., Array] = np.mean if statistic == "mean" else np.std
+    over_sizes: Callable[..., Array] = np.mean if statistic == "mean" else np.std
 
-    def resampled(family: Sequence[Result]) -> Array:
-        return reduce([result.draws[measure] for result in family], axis=0)
+    def reduce(values: Array) -> Array:
+        spread = values.std(axis=0, ddof=1) if len(values) > 1 else 0
+        return over_sizes(values.mean(axis=0) + spread, axis=0)
 
-    def observed(family: Sequence[Result]) -> float:
-        return float(reduce([getattr(result, measure) for result in family]))
+    def resampled(starts: Sequence[Sequence[Result]]) -> Array:
+        return reduce(np.array([[result.draws[measure] for result in row] for row in starts]))
+
+    def observed(starts: Sequence[Sequence[Result]]) -> float:
+        rates = [[getattr(result, measure) for result in row] for row in starts]
+        return float(reduce(np.array(rates)))
 
     paired = paired_difference(resampled(first), resampled(second))
     gap = Difference(observed(first) - observed(second), paired.low, paired.high)
     evidence = (
-        f"{MEASURES[measure]}, {statistic} over {len(first)} values of P: "
+        f"{MEASURES[measure]}, {statistic} over {len(first[0])} values of P: "
         f"{percent(observed(first))}% against {percent(observed(second))}%"
     )
     return Finding(claim, source, gap.verdict("lower"), evidence, gap)

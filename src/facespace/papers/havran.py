@@ -23,6 +23,7 @@ from facespace.evaluation.sweep import leaders, sweep_together
 from facespace.method import PRESETS, Method
 from facespace.metrics import interval, resample
 from facespace.papers.findings import CONTROL, Finding, between, lower_across
+from facespace.papers.pair_network import run_with_network
 from facespace.papers.reproduction import Reproduction
 from facespace.report.content import MEASURES, Bar, Chart, Curve, Entry, Table, percent, rate_entry
 
@@ -57,7 +58,8 @@ _PUBLISHED = {
 }
 _ICA = "ICA, Euclidean"
 _PCA = "PCA, Euclidean"
-_WORST = "The worst restart"
+_STARTS = (_ICA, *(f"Restart {number}" for number in range(1, _RESTARTS)))
+_NETWORK = "ICA, neural network"
 _OPTIMISTIC = (
     "This protocol has no validation set, so P and Q were chosen on the test set. The rates are "
     "optimistic, the more so for methods that choose Q as well. The protocol lausanne has one."
@@ -83,8 +85,8 @@ def reproduce_havran(
     # Sweep P and Q, and keep the cell with the best Q for each method and each P.
     methods = _methods(seed)
     restarts = [
-        methods[_ICA].variant(name=f"Restart {number}", seed=seed + number)
-        for number in range(1, _RESTARTS)
+        methods[_ICA].variant(name=name, seed=seed + number)
+        for number, name in enumerate(_STARTS[1:], 1)
     ]
     sweeps = [(method, _grid(method, sizes)) for method in methods.values()]
     sweeps += [(method, _grid(method, marks)) for method in restarts]
@@ -95,17 +97,21 @@ def reproduce_havran(
     errors = np.empty((len(starts), len(marks)))
     for row, method in enumerate(starts):
         errors[row] = [best[method.name][size].eer for size in marks]
-    worst_start = starts[errors.mean(axis=1).argmax()]
 
     # Test each method at its best P and Q, and those of figures 1 and 2 at every mark as well.
     winners = {name: leaders(best[name].values(), "eer", 1)[0] for name in methods}
     tested = [methods[name].with_settings(cell.settings) for name, cell in winners.items()]
-    at_marks = {_ICA: methods[_ICA], _PCA: methods[_PCA], _WORST: worst_start}
+    at_marks = {method.name: method for method in (*starts, methods[_PCA])}
     for name, method in at_marks.items():
         for size in marks:
             sized = method.with_settings(best[method.name][size].settings)
             tested.append(sized.variant(name=f"{name}, P = {size}"))
     results = {result.method: result for result in run_methods(experiment, tested)}
+    by_angle = winners["ICA, angle"]
+    networked = methods["ICA, angle"].with_settings(by_angle.settings).variant(name=_NETWORK)
+    network = results[_NETWORK] = run_with_network(experiment, networked)
+    chosen_eer = network.eer if network.dev_eer is None else network.dev_eer
+    winners[_NETWORK] = replace(by_angle, eer=chosen_eer)
 
     families = {}
     notes = []
@@ -175,7 +181,9 @@ def _evaluation(experiment: Experiment, results: Mapping[str, Result]) -> Evalua
         for distance in _DISTANCES.values()
         for other in ("PCA", *_CONTROLS)
     )
-    return Evaluation(named("ICA", "PCA"), named(*_CONTROLS), comparisons, experiment)
+    comparisons += (compare(results[_NETWORK], results["ICA, angle"]),)
+    ours = (*named("ICA", "PCA"), results[_NETWORK])
+    return Evaluation(ours, named(*_CONTROLS), comparisons, experiment)
 
 
 def _claims(
@@ -183,20 +191,20 @@ def _claims(
 ) -> Iterator[Finding]:
     """Judge the paper's claims, and then whether ICA beats each control.
 
-    `families` holds the results at every mark, for ICA, PCA and ICA's worst restart.
+    `families` holds the results at every mark, for PCA and for each start of ICA.
     """
 
     def beats(claim: str, source: str, first: str, second: str) -> Finding:
         pair = results[first], results[second]
         return between(claim, source, *pair, measure=measure, expected="lower")
 
-    def across(claim: str, source: str, name: str, statistic: Any) -> Finding:
-        pair = families[name], families[_PCA]
+    def across(claim: str, source: str, names: Sequence[str], statistic: Any) -> Finding:
+        pair = [families[name] for name in names], [families[_PCA]]
         return lower_across(claim, source, *pair, measure=measure, statistic=statistic)
 
-    yield across("ICA beats PCA over a wide range of P", "Figure 1", _ICA, "mean")
-    yield across("ICA is less sensitive to P than PCA", "Figure 1", _ICA, "standard deviation")
-    yield across("Even ICA's worst restart beats PCA", "Figure 2", _WORST, "mean")
+    yield across("ICA beats PCA over a wide range of P", "Figure 1", [_ICA], "mean")
+    yield across("ICA is less sensitive to P than PCA", "Figure 1", [_ICA], "standard deviation")
+    yield across("ICA's mean error plus one deviation beats PCA", "Figure 2", _STARTS, "mean")
     for distance in _DISTANCES.values():
         claim = f"ICA beats PCA ({distance})"
         yield beats(claim, "Table 1", f"ICA, {distance}", f"PCA, {distance}")
@@ -321,5 +329,6 @@ def _table(rows: Sequence[dict[str, Any]], results: Mapping[str, Result], measur
         ["Method", *header, *(f"Paper's {title}" for title in header)],
         [entries(row) for row in rows],
         "The EER is of the set that chose P and Q; the HTER is of the test set at that threshold. "
+        "The neural network is the paper's proposed next step, on the angle's components. "
         "The paper's values are of other faces, XM2VTS, and carry about ±1.1 points each.",
     )

@@ -4,6 +4,7 @@ As in the paper, m is the number of principal axes that ICA starts from. The cod
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,9 @@ _RIVALS = {
     "liu-ica-bayes": "ICA + Bayes",
     "liu-ica-fld": "ICA + FLD",
 }
+_ONE_FINDING = (
+    "this is also figure 6's comparison with EFM-1, since the discriminant undoes ICA's rotation"
+)
 _READING = (
     "Each verdict rests on the 95% interval of a paired difference in rank-1 rate, from resampling "
     "people. Methods are compared at ICA's number of features, and sizes m with all their "
@@ -81,6 +85,7 @@ def reproduce_liu_wechsler(
             f"Left out, with the claims about them: m = {', '.join(left_out)}. "
             f"The training images span only {rank} directions."
         )
+    reading = " ".join([*notes, _READING])
     if chosen != _CHOSEN:
         notes.append(f"m = {chosen}, half of those directions, stands in for the paper's 40.")
     for result in by_size.values():
@@ -95,7 +100,7 @@ def reproduce_liu_wechsler(
         "liu-wechsler",
         "Liu and Wechsler: ICA for face recognition",
         tuple(_claims(results, by_size, chosen)),
-        _READING,
+        reading,
         (_spectrum(by_size[sizes[-1]], chosen), *_figures(results, by_size, cells)),
         Evaluation((ica, *rivals), (control,), comparisons, experiment),
         tuple(notes),
@@ -146,13 +151,14 @@ def _claims(
             yield test(claim, source, ica, other, expected="higher")
     for name in ("eigenfaces", "fisherfaces"):
         yield test(f"ICA beats {_RIVALS[name]}", "Figure 5", ica, results[name], expected="higher")
-    for name in ("prm-1", "efm-1"):
-        claim = f"ICA is comparable with {_RIVALS[name]}"
-        yield test(claim, "Figure 6", ica, results[name], expected="similar")
+    yield test(
+        "ICA is comparable with PRM-1", "Figure 6", ica, results["prm-1"], expected="similar"
+    )
     bayes = results["liu-ica-bayes"]
     fld = results["liu-ica-fld"]
     yield test("The Bayes rule does not improve ICA", "Figure 7", bayes, ica, expected="no higher")
-    yield test("Fisher's discriminant makes ICA worse", "Figure 8", fld, ica, expected="lower")
+    worse = test("Fisher's discriminant makes ICA worse", "Figure 8", fld, ica, expected="lower")
+    yield replace(worse, evidence=f"{worse.evidence}; {_ONE_FINDING}")
     yield test("ICA beats whitened PCA", CONTROL, ica, results[_WHITENED], expected="higher")
 
 
@@ -207,9 +213,12 @@ def _figures(
     others = {size: result.method for size, result in by_size.items() if result.method != _ICA}
     small = {name: f"ICA, m = {size}" for size, name in others.items() if size < _LARGE}
     large = {name: f"ICA, m = {size}" for size, name in others.items() if size >= _LARGE}
-    yield figure(3, "Small subspaces", small)
+    third = figure(3, "Small subspaces", small)
     if large:
-        yield figure(4, "Large subspaces", large)
+        yield from (third, figure(4, "Large subspaces", large))
+    else:
+        missing = f"There is no figure 4: it takes more than {_LARGE} training images."
+        yield replace(third, caption=f"{third.caption} {missing}")
     yield figure(5, "Against eigenfaces and Fisherfaces", named("eigenfaces", "fisherfaces"))
     yield figure(6, "Against PRM-1 and EFM-1", named("prm-1", "efm-1"))
     yield figure(7, "With the Bayes rule", named("liu-ica-bayes"))

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from facespace.arrays import Array, spans, unit_rows
-from facespace.embedders.grey import GreyEmbedder
+from facespace.embedders.face_space import is_on_pixels
 from facespace.evaluation.experiment import Roster
 from facespace.evaluation.results import Evaluation, Outcome
 from facespace.method import Method
@@ -54,16 +54,16 @@ def basis_illustrations(evaluation: Evaluation, *, photos: bool) -> Iterator[Ill
         may_show = photos or len(training_people) >= _MIN_ANONYMOUS_PEOPLE
         banks = [learned[name] for name in sorted(learned) if name.startswith("filters")]
         if banks:
-            tiles = [_signed(kernel) for bank in banks for kernel in bank]
-            yield Illustration(result.method, "The learned filters.", _png(tiles))
-        elif type(chain.embedder) is GreyEmbedder and chain.subspace is not None and may_show:
+            tiles = [signed(kernel) for bank in banks for kernel in bank]
+            yield Illustration(result.method, "The learned filters.", tiled_png(tiles))
+        elif is_on_pixels(chain) and chain.subspace is not None and may_show:
             mean = chain.subspace.mean - chain.subspace.mean.min()
             mean_face = 255 * mean / (mean.max() or 1)
             basis = basis_images(outcome)
             is_hidden = np.zeros(len(basis), bool)
             if not photos:
                 is_hidden = _likenesses(basis, evaluation, outcome) | _unmixes_faces(method)
-            images = [mean_face, *map(_signed, basis[~is_hidden])]
+            images = [mean_face, *map(signed, basis[~is_hidden])]
             tiles = [image.reshape(method.height, method.width) for image in images]
             caption = "The mean face, then the first basis images."
             if is_hidden.all():
@@ -72,7 +72,7 @@ def basis_illustrations(evaluation: Evaluation, *, photos: bool) -> Iterator[Ill
                 )
             elif is_hidden.any():
                 caption = f"{caption[:-1]}, less {is_hidden.sum()} that look like single people."
-            yield Illustration(result.method, caption, _png(tiles))
+            yield Illustration(result.method, caption, tiled_png(tiles))
 
 
 def _likenesses(images: Array, evaluation: Evaluation, outcome: Outcome) -> Array:
@@ -149,7 +149,7 @@ def worst_errors(evaluation: Evaluation) -> Iterator[Illustration]:
             probe = roster.split.test[row]
             enrolled = _enrolled_face(roster, column)
             caption = f"{faces[probe].name} as {faces[enrolled].subject} ({faces[enrolled].name})"
-            png = _png(crops[[probe, enrolled]])
+            png = tiled_png(crops[[probe, enrolled]])
             yield Illustration(f"{title} score, {score:.3g}", caption, png)
 
 
@@ -166,19 +166,19 @@ def _enrolled_face(roster: Roster, column: int) -> int:
     return int(enrolled[roster.owner[enrolled] == column][0])
 
 
-def _signed(image: Array) -> Array:
+def signed(image: Array) -> Array:
     """Scale an image of signed values to grey levels, with zero as middle grey."""
     return 127.5 + 127.5 * image / (np.abs(image).max() or 1)
 
 
-def _png(tiles: Sequence[Array] | Array) -> bytes:
+def tiled_png(tiles: Sequence[Array] | Array, per_row: int = _TILES_PER_ROW) -> bytes:
     """Lay out grey tiles in rows, as one PNG. Small tiles are enlarged without smoothing."""
     height, width = tiles[0].shape
     if width < _SMALL_WIDTH:
         height = _ENLARGED_WIDTH * height // width
         width = _ENLARGED_WIDTH
     gap = max(2, width // 24)
-    columns = min(len(tiles), _TILES_PER_ROW)
+    columns = min(len(tiles), per_row)
     rows = math.ceil(len(tiles) / columns)
     sheet_width = columns * (width + gap) - gap
     sheet_height = rows * (height + gap) - gap

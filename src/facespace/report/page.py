@@ -94,8 +94,8 @@ def versions() -> dict[str, str]:
     return found | {"OpenCV": cv2.__version__, "System": platform.platform(terse=True)}
 
 
-def render(**values: Any) -> str:
-    """Fill the page's template with these values."""
+def render(template: str = PAGE, **values: Any) -> str:
+    """Fill a page's template with these values."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("facespace.report"),
         autoescape=True,
@@ -104,4 +104,4 @@ def render(**values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    return environment.get_template(PAGE).render(values)
+    return environment.get_template(template).render(values)

@@ -1,0 +1,122 @@
+"""Drawing the pictures of an exploration, and putting them on one page."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from facespace.arrays import Array, unit_rows
+from facespace.exploration.fitting import Exploration
+from facespace.report.canvas import Plot, add_legend, finish, house_style, look, new_axes
+from facespace.report.folder import holding, replace_files
+from facespace.report.illustrations import Illustration, signed, tiled_png
+from facespace.report.page import PAGE, render
+
+_BASIS_SHOWN = 16
+_COMPONENTS_WALKED = 3
+# A walk goes this many standard deviations from the mean face.
+_STEPS = np.linspace(-3.5, 3.5, 8)
+_COUNTS = (0, 1, 2, 3, 5, 8, 12, 16, 20, 30, 40, 50)
+_MEANINGS = {
+    "PCA": "Eigenfaces: the directions in which these faces vary most. Each covers the whole face.",
+    "ICA I": "The images themselves are made independent, so each tends to be one part of a face.",
+    "ICA II": "The weights are made independent, so each image tends to be a few people's look.",
+}
+
+
+def write_page(seen: Exploration, out: Path) -> Path:
+    """Write the page into the folder `out`, and return its path."""
+    with house_style():
+        maps = [_map(seen, name) for name in seen.embeddings]
+    bases = [
+        Illustration(
+            name,
+            _MEANINGS.get(name, "The method's own first basis images."),
+            tiled_png([signed(image) for image in space.basis_images[:_BASIS_SHOWN]]),
+        )
+        for name, space in seen.spaces.items()
+    ]
+    page = render(
+        "explore.html",
+        count=len(seen.faces),
+        people=len(set(seen.subjects)),
+        mean=Illustration("The mean face, then some aligned faces", "", _mean_and_faces(seen)),
+        bases=bases,
+        frames=list(_rebuilt(seen)),
+        walks=list(_walks(seen)),
+        maps=maps,
+        codes=list(_codes(seen)),
+        notes=seen.notes,
+    )
+    replace_files(out, {PAGE: holding(page.encode(errors="backslashreplace"))})
+    return out / PAGE
+
+
+def _grey(images: Sequence[Array] | Array) -> bytes:
+    return tiled_png(np.clip(images, 0, 255))
+
+
+def _mean_and_faces(seen: Exploration) -> bytes:
+    firsts = np.sort(np.unique(seen.subjects, return_index=True)[1])
+    return _grey([seen.spaces["PCA"].mean_face, *seen.faces[firsts[:7]]])
+
+
+def _rebuilt(seen: Exploration) -> Iterator[Illustration]:
+    """The first face beside its reconstructions, from more and more components."""
+    spaces = [seen.spaces[name] for name in _MEANINGS]
+    components = [space.transform(seen.faces[:1]) for space in spaces]
+    most = components[0].shape[1]
+    for count in [*(count for count in _COUNTS if count < most), most]:
+        rebuilt = [
+            space.inverse_transform(weights[:, :count])[0]
+            for space, weights in zip(spaces, components, strict=True)
+        ]
+        caption = f"From left to right: the face, {', '.join(_MEANINGS)}."
+        yield Illustration(f"{count} of {most}", caption, _grey([seen.faces[0], *rebuilt]))
+
+
+def _walks(seen: Exploration) -> Iterator[Illustration]:
+    for name in _MEANINGS:
+        space = seen.spaces[name]
+        deviations = space.transform(seen.faces).std(axis=0)
+        moves = np.diag(deviations)[:_COMPONENTS_WALKED]
+        walked = np.concatenate([np.outer(_STEPS, move) for move in moves])
+        yield Illustration(name, "", _grey(space.inverse_transform(walked)))
+
+
+def _map(seen: Exploration, name: str) -> Plot:
+    """Some people's photos, on the two directions in which their embeddings differ most."""
+    embeddings = seen.embeddings[name]
+    if name != "PCA":
+        embeddings = unit_rows(embeddings)
+    left, lengths, _ = np.linalg.svd(embeddings - embeddings.mean(axis=0), full_matrices=False)
+    points = np.pad(left * lengths, ((0, 0), (0, 1)))[:, :2]
+    subjects = seen.subjects[seen.mapped]
+    people = [str(person) for person in dict.fromkeys(subjects)]
+    axes = new_axes("First direction", "Second direction", legend=people)
+    marks = []
+    for style, person in enumerate(people):
+        (mark,) = axes.plot(*points[subjects == person].T, **look(style))
+        mark.set_linestyle("none")
+        marks.append(mark)
+    add_legend(axes, marks, people)
+    is_new = seen.held_out and name != "PCA"
+    caption = "Fitted without these people." if is_new else "Fitted with these very photos."
+    return finish(axes, "people", name, caption)
+
+
+def _codes(seen: Exploration) -> Iterator[Illustration]:
+    filters = tiled_png([signed(kernel) for kernel in seen.filters], per_row=len(seen.filters))
+    yield Illustration("The learned ICA filters", "Learned from small patches of faces.", filters)
+    signs = np.stack([cv2.filter2D(seen.lit_face, -1, kernel) > 0 for kernel in seen.filters])
+    caption = "White where each filter's response is positive."
+    yield Illustration("Their signs", caption, tiled_png(255.0 * signs, per_row=len(signs)))
+    codes = np.tensordot(2 ** np.arange(len(signs)), signs, axes=1)
+    code_map = 255 * codes / (2 ** len(signs) - 1)
+    caption = (
+        "The face with its light evened out, and each pixel's code as a grey level. A code is the "
+        "signs read as one binary number. ica-codes counts the codes in each part of the face."
+    )
+    lit = signed(seen.lit_face - seen.lit_face.mean())
+    yield Illustration("A face's code map", caption, tiled_png([lit, code_map]))
