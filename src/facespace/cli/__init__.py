@@ -1,5 +1,6 @@
 """The command line: parse, call, print. Commands import what they need when they run."""
 
+import io
 import os
 import sys
 from typing import Any
@@ -75,6 +76,9 @@ for _command in (
 
 
 def main() -> None:
+    # A name that the console cannot show must not turn an accepted claim into an error.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         cli(prog_name="facespace")
     except SystemExit as exit:

@@ -11,6 +11,7 @@ import numpy as np
 
 from facespace.errors import DataError, RequestError
 from facespace.images.geometry import Eyes, checked_eyes
+from facespace.images.sources import Upload, read_in
 from facespace.lazy import cached_property
 from facespace.names import natural_key, person_name
 
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 class Face:
     """An image of a known person. `eyes` is x and y of the eye on the image's left, then right."""
 
-    source: Path | Array | Image = field(repr=False, compare=False)
+    source: Path | Array | Image | Upload = field(repr=False, compare=False)
     subject: str
     name: str
     session: str | None = None
@@ -78,7 +79,7 @@ class Faces(Sequence[Face]):
         """
         if isinstance(images, str | Path) or isinstance(subjects, str):
             raise RequestError("Give a list of images and a list of subjects, one for each image.")
-        sources = [Path(image) if isinstance(image, str) else image for image in images]
+        sources: list[Any] = [Path(i) if isinstance(i, str) else read_in(i) for i in images]
         if hasattr(eyes, "columns") or (isinstance(eyes, np.ndarray) and eyes.dtype != object):
             # A data frame would be read by its columns' names.
             eyes = [None if np.isnan(row).all() else row for row in np.asarray(eyes, float)]

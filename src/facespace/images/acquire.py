@@ -13,7 +13,7 @@ from facespace.images.detect import DetectorSource
 from facespace.images.face import FoundFace
 from facespace.images.finder import FaceFinder, choose_finder
 from facespace.images.geometry import Eyes
-from facespace.images.sources import ImageSource
+from facespace.images.sources import ImageSource, read_in
 from facespace.parallel import parallel_map
 
 Images = Iterable[Any] | ImageSource
@@ -151,7 +151,8 @@ def is_one_image(images: object) -> bool:
     """Whether this stands for one image, and not for several."""
     if isinstance(images, np.ndarray):
         return images.ndim < 3 or (images.ndim == 3 and images.shape[2] <= 4)
-    return isinstance(images, str | bytes) or not isinstance(images, Iterable)
+    is_file = isinstance(images, str | bytes | bytearray | memoryview) or hasattr(images, "read")
+    return is_file or not isinstance(images, Iterable)
 
 
 def image_list(
@@ -159,7 +160,7 @@ def image_list(
 ) -> tuple[list[ImageSource], list[Eyes | None]]:
     """The sources and eyes of one image, of several, or of `Faces`. Given `eyes` come first."""
     items: list[Any] = [images] if is_one_image(images) else list(cast(Iterable[Any], images))
-    sources = [getattr(item, "source", item) for item in items]
+    sources = [read_in(getattr(item, "source", item)) for item in items]
     if eyes is None:
         return sources, [getattr(item, "eyes", None) for item in items]
     if len(eyes) != len(sources):

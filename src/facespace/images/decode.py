@@ -16,6 +16,7 @@ from facespace.images.sources import (
     check_pixel_count,
     describe,
     opened,
+    read_in,
     reading,
 )
 from facespace.lazy import cached_property
@@ -67,9 +68,10 @@ class Picture:
 
 
 def decode(source: ImageSource | Picture) -> Picture:
-    """Read a path, an upload, a Pillow image or an array (grey, RGB or RGBA; rows first)."""
+    """Read a path, a file's bytes, a Pillow image or an array (grey, RGB or RGBA; rows first)."""
     if isinstance(source, Picture):
         return source
+    source = read_in(source)
     name = describe(source)
     if isinstance(source, str | os.PathLike | Upload):
         with opened(source) as image:
@@ -86,7 +88,7 @@ def decode(source: ImageSource | Picture) -> Picture:
             return _picture(source, name)
     if isinstance(source, np.ndarray):
         return _picture(_array_image(source, name), name)
-    raise ImageError(f"Expected a path, a Pillow image or a NumPy array, but got {name}.")
+    raise ImageError(f"Expected a path, bytes, a Pillow image or a NumPy array, but got {name}.")
 
 
 def image_size(source: ImageSource) -> tuple[int, int]:

@@ -29,7 +29,7 @@ class Upload:
 
 
 ImageFileSource: TypeAlias = str | os.PathLike[str] | Upload
-ImageSource: TypeAlias = ImageFileSource | Image.Image | Array
+ImageSource: TypeAlias = ImageFileSource | Image.Image | Array | bytes | IO[bytes]
 
 # Pillow is limited to these, since some of its other readers start external programs. It loads
 # the rest of its plugins only when it gets past the first five, so those come first.
@@ -37,9 +37,22 @@ _COMMON_FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP")
 _HEIF_FORMATS = ("HEIF", "AVIF")
 # A HEIC file is a row of boxes, and its pixels are in the third or fourth.
 _LEADING_BOXES = 16
+_LONGEST_NAME = 1024
 
 # Warning filters belong to the whole process, so only one thread may change them at a time.
 _filters_lock = threading.Lock()
+
+
+def read_in(source: ImageSource) -> ImageSource:
+    """Bytes, or the rest of an open file, as an `Upload`. Any other source stays as it is."""
+    if isinstance(source, io.TextIOBase):
+        raise ImageError('An image file must be opened for bytes, with the mode "rb".')
+    if isinstance(source, bytes | bytearray | memoryview):
+        return Upload(bytes(source), f"an image of {len(source):,} bytes")
+    if hasattr(source, "read"):
+        name = str(getattr(source, "name", None) or "an open file")
+        return Upload(source.read(limits.MAX_IMAGE_BYTES + 1), name)
+    return source
 
 
 def describe(source: ImageSource) -> str:
@@ -47,7 +60,9 @@ def describe(source: ImageSource) -> str:
     if isinstance(source, Upload):
         return source.name
     if isinstance(source, str | os.PathLike):
-        return os.fspath(source)
+        # Text this long is no path. It may be a whole photo in base64, which no log should hold.
+        text = os.fspath(source)
+        return text if len(text) <= _LONGEST_NAME else f"a text of {len(text):,} characters"
     if isinstance(source, Image.Image):
         filename = os.fsdecode(getattr(source, "filename", None) or "")
         return filename or f"an image of {source.width}x{source.height} pixels"
