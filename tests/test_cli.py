@@ -77,7 +77,8 @@ def test_sweep_reports_and_clears_its_checkpoint(folder, tmp_path):
 def test_metrics_reads_a_score_file(tmp_path):
     (tmp_path / "s.txt").write_text("1 3\n1 4\n1 1\n-1 2\n-1 0\n-1 -1\n")
     assert answer("metrics", tmp_path / "s.txt")["eer"] == pytest.approx(1 / 3)
-    assert "EER 33.33%" in run("metrics", tmp_path / "s.txt", "--test", tmp_path / "s.txt").stdout
+    (tmp_path / "t.txt").write_text("1 3\n1 4\n-1 2\n-1 0\n")
+    assert "EER 33.33%" in run("metrics", tmp_path / "s.txt", "--test", tmp_path / "t.txt").stdout
 
 
 @pytest.mark.parametrize("name", ["ica-codes", "havran-ica"])
