@@ -267,3 +267,10 @@ def test_a_door_learns_nothing_of_a_name_from_liveness_and_minds_no_spelling(doo
             f"/v1/verify?typed={typed}", data={"name": "aDA"}, files=still, headers=TERMINAL
         )
         assert sent.json() == {"accepted": typed, "live": None}
+
+
+def test_frames_that_each_match_another_enrolled_photo_are_accepted(tmp_path):
+    with facespace.Gallery.create(tmp_path / "g", quick_model()) as gallery:
+        gallery.enroll("Ada", [ADA[0], ADA[1]])
+        alone = [gallery.verify("Ada", face).score for face in ADA[:2]]
+        assert gallery.verify("Ada", [ADA[0], ADA[1]]).score == pytest.approx(min(alone), abs=1e-5)

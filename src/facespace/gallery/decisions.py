@@ -2,12 +2,11 @@
 
 Transactions only read. All scoring comes after them, so that it keeps no other call waiting.
 
-A face may come as several looks, from a video. Its score is then their median, which a stranger
-reaches about as rarely as with one look. The best of them would give a new draw for every frame.
+A face may come as several looks, from a video. The median look then decides, so most of them must
+pass, which a stranger manages about as rarely as with one. The best would be a new draw a frame.
 """
 
 import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -83,10 +82,13 @@ def _weigh(
 ) -> tuple[float, float, float]:
     """The score against one person, its threshold, and a stranger's chance of it."""
     scores = matcher.photo_scores(np.stack([look.embedding for look in looks]), own.vectors)
-    # Of an even number of looks, the lower middle score and the higher middle doubt count.
-    medians = np.sort(scores, axis=0)[(len(looks) - 1) // 2]
-    doubt = statistics.median_high(look.doubt for look in looks)
-    return promise.decide(medians, doubt, own.doubts, rate, comparisons)
+    weighed = [
+        promise.decide(row, look.doubt, own.doubts, rate, comparisons)
+        for row, look in zip(scores, looks, strict=True)
+    ]
+    weighed.sort(key=lambda found: found[0] - found[1])
+    # Of an even number of looks, the lower middle one counts.
+    return weighed[(len(looks) - 1) // 2]
 
 
 def _typical(looks: Looks, matcher: Matcher) -> Probe:
