@@ -57,3 +57,13 @@ def test_a_killed_worker_changes_no_cell(faces, client):
     with facespace.cluster(client.scheduler.address), listening(kill_one_midway):
         remote = run()
     assert len(victims) == 1 and remote == run()
+
+
+def test_a_cluster_without_workers_is_refused(monkeypatch):
+    monkeypatch.setattr("facespace.parallel._WORKER_SECONDS", 0.2)
+    with (
+        distributed.LocalCluster(host="127.0.0.1", n_workers=0, dashboard_address=None) as empty,
+        pytest.raises(facespace.FacespaceError, match="has no workers"),
+        facespace.cluster(empty.scheduler_address),
+    ):
+        pass
