@@ -60,7 +60,7 @@ def test_the_python_reference(tmp_path):
 
 
 def test_the_page_for_researchers(tmp_path):
-    assert r"\toprule" in run_examples(ROOT / "docs" / "research.md", tmp_path)
+    assert r"\begin{tabular}" in run_examples(ROOT / "docs" / "research.md", tmp_path)
 
 
 def test_the_worked_example_of_an_embedder_tells_colours_apart():
