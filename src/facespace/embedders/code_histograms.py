@@ -121,11 +121,12 @@ def _votes(responses: Array, sharpness: float) -> Array:
     """
     bits, cells, _ = responses.shape
     energy = np.einsum("bcp,bcp->cp", responses, responses)
-    responses *= sharpness / np.sqrt(energy / bits + _QUIET)
-    # The chance that a bit is on is (1 + tanh) / 2. It is computed in place, for speed.
-    on = np.tanh(responses, out=responses)
-    on += 1
-    on /= 2
+    # The chance that a bit is on is (1 + tanh(x)) / 2, which equals 1 / (1 + exp(-2x)). OpenCV's
+    # exponential is several times as fast as NumPy's tanh on processors without AVX-512.
+    responses *= -2 * sharpness / np.sqrt(energy / bits + _QUIET)
+    odds_against = cv2.exp(responses.reshape(bits, -1)).reshape(responses.shape)
+    odds_against += 1
+    on = np.divide(1, odds_against, out=odds_against)
     low = _code_chances(on[: bits // 2])
     high = _code_chances(on[bits // 2 :])
     votes: Array = high.transpose(1, 0, 2) @ low.transpose(1, 2, 0)

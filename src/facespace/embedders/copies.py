@@ -72,8 +72,17 @@ def _degraded(crop: Array, strength: float, random: np.random.Generator) -> Arra
 
 
 def _smooth_field(like: Array, deviation: float, random: np.random.Generator) -> Array:
+    """Random values at 5 x 4 knots, with cubic interpolation between them."""
+    height, width = like.shape
     knots = random.normal(0, deviation, (5, 4)).astype(np.float32)
-    return cv2.resize(knots, like.shape[::-1], interpolation=cv2.INTER_CUBIC)
+    return _cubic_weights(5, height) @ knots @ _cubic_weights(4, width).T
+
+
+@cache
+def _cubic_weights(knots: int, pixels: int) -> Array:
+    """(pixels, knots): how much each knot counts at each pixel of a line."""
+    one_knot_each = np.eye(knots, dtype=np.float32)
+    return cv2.resize(one_knot_each, (knots, pixels), interpolation=cv2.INTER_CUBIC)
 
 
 @cache

@@ -1,5 +1,6 @@
 """Calibration from the scores of people whom the fit never saw."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -20,6 +21,9 @@ from facespace.parallel import single_threaded_blas
 # A side is the people whom a fit saw, or those whom it did not. A sample of each is scored.
 _SIDE_PEOPLE = MOST_PEOPLE // 2
 _SIDE_IMAGES = 1500
+# Training copies are most of a fit's cost. A fold makes only enough for this many rows, which
+# are more than ICA codes have values, so that its PCA still keeps every direction.
+_FOLD_ROWS = 1200
 _GENUINE_QUANTILES = 1000
 # The rate of false rejections is estimated only if so many people have photos from two moments.
 _LEAST_PEOPLE_WITH_PAIRS = 4
@@ -74,8 +78,7 @@ def fit_calibrated(
     folds = []
     for held in held_out:
         unseen = np.isin(data.people, held)
-        # Sizes that the user set need only suit the final fit.
-        chain = _fit(method.variant(fixed=()) if refit else method, data, ~unseen)
+        chain = _fit(_for_a_fold(method, int((~unseen).sum())) if refit else method, data, ~unseen)
         images = np.union1d(data.sample(unseen), data.sample(~unseen))
         folds.append(_Fold(chain.matcher, images, chain.embed(data.crops[images]), unseen[images]))
     calibration, findings = _calibrate(folds, data, calibrating, far, fpir)
@@ -102,6 +105,13 @@ def _has_portable_scores(method: Method) -> bool:
     # A network's own cosines depend on no fit at all.
     is_pretrained = method.uses_network and not method.uses_pca
     return is_pretrained or method.cohort != "none"
+
+
+def _for_a_fold(method: Method, images: int) -> Method:
+    """The method for a fit to so many `images` that only calibrates, and is then thrown away."""
+    enough_copies = max(1, math.ceil(_FOLD_ROWS / images) - 1)
+    # Sizes that the user set need only suit the final fit.
+    return method.variant(fixed=(), copies=min(method.copies, enough_copies))
 
 
 def _fit(method: Method, data: Labelled, among: Array) -> Chain:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from facespace.arrays import Array, spans
+from facespace.parallel import parallel_map
 from facespace.subspace.eigen import dense_eigenpairs
 from facespace.subspace.pca import count_from_spectrum, largest_entry_signs
 
@@ -22,11 +23,9 @@ class Scatter:
 
     def through(self, transform: Array) -> "Scatter":
         """The scatter of the features `z @ transform`."""
-        return Scatter(
-            transform.T @ self.within @ transform,
-            transform.T @ self.between @ transform,
-            self.classes,
-        )
+        both = [self.within, self.between]
+        within, between = parallel_map(lambda matrix: transform.T @ matrix @ transform, both)
+        return Scatter(within, between, self.classes)
 
 
 def class_means(rows: Array, labels: Array) -> Array:
