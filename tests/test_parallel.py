@@ -5,7 +5,7 @@ import numpy  # noqa: F401 (loads the BLAS whose threads are counted)
 import pytest
 from threadpoolctl import ThreadpoolController
 
-from facespace.parallel import parallel_map, single_threaded_blas
+from facespace.parallel import parallel_map, side_by_side, single_threaded_blas
 from facespace.progress import listening
 
 
@@ -25,6 +25,18 @@ def test_results_come_in_order_and_few_are_computed_ahead():
     for place, result in enumerate(parallel_map(work, range(30))):
         assert result == place
         assert len(started) <= place + 5
+
+
+def test_jobs_side_by_side_run_at_once_and_only_the_first_shows_progress():
+    both_are_running, labels = threading.Barrier(2, timeout=10), []
+
+    def job(label):
+        both_are_running.wait()
+        return label, sum(parallel_map(abs, [-1, -2], label=label))
+
+    with listening(lambda items, label, total: labels.append(label) or items):
+        assert side_by_side(job, ["first", "second"]) == [("first", 3), ("second", 3)]
+    assert labels == ["first"]
 
 
 def test_a_nested_map_runs_in_its_tasks_thread():

@@ -14,12 +14,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from typing import Any, TypeVar
 
 from facespace.errors import RequestError
-from facespace.progress import track
+from facespace.progress import listening, track
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -74,6 +74,27 @@ def parallel_stream(function: Callable[[T], R], items: Iterable[T]) -> Iterator[
     """As `parallel_map`, on this machine, for items that arrive one by one and may never end."""
     with single_threaded_blas():
         yield from _on_threads(function, items)
+
+
+def side_by_side(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """Run a few long jobs at once, each of which may use `parallel_map` and the cluster.
+
+    While one job is in a step that only one core can do, the others keep the rest busy. Only the
+    first job shows its progress.
+    """
+    if len(items) < 2 or worker_count() == 1 or _in_task.get():
+        return [function(item) for item in items]
+
+    def silently(item: T) -> R:
+        with listening(None):
+            return function(item)
+
+    pool = ThreadPoolExecutor(len(items) - 1)
+    try:
+        others = [pool.submit(copy_context().run, silently, item) for item in items[1:]]
+        return [function(items[0]), *(job.result() for job in others)]
+    finally:
+        pool.shutdown(wait=False)
 
 
 @contextmanager

@@ -12,8 +12,8 @@ _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
 @contextmanager
-def listening(listener: Listener) -> Iterator[None]:
-    """Pass every tracked loop through `listener(items, label, total)`."""
+def listening(listener: Listener | None) -> Iterator[None]:
+    """Pass every tracked loop through `listener(items, label, total)`, or through none."""
     token = _listener.set(listener)
     try:
         yield

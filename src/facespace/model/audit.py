@@ -34,6 +34,11 @@ class Findings:
     mislabelled: dict[int, int | None] = field(default_factory=dict)
     repeats: list[tuple[int, int]] = field(default_factory=list)  # a frame, and an earlier one
 
+    @property
+    def misplaced(self) -> list[int]:
+        """The images that show another person of the set than their label says."""
+        return [image for image, shows in self.mislabelled.items() if shows is not None]
+
 
 def find_mix_ups(scores: Array, people: Array, images: Array) -> Findings:
     """Wrong labels, from the `scores` (n, n) of these `images` (n,) of these `people` (n,)."""

@@ -16,7 +16,7 @@ from facespace.model.audit import Findings, find_mix_ups, first_frames
 from facespace.model.calibration import Calibration
 from facespace.model.rates import LEAST_PEOPLE, MOST_PEOPLE, Far, check_request, with_rates
 from facespace.model.tail import RATES, Impostors, tail_thresholds
-from facespace.parallel import single_threaded_blas
+from facespace.parallel import side_by_side, single_threaded_blas
 
 # A side is the people whom a fit saw, or those whom it did not. A sample of each is scored.
 _SIDE_PEOPLE = MOST_PEOPLE // 2
@@ -75,17 +75,18 @@ def fit_calibrated(
     calibrating = min(len(people), MOST_PEOPLE)
     check_request(calibrating, far=far, fpir=fpir)
 
-    folds = []
-    for held in held_out:
+    def fit_without(held: Array) -> tuple[Chain, _Fold]:
         unseen = np.isin(data.people, held)
         chain = _fit(_for_a_fold(method, int((~unseen).sum())) if refit else method, data, ~unseen)
         images = np.union1d(data.sample(unseen), data.sample(~unseen))
-        folds.append(_Fold(chain.matcher, images, chain.embed(data.crops[images]), unseen[images]))
+        return chain, _Fold(chain.matcher, images, chain.embed(data.crops[images]), unseen[images])
+
+    chains, folds = zip(*side_by_side(fit_without, held_out), strict=True)
     calibration, findings = _calibrate(folds, data, calibrating, far, fpir)
-    if refit:
-        misplaced = [image for image, shows in findings.mislabelled.items() if shows is not None]
-        chain = _fit(method, data, ~np.isin(np.arange(len(data.people)), misplaced))
-    return chain, calibration, findings
+    if not refit:
+        return chains[0], calibration, findings
+    is_trusted = ~np.isin(np.arange(len(data.people)), findings.misplaced)
+    return _fit(method, data, is_trusted), calibration, findings
 
 
 def calibrate(
@@ -130,9 +131,8 @@ def _calibrate(
     with single_threaded_blas():
         plain = Matcher(first.matcher.method.variant(cohort="none"), first.matcher.between)
         findings = find_mix_ups(plain.each_against_each(first.embeddings), owners, images)
-        misplaced = [image for image, shows in findings.mislabelled.items() if shows is not None]
         doubled = [second for _, second in findings.doubles]
-        trusted = ~np.isin(images, misplaced) & ~np.isin(owners, doubled)
+        trusted = ~np.isin(images, findings.misplaced) & ~np.isin(owners, doubled)
         people -= len(set(doubled))
         if people < LEAST_PEOPLE // 2:
             raise RequestError(f"The folders seem to show only {people} different people.")
