@@ -47,6 +47,18 @@ def test_a_photo_in_base64_stays_out_of_the_message(gallery, paths):
     assert len(str(caught.value)) < 100
 
 
+@pytest.mark.parametrize(("first", "second"), [(" ", "\xa0"), ("\xa0", " "), ("\u202f", "\xa0")])
+def test_the_kind_of_a_space_makes_no_second_person(place, paths, first, second):
+    typed, retyped = f"Ada{first}Lee", f"Ada{second}Lee"
+    with facespace.Gallery.create(place, quick_model()) as gallery:
+        gallery.enroll(typed, paths[:2])
+        assert gallery.enroll(retyped, paths[:3]).added == 1
+        assert [(person.name, person.photos) for person in gallery.people()] == [(typed, 3)]
+        assert gallery.verify(retyped, paths[3]).accepted
+        assert gallery.remove(retyped) == 3
+    assert facespace.Faces.from_images(paths[:2], [typed, retyped]).people == ("Ada Lee",)
+
+
 def test_a_name_that_the_console_cannot_show_leaves_a_claim_accepted(gallery, paths):
     command = [sys.executable, "-m", "facespace", "verify", gallery.path, NAME, paths[3]]
     environment = os.environ | {"PYTHONIOENCODING": "cp1252"}

@@ -9,6 +9,7 @@ from facespace.limits import MAX_NAME_LENGTH
 # A name may not hold control characters, halves of surrogate pairs, line breaks, or the marks that
 # reverse the text after them.
 _FORBIDDEN = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\u2028-\u202e\u2066-\u2069]")
+_NO_BREAK_SPACE = re.compile("[\xa0\u2007\u202f]")
 _DIGITS = re.compile("([0-9]+)")
 
 
@@ -31,6 +32,11 @@ def person_name(text: str) -> str:
     if all(unicodedata.category(letter) in ("Cf", "Zs") for letter in name):
         raise RequestError("A person's name cannot be empty.")
     return name
+
+
+def with_plain_spaces(name: str) -> str:
+    """The name as it looks: a no-break space, which editors slip in unasked, is a space."""
+    return _NO_BREAK_SPACE.sub(" ", name)
 
 
 def folded(name: str) -> str:

@@ -13,7 +13,7 @@ from facespace.errors import DataError, RequestError
 from facespace.images.geometry import Eyes, checked_eyes
 from facespace.images.sources import Upload, read_in
 from facespace.lazy import cached_property
-from facespace.names import natural_key, person_name
+from facespace.names import natural_key, person_name, with_plain_spaces
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -32,6 +32,9 @@ class Face:
     eyes: Eyes | None = None
     # A manifest's other columns, as text.
     columns: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "subject", with_plain_spaces(self.subject))
 
 
 @dataclass(frozen=True, repr=False)

@@ -18,7 +18,9 @@ _SEXES = re.compile(r"(fe)?males?|(wo)?men|malestaff", re.IGNORECASE)
 _GROUP = re.compile(
     _SEXES.pattern + r"|(train(ing)?|test(ing)?|val|valid|validation|dev|eval|enroll?|gallery"
     r"|probes?)([ _-]?(set|data|images))?|images?|imgs?|photos?|pictures|faces|data|crops|cropped"
-    r"|aligned|subjects|people|dataset",
+    r"|aligned|subjects|people|dataset|staff|students|teachers|employees|visitors|guests|members"
+    r"|family|friends|adults|children|clients|impost[eo]rs"
+    r"|(group|team|batch|part)([ _-]?\d+|[ _-][a-z])",
     re.IGNORECASE,
 )
 _SESSION = re.compile(
@@ -33,7 +35,6 @@ _CAMERA = re.compile(
 )
 _SHOT_NUMBER = re.compile(r"[ ._-]*(\d+|\(\d+\))$")
 _SEPARATOR = re.compile(r"[ ._-]")
-_MOST_GROUPS = 12
 
 
 class UnclearLayoutError(DataError):
@@ -134,10 +135,9 @@ def _by_folder(folders: set[Folder]) -> dict[Folder, Label]:
         return {folder: (parts[0], None) for folder, parts in below.items()}
 
     names = {folder: _possible_names(parts) for folder, parts in below.items()}
-    level = _level_of_people(set(names.values()))
-    if level is None:
+    if not _outermost_are_people(set(names.values())):
         raise _unclear_folder(folders)
-    return {folder: (names[folder][level], _session(below[folder])) for folder in folders}
+    return {folder: (names[folder][0], _session(below[folder])) for folder in folders}
 
 
 def _shared_depth(folders: set[Folder]) -> int:
@@ -149,23 +149,16 @@ def _shared_depth(folders: set[Folder]) -> int:
     return depth
 
 
-def _level_of_people(paths: set[Folder]) -> int | None:
-    """0 if the outermost folders are people, -1 if the innermost are, and None if in doubt."""
+def _outermost_are_people(paths: set[Folder]) -> bool:
+    """True as with ann/ beside ann/old/: every outer folder holds images, and few have subfolders.
+
+    Otherwise the paths cannot tell, since ann/beach and ann/office look just like sales/ann and
+    sales/bob.
+    """
     outer = {path[0] for path in paths}
-    inner = {path[-1] for path in paths}
-
-    # As with ann/ beside ann/old/: every outer folder holds images, and few have subfolders.
-    all_hold_images = all((name,) in paths for name in outer)
     with_subfolders = {path[0] for path in paths if len(path) > 1}
-    if all_hold_images and len(with_subfolders) <= len(outer) / 2:
-        return 0
-
-    # As with staff/ann, staff/bob and students/cy: a few groups, and no name in two of them.
-    few_groups = len(outer) <= _MOST_GROUPS and len(outer) <= 2 * len(paths) / 3
-    one_depth = len({len(path) for path in paths}) == 1
-    if few_groups and one_depth and len(inner) == len(paths):
-        return -1
-    return None
+    all_hold_images = all((name,) in paths for name in outer)
+    return all_hold_images and len(with_subfolders) <= len(outer) / 2
 
 
 def _possible_names(folder: Folder) -> Folder:

@@ -28,9 +28,9 @@ def load_faces(data: str | Path | Any, *, pattern: str | None = None) -> Faces:
     Parameters
     ----------
     data : str, Path or data frame
-        A folder of images, or a manifest with the columns `path` and `subject`. The paths of a data
-        frame start from the working folder. In a folder,
-        people are read from a manifest at its top, or else from the folders or the file names.
+        A folder of images, or a manifest with the columns `path` and `subject`. In a folder, people
+        are read from a manifest at its top, or else from the folders or the file names. The paths
+        of a data frame start from the working folder.
     pattern : str, optional
         A regular expression with a group `subject` and, optionally, `session`, for a folder
         whose layout does not say plainly who is who. It is searched for in each file name or,

@@ -57,8 +57,8 @@ def evaluate(
         Labelled faces, or the path of a folder or a manifest.
     methods
         Presets' names, TOML files, `Method`s or your own extractors (see `load_method`); by default
-        "ica-codes". Each is compared with the first,
-        and each ICA method with its control: the same chain without ICA.
+        "ica-codes". Each is compared with the first, and each ICA method with its control: the same
+        chain without ICA.
     protocol
         How to split the faces: a name such as "first:5" or "lausanne", or a CSV file. By default,
         one that suits the data. With a file of pairs in LFW's format, each result has the

@@ -32,9 +32,8 @@ class Outcome:
     dev: Claims | None
     converged: bool | None = None
     notes: tuple[str, ...] = ()
-    chain: Chain | None = (
-        None  # kept for the first split alone, unless the probes are to be degraded
-    )
+    # The chain is kept for the first split alone, unless the probes are to be degraded.
+    chain: Chain | None = None
     spectrum: Array | None = None  # each leading eigenvalue's share of the total variance
 
     @property

@@ -95,7 +95,7 @@ def _is_new(
 ) -> Array:
     """False for a photo that its person has already, or that came earlier in the same request."""
     stored = records.templates_of(*enrolled.values())
-    name_of = {person.id: person.name for person in enrolled.values()}
+    name_of = {person.id: name for name, person in enrolled.items()}
     seen = set(zip(map(name_of.get, stored.people.tolist()), stored.digests, strict=True))
     is_new = np.empty(len(names), bool)
     for row, photo in enumerate(zip(names, usable.digests, strict=True)):

@@ -15,7 +15,7 @@ from facespace.errors import LimitError, NameTakenError, UnknownPersonError
 from facespace.gallery.database import Connection, Row, damaged
 from facespace.gallery.rows import Table
 from facespace.lazy import cached_property
-from facespace.names import folded
+from facespace.names import folded, with_plain_spaces
 
 _ROWS_AT_ONCE = 2048
 
@@ -138,8 +138,16 @@ class Records:
         return people
 
     def named(self, names: Iterable[str]) -> dict[str, Member]:
-        """Those of these names that are enrolled."""
-        return {row[1]: Member(*row[:3]) for row in self._people.having("name", names)}
+        """Those of these names that are enrolled. The kind of a space makes no other name."""
+        names = set(names)
+        found = {row[1]: Member(*row[:3]) for row in self._people.having("name", names)}
+        # The exact spelling comes first, since a gallery of format 1 may hold both.
+        others = {with_plain_spaces(name): name for name in names - found.keys()}
+        keys = [folded_key(name) for name in others if " " in name]
+        for row in self._people.having("folded", keys):
+            if name := others.get(with_plain_spaces(row[1])):
+                found.setdefault(name, Member(*row[:3]))
+        return found
 
     def numbered(self, ids: Iterable[int]) -> dict[int, Member]:
         """Those of these ids that are somebody's."""
