@@ -6,7 +6,7 @@ import sys
 import zlib
 
 import numpy as np
-import pi_heif
+import pillow_heif
 import pytest
 from PIL import ExifTags, Image, ImageOps
 from synthetic import make_faces
@@ -191,7 +191,7 @@ def test_public_files(data):
     for path in formats.glob("exif/*"):
         assert difference(decode(path).pixels, portrait) < 3, path
     deep = formats / "heif/RGB_10__128x128.heif"
-    heif = pi_heif.open_heif(deep, convert_hdr_to_8bit=False)
+    heif = pillow_heif.open_heif(deep, convert_hdr_to_8bit=False)
     wide = np.array(heif)
     assert difference(decode(deep).pixels, wide @ [0.299, 0.587, 0.114] / 257) < 1.5
     with pytest.raises(ImageError, match="truncated"):
@@ -205,7 +205,7 @@ def test_heavy_modules_are_not_imported(tmp_path):
     program = (
         "import sys; from facespace.images import FaceFinder; "
         "FaceFinder('none').subject(sys.argv[1]); "
-        "assert not {'scipy', 'pi_heif', 'huggingface_hub', 'numba'} & set(sys.modules); "
+        "assert not {'scipy', 'pillow_heif', 'huggingface_hub', 'numba'} & set(sys.modules); "
         "assert 'PIL.EpsImagePlugin' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", program, tmp_path / "face.png"]).returncode == 0

@@ -70,8 +70,10 @@ def test_faces_that_fill_the_frame(finder, data):
 
 
 def test_an_inverted_face_is_not_aligned_by_its_mouth(yunet, portraits):
-    with pytest.raises(NoFaceError, match="upright"):
-        FaceFinder("detect", detector=yunet).subject(portraits[0][0][::-1, ::-1])
+    pixels, eyes = portraits[0]
+    face = FaceFinder("detect", detector=yunet).subject(pixels[::-1, ::-1])
+    turned_eyes = np.subtract(pixels.shape[::-1], 1) - eyes
+    assert np.abs(np.reshape(face.eyes, (2, 2)) - turned_eyes).max() < 3
 
 
 def test_crowds(finder, portraits):

@@ -87,7 +87,7 @@ def test_a_fused_score_is_the_weighted_mean_of_its_parts(files, data):
     found = facespace.evaluate(faces, methods, protocol="first:1", settings=settings)
     fused, network, codes = (result.outcomes[0].test.scores for result in found.results)
     np.testing.assert_allclose(fused, 0.7 * network + 0.3 * codes, atol=1e-4)
-    assert found["sface"].rank1 > 0.9
+    assert found["sface"].rank1 >= 23 / 24
 
 
 def test_a_sweep_runs_the_network_once_an_image(files, data, monkeypatch):

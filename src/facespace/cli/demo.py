@@ -50,7 +50,7 @@ def demo(out: Path, serve: bool, port: int, as_json: bool) -> None:
     if serve:
         return _serve(port)
     faces = facespace.load_sample()
-    evaluation = facespace.evaluate(faces, _METHODS, protocol="lausanne")
+    evaluation = facespace.evaluate(faces, _METHODS, protocol="lausanne", align="none")
     if not as_json:
         say("The ORL faces, from AT&T Laboratories Cambridge (Samaria and Harter, 1994).")
         show_experiment(evaluation.experiment)
@@ -87,7 +87,7 @@ def _sample_gallery(faces: Faces, path: Path) -> tuple[Gallery, Faces, Faces]:
     """A gallery of people whom its model never saw, their other photos, and strangers' photos."""
     trained, enrolled = faces.people[:_TRAINED], faces.people[_TRAINED : _TRAINED + _ENROLLED]
     places = {name: [i for i, s in enumerate(faces.subjects) if s == name] for name in faces.people}
-    model = facespace.train(faces.take(i for name in trained for i in places[name]))
+    model = facespace.train(faces.take(i for name in trained for i in places[name]), align="none")
     gallery = facespace.Gallery.create(path, model)
     gallery.enroll_all(faces.take(i for name in enrolled for i in places[name][:_PHOTOS]))
     clients = faces.take(i for name in enrolled for i in places[name][_PHOTOS:])

@@ -1,7 +1,7 @@
 """Telling ready crops, which a face fills, from whole photos."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -11,8 +11,12 @@ from facespace.errors import ImageError, LimitError
 from facespace.images.decode import Picture, decode, image_size
 from facespace.images.detect import Detector
 from facespace.images.face import FoundFace
+from facespace.images.haar import has_cascades
 from facespace.images.quality import symmetry, thumbnail
 from facespace.images.sources import ImageSource
+
+# What gives the user's detector. It may have to download one, so it is called only at need.
+DetectorAtNeed = Callable[[], Detector]
 
 _MAX_CROP_SIDE = 512
 _LEAST_SIDE = 16
@@ -42,7 +46,9 @@ def usual_size(sources: Sequence[ImageSource] | Array) -> tuple[int, int] | None
     return None
 
 
-def are_crops(sources: Sequence[ImageSource] | Array, size: tuple[int, int]) -> bool:
+def are_crops(
+    sources: Sequence[ImageSource] | Array, size: tuple[int, int], detector: DetectorAtNeed
+) -> bool:
     """Whether images of this usual size are small, and not seen to have room around the face."""
     if max(size) > _MAX_CROP_SIDE:
         return False
@@ -51,7 +57,7 @@ def are_crops(sources: Sequence[ImageSource] | Array, size: tuple[int, int]) -> 
         with suppress(ImageError, LimitError):
             picture = decode(source)
             if picture.size == size:
-                fills.append(_fill(picture))
+                fills.append(_fill(picture, detector))
     loose = sum(0 < fill < _FILLS for fill in fills)
     tight = sum(fill >= _FILLS for fill in fills)
     # They are photos only if loose faces outnumber tight ones, in over a quarter of the images.
@@ -83,9 +89,9 @@ def shared_landmarks(
     return tuple((x + 1j * y).tolist())
 
 
-def check_crop(picture: Picture, size: tuple[int, int]) -> None:
+def check_crop(picture: Picture, size: tuple[int, int], detector: DetectorAtNeed) -> None:
     """Refuse a picture that is not a crop like those of `size`, at whatever resolution."""
-    cause = _mismatch(picture, size)
+    cause = _mismatch(picture, size, detector)
     if cause:
         raise ImageError(
             f"{picture.name}: this image of {picture.size[0]}x{picture.size[1]} {cause}, but face "
@@ -94,33 +100,33 @@ def check_crop(picture: Picture, size: tuple[int, int]) -> None:
         )
 
 
-def _mismatch(picture: Picture, size: tuple[int, int]) -> str | None:
+def _mismatch(picture: Picture, size: tuple[int, int], detector: DetectorAtNeed) -> str | None:
     """Why the picture is no crop like those of `size`, in words for an error; None if it is one."""
     fits = _same_shape(picture.size, size)
     fits_turned = _same_shape(picture.size[::-1], size)
-    if fits_turned and (not fits or _lies_sideways(picture)):
+    if fits_turned and (not fits or _lies_sideways(picture, detector)):
         return "is transposed or turned on its side"
     if not fits:
         return "has another shape, as a whole photo would"
     if picture.size == size:
         return None
-    # The cascade misses many tight or dark crops, so only a large image must prove to be one.
+    # A detector misses many tight or dark crops, so only a large image must prove to be one.
     large = max(picture.size) > max(2 * _MAX_CROP_SIDE, *size)
-    fill = _fill(picture)
+    fill = _fill(picture, detector)
     if fill < _FILLS and (fill > 0 or large):
         return "is a whole photo, which no face fills"
     return None
 
 
-def _lies_sideways(picture: Picture) -> bool:
-    """Whether a square crop is on its side. Symmetry is the quick hint; the cascade decides."""
+def _lies_sideways(picture: Picture, detector: DetectorAtNeed) -> bool:
+    """Whether a square crop is on its side. Symmetry is the quick hint; a detector decides."""
     if min(picture.size) < _LEAST_SIDE:
         return False
     small = thumbnail(picture.pixels)
     if symmetry(small.T) <= max(symmetry(small), _LEAST_SYMMETRY):
         return False
     turned = (decode(np.rot90(picture.pixels, turns)) for turns in (1, 3))
-    return any(map(_fill, turned)) and not _fill(picture)
+    return any(_fill(each, detector) for each in turned) and not _fill(picture, detector)
 
 
 def _same_shape(size: tuple[int, int], other: tuple[int, int]) -> bool:
@@ -130,9 +136,11 @@ def _same_shape(size: tuple[int, int], other: tuple[int, int]) -> bool:
     return abs(ratio_of_aspects - 1) <= _ASPECT_TOLERANCE + rounding
 
 
-def _fill(picture: Picture) -> float:
-    """The largest face's size as a fraction of the picture's; 0 if the cascade sees none."""
-    faces = Detector("haar").find(picture, background=False)
+def _fill(picture: Picture, detector: DetectorAtNeed) -> float:
+    """The largest face's size as a fraction of the picture's; 0 if none is seen."""
+    # The cascades need no download, so they are asked if OpenCV has them.
+    asked = Detector("haar") if has_cascades() else detector()
+    faces = asked.find(picture, background=False)
     if not faces:
         return 0.0
     picture_side = float(np.sqrt(np.prod(picture.size)))

@@ -3,17 +3,20 @@
 import hashlib
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
 from facespace.arrays import Array
 from facespace.errors import ImageError
 from facespace.images.sources import (
+    ImageFileSource,
     ImageSource,
     Upload,
     check_pixel_count,
+    content_of,
     describe,
     opened,
     read_in,
@@ -34,6 +37,10 @@ _TO_UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 _SIDEWAYS = (5, 6, 7, 8)
+# The TIFF tag that says what a value means, and its code for "0 is white".
+_PHOTOMETRIC, _WHITE_IS_ZERO = 262, 0
+# Cameras store 10, 12 or 14 bits in 16-bit files. These are the values that then stand for white.
+_WHITE_LEVELS = 255, 1023, 4095, 16383
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +55,13 @@ class Picture:
     size: tuple[int, int]
     name: str
     _make_colour: Callable[[], Array] = field(repr=False)
+    _make_full: "Callable[[], Picture] | None" = field(default=None, repr=False)
+    # A video's frames are upright and often empty, so one without a face gets no second look.
+    is_frame: bool = False
+
+    def at_full_size(self) -> "Picture":
+        """The same picture with all its pixels, if it was reduced and they can still be had."""
+        return self if self._make_full is None else self._make_full()
 
     @cached_property
     def colour(self) -> Array:
@@ -72,22 +86,29 @@ def decode(source: ImageSource | Picture) -> Picture:
     if isinstance(source, Picture):
         return source
     source = read_in(source)
+    picture = _decode(source, reduce=True)
+    if picture.pixels.shape[::-1] == picture.size:
+        return picture
+    return replace(picture, _make_full=lambda: _decode(source, reduce=False))
+
+
+def _decode(source: ImageSource, *, reduce: bool) -> Picture:
     name = describe(source)
     if isinstance(source, str | os.PathLike | Upload):
         with opened(source) as image:
-            width, height = image.size
-            factor = _reduction(image.size)
-            if factor == 1 or image.format not in ("JPEG", "MPO"):
-                return _picture(image, name)
-            # A JPEG can be decoded at a smaller size, and YCbCr has the grey image ready.
-            image.draft("YCbCr", (max(1, width // factor), max(1, height // factor)))
-            return _picture(image, name, stored_size=(width, height))
+            stored_size = width, height = image.size
+            factor = _reduction(image.size) if reduce else 1
+            if factor > 1 and image.format == "JPEG":
+                # A JPEG can be decoded at a smaller size, and YCbCr has the grey image ready.
+                image.draft("YCbCr", (max(1, width // factor), max(1, height // factor)))
+                return _picture(image, name, reduce, stored_size)
+            return _picture(_with_low_bits(image, source), name, reduce)
     if isinstance(source, Image.Image):
         check_pixel_count(name, *source.size)
         with reading(name):
-            return _picture(source, name)
+            return _picture(source, name, reduce)
     if isinstance(source, np.ndarray):
-        return _picture(_array_image(source, name), name)
+        return _picture(_array_image(source, name), name, reduce)
     raise ImageError(f"Expected a path, bytes, a Pillow image or a NumPy array, but got {name}.")
 
 
@@ -101,7 +122,23 @@ def image_size(source: ImageSource) -> tuple[int, int]:
         return (image.height, image.width) if sideways else image.size
 
 
-def _picture(image: Image.Image, name: str, stored_size: tuple[int, int] | None = None) -> Picture:
+def _with_low_bits(image: Image.Image, source: ImageFileSource) -> Image.Image:
+    """Read 16-bit colour again if it looks dark, since Pillow keeps only each value's top byte."""
+    if image.mode != "RGB" or image.format not in ("PNG", "TIFF", "PPM"):
+        return image
+    if np.max(image.getextrema()) > _WHITE_LEVELS[-1] // 256 + 1:
+        return image
+    # OpenCV turns the image upright by itself.
+    content = np.frombuffer(content_of(source), np.uint8)
+    in_bgr = cv2.imdecode(content, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+    if in_bgr is None or in_bgr.dtype != np.uint16:
+        return image
+    return _array_image(in_bgr[:, :, ::-1], describe(source))
+
+
+def _picture(
+    image: Image.Image, name: str, reduce: bool, stored_size: tuple[int, int] | None = None
+) -> Picture:
     image.load()
     orientation = _orientation(image)
     width, height = stored_size or image.size
@@ -109,7 +146,7 @@ def _picture(image: Image.Image, name: str, stored_size: tuple[int, int] | None 
 
     def upright_pixels(mode: str) -> Array:
         converted = _converted(image, mode, name)
-        factor = _reduction(converted.size)
+        factor = _reduction(converted.size) if reduce else 1
         if factor > 1:
             converted = converted.reduce(factor)
         if orientation in _TO_UPRIGHT:
@@ -137,7 +174,10 @@ def _orientation(image: Image.Image) -> int:
 def _converted(image: Image.Image, mode: str, name: str) -> Image.Image:
     """The image as a viewer shows it, in 8-bit grey ("L") or colour ("RGB")."""
     if image.mode.startswith(("I", "F")):
-        image = Image.fromarray(_eight_bits(np.asarray(image), name))
+        pixels = _eight_bits(np.asarray(image), name)
+        # Pillow inverts such a file only if it has 8 bits.
+        is_negative = getattr(image, "tag_v2", {}).get(_PHOTOMETRIC) == _WHITE_IS_ZERO
+        image = Image.fromarray(255 - pixels if is_negative else pixels)
     elif image.mode == "LAB":
         image = image.getchannel("L")
     elif image.has_transparency_data:
@@ -179,10 +219,9 @@ def _eight_bits(values: Array, name: str) -> Array:
 
 
 def _white_level(values: Array, high: float) -> int:
-    """The value that stands for white. Wide types often hold only 8 or 12 bits."""
+    """The value that stands for white. Wide types often hold fewer bits than they could."""
     if values.dtype.kind in "bf":
         return 1 if high <= 1.25 else 255
-    if high <= 255:
-        return 255
-    widened_from_eight_bits = high <= 4095 and not (values % 257).any()
-    return 4095 if high <= 4095 and not widened_from_eight_bits else 65535
+    white = next((level for level in _WHITE_LEVELS if high <= level), 65535)
+    is_widened_from_eight_bits = 255 < white < 65535 and not (values % 257).any()
+    return 65535 if is_widened_from_eight_bits else white

@@ -1,17 +1,20 @@
 """Loading a face detector, and searching a picture with it from coarse to fine."""
 
+import itertools
 import math
 import os
 import sys
 import threading
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
 import cv2
 
+from facespace import limits
 from facespace.assets import YUNET, read_asset
-from facespace.errors import DetectorError
+from facespace.errors import DetectorError, LimitError
 from facespace.images.decode import Picture
 from facespace.images.geometry import Detection
 from facespace.images.haar import Haar
@@ -22,6 +25,8 @@ RIVAL_SIZE = 0.6
 
 # A search at this fraction of full size misses only faces too small to recognise.
 _FINE_ENOUGH = 0.7
+# A large picture is searched in square tiles, which overlap by more than a small face's size.
+_TILE, _OVERLAP = 2560, 256
 
 
 @dataclass(frozen=True)
@@ -48,19 +53,54 @@ class Detector:
             side = min(usual_side, side_for_rivals)
             # A small picture is enlarged for the first search only.
             searched_side = min(side, max(longest, engine.search_sides[0]))
-            for rough in engine.propose(picture.pixels, searched_side):
-                if any(map(rough.overlaps, faces)):
-                    continue
-                face = engine.confirm(picture.pixels, rough)
-                if face and not any(map(face.overlaps, faces)):
-                    faces.append(face)
-            faces.sort(key=lambda face: -face.side)
+            faces = _confirmed(
+                engine, picture, engine.propose(picture.pixels, searched_side), faces
+            )
             if faces and not background:
                 smallest_rival = RIVAL_SIZE * faces[0].side
                 side_for_rivals = math.ceil(engine.smallest_face * longest / smallest_rival)
             if side >= min(_FINE_ENOUGH * longest, side_for_rivals):
                 break
         return [face.scaled(picture.reduction) for face in faces]
+
+    def look_closer(
+        self, picture: Picture, known: Sequence[Detection], *, search: bool
+    ) -> list[Detection]:
+        """The `known` faces placed exactly in a large picture, and with `search` any smaller ones.
+
+        The search goes through the picture tile by tile, at half its size. That finds every face
+        that is large enough to be recognised.
+        """
+        engine, pixels = _engine(self, threading.get_ident()), picture.pixels
+        faces = [face.scaled(1 / picture.reduction) for face in known]
+        faces = [engine.confirm(pixels, face) or face for face in faces]
+        starts = (range(0, length - _OVERLAP, _TILE - _OVERLAP) for length in pixels.shape)
+        for top, left in itertools.product(*starts) if search else ():
+            tile = pixels[top : top + _TILE, left : left + _TILE]
+            in_tile = engine.propose(tile, max(tile.shape) // 2)
+            proposals = (rough.moved(1, complex(left, top)) for rough in in_tile)
+            faces = _confirmed(engine, picture, proposals, faces)
+        return [face.scaled(picture.reduction) for face in faces]
+
+
+def _confirmed(
+    engine: YuNet | Haar, picture: Picture, proposals: Iterable[Detection], known: list[Detection]
+) -> list[Detection]:
+    """The known faces and those of the proposals that are other faces, largest first."""
+    new = [rough for rough in proposals if not any(map(rough.overlaps, known))]
+    if len(known) + len(new) > limits.MAX_FACES_IN_A_PHOTO:
+        raise LimitError(
+            f"{picture.name}: seems to show more faces than the limit of "
+            f"{limits.MAX_FACES_IN_A_PHOTO:,}. Cut it into parts."
+        )
+    faces = list(known)
+    for rough in new:
+        if any(map(rough.overlaps, faces[len(known) :])):
+            continue
+        face = engine.confirm(picture.pixels, rough)
+        if face and not any(map(face.overlaps, faces)):
+            faces.append(face)
+    return sorted(faces, key=lambda face: -face.side)
 
 
 DetectorSource = Detector | str | Path | None

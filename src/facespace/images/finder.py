@@ -13,6 +13,7 @@ from facespace.images.detect import RIVAL_SIZE, Detector, DetectorSource, load_d
 from facespace.images.face import FoundFace
 from facespace.images.geometry import Box, box_centre, checked_eyes
 from facespace.images.quality import defect
+from facespace.images.second_look import second_look
 from facespace.images.sources import ImageSource
 from facespace.parallel import fork_safe_lock
 
@@ -97,16 +98,18 @@ class FaceFinder:
 
     def _ready_crop(self, picture: Picture) -> FoundFace:
         if self.crop_size is not None:
-            check_crop(picture, self.crop_size)
+            check_crop(picture, self.crop_size, self.detector)
         _require_face(picture.pixels, picture)
         return FoundFace.ready_crop(picture, self.crop_landmarks)
 
     def _detected(self, picture: Picture, *, background: bool) -> list[FoundFace]:
         found = self.detector().find(picture, background=background)
+        if not picture.is_frame:
+            picture, found = second_look(self.detector(), picture, found, background=background)
         # A detector may see a face in noise. A real face may be noisy, but not with all around it.
         if not found or (defect(_inside(found[0].box, picture)) and defect(picture.pixels)):
             raise NoFaceError(
-                f"{picture.name}: no face was found. Use an upright photo that shows both eyes."
+                f"{picture.name}: no face was found. Use a photo that shows both eyes."
             )
         return [FoundFace.detected(picture, face) for face in found]
 
@@ -132,16 +135,16 @@ def choose_finder(
     if align != "none" and has_eyes:
         return FaceFinder("eyes", detector=detector), "Faces are aligned by the given eyes."
     size = usual_size(sources)
+    finder = FaceFinder("none", size, detector)
 
     def of_crops() -> FaceFinder:
-        finder = FaceFinder("none", size, detector)
         if needs_landmarks:
             finder.crop_landmarks = shared_landmarks(sources, finder.detector())
         return finder
 
     if align == "none":
         return of_crops(), "Images are used without alignment, as asked."
-    if size is not None and are_crops(sources, size):
+    if size is not None and are_crops(sources, size, finder.detector):
         reason = f"they are face crops of {size[0]}x{size[1]}"
         return of_crops(), f"Images are used without alignment: {reason}."
     reason = "differ in size" if size is None else "are uncropped photos"

@@ -45,11 +45,15 @@ class Frame:
 
 @dataclass(frozen=True)
 class Detection:
-    """A face that a detector found. Only YuNet sees `landmarks`, as five points x + iy."""
+    """A face that a detector found.
+
+    Only YuNet gives a `score` from 0 to 1, and `landmarks`, as five points x + iy.
+    """
 
     eyes: Eyes
     box: Box
     landmarks: tuple[complex, ...] = ()
+    score: float = 1.0
 
     @property
     def side(self) -> float:
@@ -67,6 +71,16 @@ class Detection:
         landmarks = tuple(scale_points(np.array(self.landmarks), factors).tolist())
         eyes = scale_eyes(self.eyes, factors)
         return replace(self, eyes=eyes, box=(x, y, width, height), landmarks=landmarks)
+
+    def moved(self, turn: complex, shift: complex) -> "Detection":
+        """The same face where each point z has gone to `turn` · z + `shift`, by quarter turns."""
+        eyes = eyes_at(*(turn * eye + shift for eye in eye_points(self.eyes)))
+        landmarks = tuple(turn * point + shift for point in self.landmarks)
+        # A box is measured from the image's corner, which is half a pixel before the first centre.
+        centre = turn * (box_centre(self.box) - (0.5 + 0.5j)) + shift + (0.5 + 0.5j)
+        width, height = self.box[2:] if turn.real else self.box[:1:-1]
+        box = centre.real - width / 2, centre.imag - height / 2, width, height
+        return replace(self, eyes=eyes, box=box, landmarks=landmarks)
 
 
 def checked_eyes(points: Any, image_size: tuple[int, int] | None = None) -> Eyes:

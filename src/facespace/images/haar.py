@@ -41,7 +41,6 @@ _EYES_IN_HIT = np.array([-0.195 - 0.105j, 0.195 - 0.105j])
 # Where the pupil lies in a hit of an eye cascade, in the same units.
 _PUPIL_IN_HIT = 0.1j
 _MIN_VOTES = 14
-_MAX_PROPOSALS = 300
 # A search adds this many pixels on each side, so that it can see a face that fills the image.
 _MARGIN = 12
 
@@ -72,7 +71,7 @@ class Haar:
             turned = _turned(level, tilt)
             tilted = warp(small, turned, view)
             hits = self._face.detectMultiScale(tilted, scaleFactor=1.15, minNeighbors=2)
-            for pair in _points(hits, _EYES_IN_HIT, view, turned)[:_MAX_PROPOSALS]:
+            for pair in _points(hits, _EYES_IN_HIT, view, turned):
                 eyes = scale_eyes(eyes_at(*pair), factors)
                 yield Detection(eyes, box_around(eyes))
 
@@ -142,12 +141,20 @@ def _stretched(pixels: Array) -> Array:
     return cv2.normalize(roots, roots, 0, 255, cv2.NORM_MINMAX).astype(np.uint8)
 
 
+def has_cascades() -> bool:
+    """Whether the installed OpenCV has them. From version 5 on, only its contrib wheels do."""
+    return hasattr(cv2, "CascadeClassifier") and _path_of("frontalface_alt2").is_file()
+
+
+def _path_of(cascade: str) -> Path:
+    return Path(cv2.__file__).parent / "data" / f"haarcascade_{cascade}.xml"
+
+
 def _cascade(name: str) -> Any:
     """Load one of the cascades that come with OpenCV."""
-    path = Path(cv2.__file__).parent / "data" / f"haarcascade_{name}.xml"
-    if not path.is_file() or not hasattr(cv2, "CascadeClassifier"):
+    if not has_cascades():
         raise DetectorError(
-            "This OpenCV has no Haar cascades. Uninstall every opencv-* package, then install "
-            "opencv-contrib-python-headless."
+            "This OpenCV has no Haar cascades. Leave out `detector` to use YuNet, or install "
+            "opencv-contrib-python-headless in this OpenCV's place."
         )
-    return cv2.CascadeClassifier(str(path))
+    return cv2.CascadeClassifier(str(_path_of(name)))

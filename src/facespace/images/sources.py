@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, TypeAlias
 
-from PIL import Image, ImageFile, UnidentifiedImageError
+from PIL import Image, ImageFile, PngImagePlugin, UnidentifiedImageError
 
 from facespace import limits
 from facespace.arrays import Array
@@ -38,6 +38,10 @@ _HEIF_FORMATS = ("HEIF", "AVIF")
 # A HEIC file is a row of boxes, and its pixels are in the third or fourth.
 _LEADING_BOXES = 16
 _LONGEST_NAME = 1024
+
+# Editors leave megabytes of history in a PNG's text, and Pillow calls a file with over one damaged.
+# Its limit on all of a file's text together still holds.
+PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
 
 # Warning filters belong to the whole process, so only one thread may change them at a time.
 _filters_lock = threading.Lock()
@@ -119,6 +123,12 @@ def opened(source: ImageFileSource) -> Iterator[ImageFile.ImageFile]:
             yield image
 
 
+def content_of(source: ImageFileSource) -> bytes:
+    """The bytes of a file that `opened` has found to be within the limits."""
+    with _binary_file(source, describe(source)) as file:
+        return file.read()
+
+
 def _too_many_pixels(name: str, size: str) -> LimitError:
     return LimitError(
         f"{name}: {size} is past the limit of {limits.MAX_PIXELS / 1e6:g} megapixels. "
@@ -147,9 +157,9 @@ def _identify(file: IO[bytes], name: str) -> ImageFile.ImageFile:
     with suppress(UnidentifiedImageError):
         return _open_quietly(file, _COMMON_FORMATS)
 
-    import pi_heif  # slow to load, so it waits until a file needs it
+    import pillow_heif  # slow to load, so it waits until a file needs it
 
-    pi_heif.register_heif_opener()
+    pillow_heif.register_heif_opener()
     try:
         return _open_quietly(file, _HEIF_FORMATS)
     except UnidentifiedImageError as error:

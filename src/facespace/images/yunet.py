@@ -42,7 +42,6 @@ _MIRRORED_LANDMARKS = [1, 0, 2, 4, 3]
 _PROPOSED = 0.4
 _CONFIRMED = 0.6
 _CERTAIN = 0.89
-_MAX_PROPOSALS = 300
 # Of two proposals whose intersection over union is above this, only the better is kept.
 _MAX_OVERLAP = 0.3
 _MAX_PASSES = 5
@@ -83,7 +82,7 @@ class YuNet:
         scores, centres, sizes, marks = (part[0] for part in self._run(canvas))
         corners = centres - sizes / 2 + (0.5 + 0.5j)
         boxes: Any = np.column_stack([corners.real, corners.imag, sizes.real, sizes.imag])
-        for best in cv2.dnn.NMSBoxes(boxes, scores, _PROPOSED, _MAX_OVERLAP)[:_MAX_PROPOSALS]:
+        for best in cv2.dnn.NMSBoxes(boxes, scores, _PROPOSED, _MAX_OVERLAP):
             eyes = _window_eyes(marks[best], sizes[best])
             yield Detection(eyes, tuple(boxes[best].tolist())).scaled(factors)
 
@@ -122,7 +121,7 @@ class YuNet:
             return None
         pupils = on_pupils(pixels, face.eyes)
         x1, y1, x2, y2 = np.average([pupils, face.eyes], axis=0, weights=_BLEND).tolist()
-        return replace(face, eyes=(x1, y1, x2, y2))
+        return replace(face, eyes=(x1, y1, x2, y2), score=best)
 
     def _is_upside_down(self, pixels: Array, window: Eyes, score: float) -> bool:
         """Whether a doubtful face becomes certain when it is turned over.

@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import cv2
 
@@ -20,6 +21,7 @@ _STALL_SECONDS = 10
 # A file is cut short if it ends this far before the length that its header states.
 _SHORT_SHARE, _SHORT_SECONDS = 0.2, 1
 _USUAL_FPS = 25
+_SILENT = 0
 # Times are a little uneven, so a frame is due after this share of its interval.
 _DUE = 0.9
 
@@ -96,10 +98,11 @@ def camera_frames(number: int, rate: float) -> Iterator[tuple[float, Array]]:
 def _opened(source: str | int, backend: int) -> cv2.VideoCapture:
     # Both libraries would print their own complaints beside ours.
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-    level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+    logging: Any = getattr(cv2.utils, "logging", cv2)  # OpenCV 4.11 has the call at the top
+    level = logging.setLogLevel(_SILENT)
     try:
         capture = cv2.VideoCapture(source, backend)
     finally:
-        cv2.utils.logging.setLogLevel(level)
+        logging.setLogLevel(level)
     capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # phones store upright films on their side
     return capture

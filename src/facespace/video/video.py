@@ -109,4 +109,4 @@ def _within(picture: Picture, longest_side: int, name: str) -> Picture:
         width, height = (max(1, round(shrink * side)) for side in grey.shape[::-1])
         grey, colour = resize(grey, width, height), resize(colour, width, height)
     grey, colour = grey.copy(), colour.copy()
-    return Picture(grey, picture.size, name, lambda: colour)
+    return Picture(grey, picture.size, name, lambda: colour, is_frame=True)
