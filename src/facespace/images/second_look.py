@@ -22,7 +22,7 @@ def second_look(
 
     `background` is as in `Detector.find`.
     """
-    if not _has_plain_face(found):
+    if _best_score(found) < _PLAIN:
         found = _lying_down(detector, picture, background) or found
     longest = max(picture.size)
     wanted = found if background else found[:1]
@@ -38,15 +38,16 @@ def _lying_down(detector: Detector, picture: Picture, background: bool) -> list[
     right, bottom = picture.size[0] - 1, picture.size[1] - 1
     # For each number of quarter turns, the turn and the shift that lead back to the photo.
     ways_back = {1: (1j, right), 3: (-1j, 1j * bottom), 2: (-1, complex(right, bottom))}
+    views = []
     for quarters, (turn, shift) in ways_back.items():
         faces = detector.find(_turned(picture, quarters), background=background)
-        if _has_plain_face(faces):
-            return [face.moved(turn, shift) for face in faces]
-    return []
+        views.append([face.moved(turn, shift) for face in faces])
+    best = max(views, key=_best_score)
+    return best if _best_score(best) >= _PLAIN else []
 
 
-def _has_plain_face(faces: list[Detection]) -> bool:
-    return any(face.score >= _PLAIN for face in faces)
+def _best_score(faces: list[Detection]) -> float:
+    return max((face.score for face in faces), default=0)
 
 
 def _turned(picture: Picture, quarters: int) -> Picture:

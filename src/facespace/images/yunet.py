@@ -42,6 +42,8 @@ _MIRRORED_LANDMARKS = [1, 0, 2, 4, 3]
 _PROPOSED = 0.4
 _CONFIRMED = 0.6
 _CERTAIN = 0.89
+# An inverted face can score almost this high.
+_UPRIGHT = 0.91
 # Of two proposals whose intersection over union is above this, only the better is kept.
 _MAX_OVERLAP = 0.3
 _MAX_PASSES = 5
@@ -75,8 +77,10 @@ class YuNet:
         """Find rough faces, the most likely first, in a copy whose longer side is `side`."""
         small, factors = fit_within(pixels, side)
         height, width = small.shape
-        # The network takes sides that are multiples of its largest stride.
-        padded = [math.ceil(length / _STRIDES[-1]) * _STRIDES[-1] for length in (height, width)]
+        # The network takes sides that are multiples of its largest stride. With a side of only one
+        # stride, OpenCV 4 gives random numbers.
+        stride = _STRIDES[-1]
+        padded = [max(2, math.ceil(length / stride)) * stride for length in (height, width)]
         canvas = np.zeros((1, *padded), np.float32)
         canvas[0, :height, :width] = _exposed(small, small)
         scores, centres, sizes, marks = (part[0] for part in self._run(canvas))
@@ -124,12 +128,12 @@ class YuNet:
         return replace(face, eyes=(x1, y1, x2, y2), score=best)
 
     def _is_upside_down(self, pixels: Array, window: Eyes, score: float) -> bool:
-        """Whether a doubtful face becomes certain when it is turned over.
+        """Whether a face scores higher, and is certain, when it is turned over.
 
-        The network gives an inverted face a middling score, and then puts the eyes by its mouth.
+        The network gives an inverted face a fair score, and then puts the eyes by its mouth.
         """
         inverted = placed(window, 0.5 + 0.5j, -0.5 + 0.5j)
-        return score < _CERTAIN and self._look(pixels, inverted)[0] > _CERTAIN
+        return score < _UPRIGHT and self._look(pixels, inverted)[0] > max(score, _CERTAIN)
 
     def _look(self, pixels: Array, eyes: Eyes) -> tuple[float, complex, complex, Array]:
         """The score, centre, size and five landmarks of the face in the window at `eyes`."""
