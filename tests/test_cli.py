@@ -216,7 +216,7 @@ def test_ctrl_c_leaves_no_traceback_and_keeps_the_sweeps_progress(folder, tmp_pa
 
 
 def test_the_demo_accepts_a_client_and_turns_away_a_stranger(tmp_path, monkeypatch):
-    # The tutorial's test runs the default with all its copies, on the same faces.
+    # The test of the page on training runs the default with all its copies, on the same faces.
     monkeypatch.setitem(PRESETS, "ica-codes", PRESETS["ica-codes"].variant(copies=1))
     found = answer("demo", "--out", tmp_path)
     assert found["results"][0]["method"] == "ica-codes" and found["results"][0]["rank1"] > 0.95

@@ -27,15 +27,13 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def run_examples(page, folder, *, without=""):
+def run_examples(page, folder, **variables):
     """Run the page's `sh` and `python` blocks in order. `console` blocks install or serve."""
-    environment = os.environ | {
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    }
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | variables | {"PATH": path}
     blocks = re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
     printed = ""
-    for language, whole in blocks:
-        code = whole.replace(without, "")
+    for language, code in blocks:
         command = ["sh", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, f"{code}\n{done.stdout}\n{done.stderr}"
@@ -43,16 +41,28 @@ def run_examples(page, folder, *, without=""):
     return printed
 
 
-@pytest.mark.skipif(not shutil.which("sh"), reason="needs a POSIX shell")
-def test_the_tutorial_and_the_readme(tmp_path):
-    printed = run_examples(ROOT / "docs" / "tutorial.md", tmp_path)
-    for line in "Accepted as Ada", "The door stays shut", "door.png: Ada", "stranger.png: unknown":
-        assert line in printed
-    # The README trains the very same model, which takes long.
-    training = "facespace train photos --out office.model --far 0.001\n"
-    assert training in (ROOT / "docs" / "tutorial.md").read_text("utf-8")
-    (tmp_path / "office.gallery").unlink()
-    assert "True" in run_examples(ROOT / "README.md", tmp_path, without=training)
+needs_a_shell = pytest.mark.skipif(not shutil.which("sh"), reason="needs a POSIX shell")
+OUTCOMES = "Accepted as Ada", "The door stays shut", "door.png: Ada", "stranger.png: unknown"
+
+
+@needs_a_shell
+def test_the_tutorial_and_the_readme(tmp_path, office, yunet, sface):
+    files = {"FACESPACE_DETECTOR": str(yunet), "FACESPACE_NETWORK": str(sface)}
+    printed = run_examples(ROOT / "docs" / "tutorial.md", tmp_path, **files)
+    assert [line for line in (*OUTCOMES, "The same person") if line not in printed] == []
+
+    (tmp_path / "home.gallery").unlink()
+    for person in range(1, 9):
+        shutil.copytree(office / f"photos/s{person}", tmp_path / f"photos/s{person}")
+    for name, photo in ("a.jpg", "ada1.png"), ("b.jpg", "door.png"):
+        Image.open(tmp_path / photo).save(tmp_path / name, quality=95)
+    assert "True\n['Ada']" in run_examples(ROOT / "README.md", tmp_path, **files)
+
+
+@needs_a_shell
+def test_the_page_on_training(tmp_path):
+    printed = run_examples(ROOT / "docs" / "training.md", tmp_path)
+    assert [line for line in OUTCOMES if line not in printed] == []
 
 
 def test_the_python_reference(tmp_path):

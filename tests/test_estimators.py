@@ -80,6 +80,9 @@ def test_paths_arrays_and_flat_rows_give_one_embedding(faces, tmp_path):
     paths = [face.source for face in facespace.load_faces(tmp_path)]
     expected = FaceEmbedder("liu-ica").fit_transform(images, names)
     np.testing.assert_array_equal(FaceEmbedder("liu-ica").fit_transform(paths, names), expected)
+    from_generators = FaceEmbedder("liu-ica")
+    np.testing.assert_array_equal(from_generators.fit_transform(iter(paths), names), expected)
+    np.testing.assert_array_equal(from_generators.transform(iter(paths)), expected)
     flat = FaceEmbedder("liu-ica", image_shape=images.shape[1:])
     np.testing.assert_array_equal(flat.fit_transform(images.reshape(32, -1), names), expected)
 

@@ -133,9 +133,19 @@ class FaceEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _FaceEstim
     """
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        self._fit(X, None if y is None else np.unique(column_or_1d(y), return_inverse=True)[1])
-        self._n_features_out = self._chain.projection.dimensions
+        self._fit_to_people(X, y)
         return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        # The inherited one reads X twice, which finds every face twice and exhausts a generator.
+        crops = self._fit_to_people(X, y)
+        return self._chain.embed(crops)
+
+    def _fit_to_people(self, X: Any, y: Any) -> Array:
+        labels = None if y is None else np.unique(column_or_1d(y), return_inverse=True)[1]
+        crops = self._fit(X, labels)
+        self._n_features_out = self._chain.projection.dimensions
+        return crops
 
     def transform(self, X: Any) -> Array:
         return self._embed(X)

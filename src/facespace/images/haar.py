@@ -142,7 +142,7 @@ def _stretched(pixels: Array) -> Array:
 
 
 def has_cascades() -> bool:
-    """Whether the installed OpenCV has them. From version 5 on, only its contrib wheels do."""
+    """Whether the installed OpenCV has them. Version 4 has, and from 5.1 its contrib wheels."""
     return hasattr(cv2, "CascadeClassifier") and _path_of("frontalface_alt2").is_file()
 
 
@@ -155,6 +155,6 @@ def _cascade(name: str) -> Any:
     if not has_cascades():
         raise DetectorError(
             "This OpenCV has no Haar cascades. Leave out `detector` to use YuNet, or install "
-            "opencv-contrib-python-headless in this OpenCV's place."
+            "opencv-contrib-python-headless 4 or 5.1 in this OpenCV's place."
         )
     return cv2.CascadeClassifier(str(_path_of(name)))
