@@ -17,6 +17,7 @@ from facespace.images import decode
 from facespace.metrics import min_hter, rates_at
 
 SPLITS = ("orl-2", "orl-5", "yaleb-light", "muct-liu", "muct-lausanne", "muct-unseen")
+HARDEST = ("orl-2", "yaleb-light", "muct-unseen")  # of each data set
 DEEP_PEERS = {"opencv-sface": "OpenCV's SFace recipe", "dlib-resnet": "dlib's ResNet"}
 PLAIN_CODES = facespace.load_method("ica-codes", {"robust": False})
 STAGES = {
@@ -144,8 +145,8 @@ def detected():
 
 def stages():
     methods = [PLAIN_CODES.variant(name=name, **changes) for name, changes in STAGES.items()]
-    found = [run(protocol(name), methods) for name in SPLITS]
-    header("Method", *(f"`{name}`" for name in SPLITS), "Mean")
+    found = [run(protocol(name), methods) for name in HARDEST]
+    header("Method", *(f"`{name}`" for name in HARDEST), "Mean")
     for name, results in zip(STAGES, zip(*found, strict=True), strict=True):
         rank1, eer = (np.mean([getattr(r, key) for r in results]) for key in ("rank1", "eer"))
         row(name, *map(errors, results), errors(replace(results[0], rank1=rank1, eer=eer)))

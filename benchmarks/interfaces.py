@@ -9,7 +9,18 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from common import COMMAND, aligned, data, duration, header, protocol_file, row, timed, yunet
+from common import (
+    COMMAND,
+    aligned,
+    data,
+    duration,
+    header,
+    network,
+    protocol_file,
+    row,
+    timed,
+    yunet,
+)
 from PIL import Image
 
 import facespace
@@ -19,6 +30,8 @@ def commands(folder, big_photo):
     orl, muct, yale = (data() / name for name in ("orl", "muct", "yaleb"))
     lausanne = muct, "--protocol", protocol_file("muct-lausanne")
     detector = "--detector", yunet()
+    files = *detector, "--network", network()
+    to_ready = "--model", "ready", "--from", muct, "--force"
     grid = "--method", "havran-ica", "--vary", "pca=10:100", "--vary", "keep=all"
     photo, gallery = next((data() / "muct-photos").glob("*.jpg")), folder / "g"
     scores = np.random.default_rng(0).standard_normal(2_000_000)
@@ -41,6 +54,7 @@ def commands(folder, big_photo):
         ("muct-lausanne, 5,005 cells", "sweep", *lausanne, *grid),
         ("havran, muct-lausanne", "reproduce", "havran", *lausanne, "--out", folder / "havran"),
         ("liu-wechsler, ORL", "reproduce", "liu-wechsler", orl, "--out", folder / "liu"),
+        ("ORL", "explore", orl, "--out", folder / "explore"),
         ("2 million scores", "metrics", folder / "scores.txt"),
         ("ORL", "train", orl, "--out", folder / "m", "--force"),
         ("MUCT", "train", muct, "--out", folder / "m", "--force", *detector),
@@ -49,12 +63,17 @@ def commands(folder, big_photo):
         ("a 480x640 photo", "verify", gallery, "one", photo),
         ("a 12-megapixel photo", "verify", gallery, "one", big_photo),
         ("a 480x640 photo", "identify", gallery, photo),
+        ("a 12-megapixel photo", "identify", gallery, big_photo),
+        ("two 480x640 photos", "compare", photo, photo, *files),
         ("277 people", "list", gallery),
+        ("277 people", "backup", gallery, folder / "copy", "--force"),
+        ("277 people", "restore", folder / "copy", gallery),
         ("277 people", "calibrate", gallery, "--far", "0.002"),
         ("277 people", "rename", gallery, "one", "two"),
         ("277 people", "remove", gallery, "two"),
+        ("MUCT, to the ready model", "migrate", folder / "copy", *to_ready, *files),
     ):
-        once = arguments[0] in ("enroll", "rename", "remove")
+        once = arguments[0] in ("enroll", "rename", "remove", "migrate")
 
         def run(arguments=arguments):
             subprocess.run([COMMAND, *arguments], capture_output=True, check=True)
