@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
-from facespace.arrays import Array
+from facespace.arrays import Array, spans
 from facespace.errors import RequestError
 from facespace.method import Method
 from facespace.subspace.pca import principal_axes
@@ -28,6 +28,9 @@ _PATCHES = 12_000
 # This is added to the responses' energy, so that those far below one grey level vote for all codes
 # alike.
 _QUIET = 1e-6
+# Faces are coded about so many pixels at a time. With more, the votes outgrow the processor's
+# cache. With fewer, the steps are so short that threads mostly wait for each other.
+_PIXELS_AT_ONCE = 11_000
 
 
 @dataclass(frozen=True)
@@ -84,9 +87,12 @@ def block_histograms(images: Array, bank: Bank, filters: Array, method: Method) 
     """
     rows, columns, pooling = _layout(*images.shape[1:], bank, method.mirror)
     result = np.empty((len(pooling), len(images), 2**bank.bits), np.float32)
-    for index, image in enumerate(images):
-        responses = _responses(_reduced(image, bank), filters, rows, columns, bank)
-        np.sqrt(pooling @ _votes(responses, method.sharpness), out=result[:, index])
+    pixels_each = images.shape[1] * images.shape[2] // bank.reduction**2
+    for span in spans(len(images), max(1, _PIXELS_AT_ONCE // pixels_each)):
+        reduced = np.stack([_reduced(image, bank) for image in images[span]])
+        responses = _responses(reduced, filters, rows, columns, bank)
+        votes = _votes(responses, method.sharpness).reshape(-1, pooling.shape[1], 2**bank.bits)
+        np.sqrt(pooling @ votes, out=result[:, span].swapaxes(0, 1))
     return result
 
 
@@ -98,14 +104,18 @@ def _reduced(image: Array, bank: Bank) -> Array:
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
 
 
-def _responses(image: Array, filters: Array, rows: Array, columns: Array, bank: Bank) -> Array:
-    """The filters' responses (bits, cells, pixels of a cell), at the places that `_layout` gave."""
+def _responses(images: Array, filters: Array, rows: Array, columns: Array, bank: Bank) -> Array:
+    """The filters' responses (bits, cells, pixels of a cell), at the places that `_layout` gave.
+
+    The cells of all the images follow each other.
+    """
     size, across, per_cell = columns.shape
-    height = len(rows) - size + 1
+    count, height = len(images), len(rows) - size + 1
     side = CELL // bank.reduction
     # With each row stored at `size` shifts, all the patches of one row are one block of memory.
-    shifted = image[rows].take(columns.ravel(), axis=1).reshape(len(rows), size, -1)
-    patches = as_strided(shifted, (height, size * size, across * per_cell), shifted.strides)
+    shifted = images.take(rows, axis=1).take(columns.ravel(), axis=2)
+    shifted = shifted.reshape(count, len(rows), size, -1)
+    patches = as_strided(shifted, (count, height, size * size, across * per_cell), shifted.strides)
     responses = filters.reshape(bank.bits, -1) @ patches
     # The axes are: cells down, rows of a cell, bits, cells across, columns of a cell.
     by_row = responses.reshape(-1, side, bank.bits, across, per_cell)
