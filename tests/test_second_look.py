@@ -39,6 +39,17 @@ def test_a_turned_photo_without_a_tag_gives_the_same_face(finder, photos, angle)
         assert turned.side == pytest.approx(upright.side, rel=0.1)
 
 
+def test_haar_finds_a_turned_face_but_takes_no_faint_pattern_for_one(data, photos):
+    finder = FaceFinder("detect", detector="haar")
+    turned = photos[0].rotate(90, expand=True)
+    assert alike(finder.subject(photos[0]), finder.subject(turned)) > 0.9
+    # Haar misses this small, tilted face, and sees a faint one once the photo is on its side.
+    photo = cv2.imread(str(next((data / "muct").rglob("i053qd-fg.jpg"))), cv2.IMREAD_GRAYSCALE)
+    tilt = cv2.getRotationMatrix2D((120, 160), 17.065864, 0.746683)
+    with pytest.raises(NoFaceError):
+        finder.subject(cv2.warpAffine(photo, tilt, (240, 320)))
+
+
 def test_a_frame_of_a_video_is_searched_only_once(finder, photos):
     ((_, frame),) = facespace.Video([photos[0].rotate(180)]).frames(5, 1024)
     with pytest.raises(NoFaceError):

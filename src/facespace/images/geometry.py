@@ -47,7 +47,8 @@ class Frame:
 class Detection:
     """A face that a detector found.
 
-    Only YuNet gives a `score` from 0 to 1, and `landmarks`, as five points x + iy.
+    The `score`, from 0 to 1, says how plainly it is a face. Only YuNet gives `landmarks`, as five
+    points x + iy.
     """
 
     eyes: Eyes

@@ -41,6 +41,8 @@ _EYES_IN_HIT = np.array([-0.195 - 0.105j, 0.195 - 0.105j])
 # Where the pupil lies in a hit of an eye cascade, in the same units.
 _PUPIL_IN_HIT = 0.1j
 _MIN_VOTES = 14
+# Most upright faces get this many votes. A pattern in a photo that lies on its side gets under 20.
+_FULL_VOTES = 28
 # A search adds this many pixels on each side, so that it can see a face that fills the image.
 _MARGIN = 12
 
@@ -86,7 +88,8 @@ class Haar:
         half = cmath.rect(np.abs(gaps).mean() / 2, cmath.phase(gaps.sum()))
         eyes = eyes_at(middle - half, middle + half)
         refined = self._on_eyes(pixels, eyes)
-        return Detection(on_pupils(pixels, refined), box_around(eyes))
+        score = min(len(votes) / _FULL_VOTES, 1.0)
+        return Detection(on_pupils(pixels, refined), box_around(eyes), score=score)
 
     def _votes(self, pixels: Array, eyes: Eyes) -> Array:
         """The (n, 2) eyes of every hit near a face that is taken to be upright at `eyes`."""
