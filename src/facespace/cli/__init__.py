@@ -1,5 +1,7 @@
 """The command line: parse, call, print. Commands import what they need when they run."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -79,6 +81,10 @@ def main() -> None:
     # A name that the console cannot show must not turn an accepted claim into an error.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # A short command spends a fifth of its time looking for garbage among the modules that it has
+    # loaded, and most of that as it exits. So Python looks less often, and not at the end.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         cli(prog_name="facespace")
     except SystemExit as exit:
