@@ -30,7 +30,7 @@ _PATCHES = 12_000
 _QUIET = 1e-6
 # Faces are coded about so many pixels at a time. With more, the votes outgrow the processor's
 # cache. With fewer, the steps are so short that threads mostly wait for each other.
-_PIXELS_AT_ONCE = 11_000
+_PIXELS_AT_ONCE = 21_000
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The one way from many images to aligned faces, with the failures counted."""
 
+import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, cast
@@ -15,10 +16,13 @@ from facespace.images.finder import FaceFinder, choose_finder
 from facespace.images.geometry import Eyes
 from facespace.images.sources import ImageSource, read_in
 from facespace.parallel import parallel_map
+from facespace.progress import track
 
 Images = Iterable[Any] | ImageSource
 
 _BATCH = 16
+# Crops of fewer pixels are read sooner by one thread than by several, which wait for each other.
+_SMALL_CROP = 160 * 160
 
 
 class Cutter(Protocol):
@@ -143,8 +147,20 @@ def acquire(
                 # A new error is kept, because this one's traceback holds the pixels.
                 failures[index] = type(error)(str(error))
 
-    list(parallel_map(cut, list(spans(count, _BATCH)), label="Reading faces"))
+    batches, label = list(spans(count, _BATCH)), "Reading faces"
+    if _is_light_work(finder, cutters):
+        list(track(map(cut, batches), label, len(batches)))
+    else:
+        list(parallel_map(cut, batches, label=label))
     return Acquired(finder, alignment, crops, digests, sizes, dict(sorted(failures.items())))
+
+
+def _is_light_work(finder: FaceFinder, cutters: Mapping[Any, Cutter]) -> bool:
+    """Whether the images are small ready crops, and no network will see them."""
+    if finder.mode != "none" or finder.crop_size is None:
+        return False
+    uses_network = any(cutter.needs_landmarks for cutter in cutters.values())
+    return math.prod(finder.crop_size) < _SMALL_CROP and not uses_network
 
 
 def is_one_image(images: object) -> bool:

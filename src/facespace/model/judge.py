@@ -183,8 +183,7 @@ class Judge:
         _, height, width = faces.shape
         middles = faces[:, height // 3 : -height // 8, width // 5 : -width // 5]
         white = (middles >= _WHITE).mean(axis=(1, 2))
-        sharpness = [_sharpness(middle) for middle in middles]
-        plain = crops["size"], -np.abs(crops["turn"]), -white, sharpness
+        plain = crops["size"], -np.abs(crops["turn"]), -white, _sharpness(middles)
         # A reading that this judge cannot take never counts against a photo.
         readings = np.full((len(crops), len(_READINGS)), np.inf)
         readings[:, :4] = np.column_stack(plain)
@@ -212,12 +211,12 @@ class Judge:
         return likeness.mean(axis=0), local_likeness, -np.vecdot(common, common) / usual_square
 
 
-def _sharpness(pixels: Array) -> float:
-    """The strength of fine detail over that of coarse detail, along the blurrier direction."""
-    image = pixels.astype(np.float32)
-    smooth = cv2.GaussianBlur(image, (0, 0), 1)
+def _sharpness(faces: Array) -> Array:
+    """For each face, the strength of fine over coarse detail, along the blurrier direction."""
+    images = faces.astype(np.float32)
+    smooth = np.stack([cv2.GaussianBlur(image, (0, 0), 1) for image in images])
     ratios = []
-    for axis in 0, 1:
-        fine, coarse = np.diff(image, 2, axis=axis), np.diff(smooth, axis=axis)
-        ratios.append(float(fine.std() / (coarse.std() + 1e-6)))
-    return min(ratios)
+    for axis in 1, 2:
+        fine, coarse = np.diff(images, 2, axis=axis), np.diff(smooth, axis=axis)
+        ratios.append(fine.std(axis=(1, 2)) / (coarse.std(axis=(1, 2)) + 1e-6))
+    return np.minimum(*ratios)
