@@ -133,6 +133,17 @@ def test_files_and_refusals_on_a_phone(page, url):
     expect(page.locator("#result")).to_contain_text("2 photos added, 5 in all")
 
 
+def test_on_a_small_phone_the_face_and_the_verdict_are_both_in_sight(page, url):
+    page.set_viewport_size({"width": 320, "height": 568})
+    page.goto(f"{url}#token={FULL}")
+    press(page, "Start camera")
+    expect(page.locator("#camera")).to_have_text("Stop camera")
+    expect(verdict := submit(page, "Bob")).to_have_text("Rejected")
+    camera, words = page.locator("#source").bounding_box(), verdict.bounding_box()
+    assert camera["y"] >= 0
+    assert camera["y"] + camera["height"] <= words["y"] <= 568 - words["height"]
+
+
 def hold(page, path):
     """Keeps the page's calls to this path waiting. Returns the list that they are put on."""
     held = []

@@ -32,6 +32,8 @@ const TALLEST_PHOTO_REM = 18;
 
 export function showResult(...parts) {
   $("result").replaceChildren(...parts);
+  // On a narrow screen the camera's card stays on top, and must not cover the answer.
+  $("result").style.setProperty("--source-height", `${$("source").offsetHeight}px`);
   if (parts.length) $("result").scrollIntoView({ block: "nearest" });
 }
 
