@@ -4,6 +4,7 @@ import io
 import logging
 from collections import defaultdict
 
+from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
@@ -72,7 +73,7 @@ async def read_form(request: Request) -> Form:
     parser.spool_max_size = limits.MAX_UPLOAD_BYTES  # only a larger file would go to the disk
     try:
         parts = await parser.parse()
-    except MultiPartException as error:
+    except (MultiPartException, FormParserError) as error:
         raise RequestError(_MALFORMED) from error
     if not parser.complete:
         raise RequestError(_MALFORMED)
