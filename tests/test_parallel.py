@@ -70,7 +70,9 @@ def test_an_interrupt_does_not_wait_for_running_tasks():
 
 
 def test_the_last_to_leave_restores_the_blas_threads():
+    # OpenCV 4 brings a BLAS of its own that has no threads.
     blas = ThreadpoolController().select(user_api="blas")
+    blas = blas.select(threading_layer=["pthreads", "openmp"])
     if not blas.lib_controllers:
         pytest.skip("this BLAS has no thread setting")
 
