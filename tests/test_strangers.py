@@ -147,9 +147,10 @@ def test_a_defect_that_is_not_refused_raises_the_threshold(gallery, muct):
 @pytest.mark.parametrize("people", [1, 3, 20])
 def test_strangers_on_another_camera_stay_out(model, data, tmp_path, people):
     with Gallery.create(tmp_path / "g", model) as gallery:
-        for person in range(1, people + 1):
-            photos = [data / f"orl/s{person}/{shot}.pgm" for shot in (1, 2, 3)]
-            gallery.enroll(str(person), photos, force=True)
+        shots = [(person, shot) for person in range(1, people + 1) for shot in (1, 2, 3)]
+        photos = [data / f"orl/s{person}/{shot}.pgm" for person, shot in shots]
+        faces = Faces.from_images(photos, [person for person, _ in shots])
+        assert gallery.enroll_all(faces, force=True).added >= 0.95 * len(photos)
         assert accepted(gallery, [data / f"orl/s{person}/1.pgm" for person in range(21, 41)]) <= 1
         assert sum(gallery.verify("1", data / f"orl/s1/{n}.pgm").accepted for n in range(4, 11)) > 0
 
