@@ -71,7 +71,7 @@ def basis_illustrations(evaluation: Evaluation, *, photos: bool) -> Iterator[Ill
                     "The mean face. The basis images look like single people, and are left out."
                 )
             elif is_hidden.any():
-                caption = f"{caption[:-1]}, less {is_hidden.sum()} that look like single people."
+                caption += f" Left out for looking like one person: {is_hidden.sum()}."
             yield Illustration(result.method, caption, tiled_png(tiles))
 
 
