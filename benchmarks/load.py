@@ -20,6 +20,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -27,6 +28,7 @@ import numpy as np
 import psutil
 
 import facespace
+from facespace.errors import FacespaceError
 from facespace.images import Upload
 from facespace.parallel import single_threaded_blas, worker_count
 
@@ -46,8 +48,14 @@ class Run:
     megabytes: list[float] = field(default_factory=list)
 
 
-def prepare(kind: str, data: Path, method: str, path: Path) -> list[tuple[str, Upload]]:
-    """Make the gallery. Returns claims that it accepts, since failed ones would be slowed."""
+@dataclass
+class Work:
+    claims: list[tuple[str, Upload]]
+    newcomers: list[Upload]
+
+
+def prepare(kind: str, data: Path, method: str, path: Path) -> Work:
+    """Make the gallery, and find photos that it will accept, since failed claims are slowed."""
     if kind == "photos":
         faces, detector = facespace.load_faces(data / "muct"), next(data.glob("detector/*.onnx"))
         files = {file: file.name[:4] for file in sorted(data.glob("muct-photos/*.jpg"))}
@@ -58,18 +66,31 @@ def prepare(kind: str, data: Path, method: str, path: Path) -> list[tuple[str, U
         files = {face.source: face.subject for face in faces if face.subject not in trained}
     training = faces.take(i for i, subject in enumerate(faces.subjects) if subject in trained)
     model = facespace.train(training, method, far=0.01, detector=detector)
-    claims = [(name, Upload(file.read_bytes(), file.name)) for file, name in files.items()]
+    claims = enrolled(model, path, list(files.items())[::2])
+    # Newcomers are many people. A few faces under hundreds of names would raise the thresholds.
+    others = {face.subject: face.source for face in training}
+    newcomers = enrolled(model, path.with_suffix(".trial"), [(f, n) for n, f in others.items()])
+    return Work(claims, [photo for _, photo in newcomers])
+
+
+def enrolled(model, path: Path, files: list[tuple[Path, str]]) -> list[tuple[str, Upload]]:
+    """Start a gallery with these files and names, and return those that were not refused."""
+    taken = []
     with facespace.Gallery.create(path, model) as gallery:
-        for name, photo in claims[::2]:
-            gallery.enroll(name, photo, force=True)
-        return [claim for claim in claims if gallery.verify(*claim)]
+        for file, name in files:
+            photo = Upload(file.read_bytes(), file.name)
+            with suppress(FacespaceError):
+                gallery.enroll(name, photo, force=True)
+                taken.append((name, photo))
+    return taken
 
 
-def nth_call(number: int, claims: list[tuple[str, Upload]]) -> tuple[str, str, Upload]:
+def nth_call(number: int, work: Work) -> tuple[str, str, Upload]:
     """Negative numbers are the warm-up, which only verifies."""
     if number >= 0 and number % ENROLL_EVERY == 0:
-        return "enroll", f"new {number}", claims[number // ENROLL_EVERY % len(claims)][1]
-    return "verify", *claims[number % len(claims)]
+        photo = work.newcomers[number // ENROLL_EVERY % len(work.newcomers)]
+        return "enroll", f"new {number}", photo
+    return "verify", *work.claims[number % len(work.claims)]
 
 
 def request(call: str, name: str, photo: Upload) -> bytes:
@@ -86,13 +107,11 @@ def request(call: str, name: str, photo: Upload) -> bytes:
     return b"".join([head.encode(), start, photo.data, end])
 
 
-async def load(
-    port: int, server: psutil.Process, claims: list, clients: int, seconds: float
-) -> Run:
+async def load(port: int, server: psutil.Process, work: Work, clients: int, seconds: float) -> Run:
     async def client(run: Run, numbers, until: float) -> None:
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
         while time.perf_counter() < until and (number := next(numbers, None)) is not None:
-            call, name, photo = nth_call(number, claims)
+            call, name, photo = nth_call(number, work)
             sent = time.perf_counter()
             writer.write(request(call, name, photo))
             head = await reader.readuntil(b"\r\n\r\n")
@@ -120,18 +139,18 @@ async def load(
     return run
 
 
-def through_the_service(path: Path, claims: list, clients: int, seconds: float) -> Run:
+def through_the_service(path: Path, work: Work, clients: int, seconds: float) -> Run:
     command = [sys.executable, "-m", "facespace", "serve", path, "--port", "0"]
     environment = os.environ | {"FACESPACE_TOKEN": TOKEN}
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
         try:
             port = int(re.search(r":(\d+)/$", process.stdout.readline())[1])
-            return asyncio.run(load(port, psutil.Process(process.pid), claims, clients, seconds))
+            return asyncio.run(load(port, psutil.Process(process.pid), work, clients, seconds))
         finally:
             process.kill()  # what it acknowledged must be on the disk already
 
 
-def through_the_library(path: Path, claims: list, calls: int) -> float:
+def through_the_library(path: Path, work: Work, calls: int) -> float:
     """Seconds for the same calls."""
     threads = worker_count()
     with (
@@ -140,24 +159,24 @@ def through_the_library(path: Path, claims: list, calls: int) -> float:
         single_threaded_blas(),
     ):
 
-        def work(numbers) -> None:
+        def make_calls(numbers) -> None:
             for number in numbers:
-                call, name, photo = nth_call(number, claims)
+                call, name, photo = nth_call(number, work)
                 getattr(gallery, call)(name, photo, **{"force": True} if call == "enroll" else {})
 
-        list(pool.map(work, [iter(range(-WARM_UP, 0))] * threads))
+        list(pool.map(make_calls, [iter(range(-WARM_UP, 0))] * threads))
         start = time.perf_counter()
-        list(pool.map(work, [iter(range(calls))] * threads))
+        list(pool.map(make_calls, [iter(range(calls))] * threads))
         return time.perf_counter() - start
 
 
 def measure(kind: str, options: argparse.Namespace) -> dict:
     with tempfile.TemporaryDirectory() as folder:
         path, copy = Path(folder) / "service.gallery", Path(folder) / "library.gallery"
-        claims = prepare(kind, Path(os.environ["FACESPACE_DATA"]), options.method, path)
+        work = prepare(kind, Path(os.environ["FACESPACE_DATA"]), options.method, path)
         shutil.copy(path, copy)
-        run = through_the_service(path, claims, options.clients, options.seconds)
-        library_seconds = through_the_library(copy, claims, run.calls)
+        run = through_the_service(path, work, options.clients, options.seconds)
+        library_seconds = through_the_library(copy, work, run.calls)
         with facespace.Gallery.open(path) as gallery:
             lost = set(run.enrolled) - {person.name for person in gallery.people()}
     return {
