@@ -59,15 +59,22 @@ def worker_count() -> int:
 
 
 def parallel_map(
-    function: Callable[[T], R], items: Sequence[T], *, label: str = "", remote: bool = False
+    function: Callable[[T], R],
+    items: Sequence[T],
+    *,
+    label: str = "",
+    remote: bool = False,
+    light: bool = False,
 ) -> Iterator[R]:
     """Yield `function(item)` in order, running only a few items ahead of the consumer.
 
     With `remote`, the tasks go to the cluster if one is in use; they must then carry their own
-    data. A map inside a task runs in that task's thread.
+    data. A map inside a task runs in that task's thread. `light` work stays in the caller's
+    thread, since its steps are so short that threads would mostly wait for each other.
     """
+    results = map(function, items) if light else _results(function, items, remote)
     with single_threaded_blas():
-        yield from track(_results(function, items, remote), label, len(items))
+        yield from track(results, label, len(items))
 
 
 def parallel_stream(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

@@ -16,7 +16,6 @@ from facespace.images.finder import FaceFinder, choose_finder
 from facespace.images.geometry import Eyes
 from facespace.images.sources import ImageSource, read_in
 from facespace.parallel import parallel_map
-from facespace.progress import track
 
 Images = Iterable[Any] | ImageSource
 
@@ -147,11 +146,8 @@ def acquire(
                 # A new error is kept, because this one's traceback holds the pixels.
                 failures[index] = type(error)(str(error))
 
-    batches, label = list(spans(count, _BATCH)), "Reading faces"
-    if _is_light_work(finder, cutters):
-        list(track(map(cut, batches), label, len(batches)))
-    else:
-        list(parallel_map(cut, batches, label=label))
+    batches = list(spans(count, _BATCH))
+    list(parallel_map(cut, batches, label="Reading faces", light=_is_light_work(finder, cutters)))
     return Acquired(finder, alignment, crops, digests, sizes, dict(sorted(failures.items())))
 
 
