@@ -26,9 +26,10 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from common import data, yunet
 
 import facespace
-from facespace.errors import FacespaceError
+from facespace.errors import NoFaceError
 from facespace.images import Upload
 from facespace.parallel import single_threaded_blas, worker_count
 
@@ -54,32 +55,32 @@ class Work:
     newcomers: list[Upload]
 
 
-def prepare(kind: str, data: Path, method: str, path: Path) -> Work:
+def prepare(kind: str, method: str, path: Path) -> Work:
     """Make the gallery, and find photos that it will accept, since failed claims are slowed."""
     if kind == "photos":
-        faces, detector = facespace.load_faces(data / "muct"), next(data.glob("detector/*.onnx"))
-        files = {file: file.name[:4] for file in sorted(data.glob("muct-photos/*.jpg"))}
+        faces, detector = facespace.load_faces(data() / "muct"), yunet()
+        files = [(file.name[:4], file) for file in sorted(data().glob("muct-photos/*.jpg"))]
         trained = faces.people[10:70]
     else:
-        faces, detector = facespace.load_faces(data / "orl"), None
+        faces, detector = facespace.load_faces(data() / "orl"), None
         trained = faces.people[:28]
-        files = {face.source: face.subject for face in faces if face.subject not in trained}
+        files = [(face.subject, face.source) for face in faces if face.subject not in trained]
     training = faces.take(i for i, subject in enumerate(faces.subjects) if subject in trained)
     model = facespace.train(training, method, far=0.01, detector=detector)
-    claims = enrolled(model, path, list(files.items())[::2])
+    claims = enrolled(model, path, files[::2])
     # Newcomers are many people. A few faces under hundreds of names would raise the thresholds.
     others = {face.subject: face.source for face in training}
-    newcomers = enrolled(model, path.with_suffix(".trial"), [(f, n) for n, f in others.items()])
+    newcomers = enrolled(model, path.with_suffix(".trial"), list(others.items()))
     return Work(claims, [photo for _, photo in newcomers])
 
 
-def enrolled(model, path: Path, files: list[tuple[Path, str]]) -> list[tuple[str, Upload]]:
-    """Start a gallery with these files and names, and return those that were not refused."""
+def enrolled(model, path: Path, files: list[tuple[str, Path]]) -> list[tuple[str, Upload]]:
+    """Start a gallery with these names and files, and return those that were not refused."""
     taken = []
     with facespace.Gallery.create(path, model) as gallery:
-        for file, name in files:
+        for name, file in files:
             photo = Upload(file.read_bytes(), file.name)
-            with suppress(FacespaceError):
+            with suppress(NoFaceError):
                 gallery.enroll(name, photo, force=True)
                 taken.append((name, photo))
     return taken
@@ -173,7 +174,7 @@ def through_the_library(path: Path, work: Work, calls: int) -> float:
 def measure(kind: str, options: argparse.Namespace) -> dict:
     with tempfile.TemporaryDirectory() as folder:
         path, copy = Path(folder) / "service.gallery", Path(folder) / "library.gallery"
-        work = prepare(kind, Path(os.environ["FACESPACE_DATA"]), options.method, path)
+        work = prepare(kind, options.method, path)
         shutil.copy(path, copy)
         run = through_the_service(path, work, options.clients, options.seconds)
         library_seconds = through_the_library(copy, work, run.calls)
@@ -208,8 +209,6 @@ def main() -> int:
     options = parser.parse_args()
     if not (0 < options.seconds <= 600 and 0 < options.clients <= 256):
         parser.error("give at most 600 seconds and 256 clients, and more than 0 of each")
-    if not os.environ.get("FACESPACE_DATA"):
-        parser.error("set FACESPACE_DATA to the folder that holds muct, muct-photos and orl")
     sound = True
     for kind in [options.set] if options.set else ["photos", "crops"]:
         result = measure(kind, options)
