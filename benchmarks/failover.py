@@ -63,7 +63,7 @@ def post(port, call, name, photo=None, terminal=1):
         connection.request("POST", f"/v1/{call}", body, headers)
         response = connection.getresponse()
         return response.status, json.load(response) if response.status == 200 else {}
-    except (OSError, http.client.HTTPException):
+    except OSError, http.client.HTTPException:
         return 0, {}
     finally:
         connection.close()

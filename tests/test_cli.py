@@ -169,7 +169,8 @@ def test_inspect_lists_what_is_wrong(tmp_path):
     found = answer("inspect", tmp_path, "--sheet", tmp_path / "sheet.png")
     assert (found["images"], found["people"], found["sizes"]) == (12, 3, {"46x56": 11})
     assert [len(found[key]) for key in ("conflicts", "unreadable", "failures")] == [1, 1, 1]
-    assert Image.open(tmp_path / "sheet.png").width > 200
+    with Image.open(tmp_path / "sheet.png") as sheet:
+        assert sheet.width > 200
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ def faces():
 def client():
     with (
         distributed.LocalCluster(
-            host="127.0.0.1", n_workers=2, threads_per_worker=1, dashboard_address=None
+            host="127.0.0.1", n_workers=2, threads_per_worker=1, dashboard_address=":0"
         ) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
@@ -62,7 +62,7 @@ def test_a_killed_worker_changes_no_cell(faces, client):
 def test_a_cluster_without_workers_is_refused(monkeypatch):
     monkeypatch.setattr("facespace.parallel._WORKER_SECONDS", 0.2)
     with (
-        distributed.LocalCluster(host="127.0.0.1", n_workers=0, dashboard_address=None) as empty,
+        distributed.LocalCluster(host="127.0.0.1", n_workers=0, dashboard_address=":0") as empty,
         pytest.raises(facespace.FacespaceError, match="has no workers"),
         facespace.cluster(empty.scheduler_address),
     ):

@@ -147,7 +147,7 @@ def test_a_corrupt_header_gives_pixels_or_our_error(format, monkeypatch):
         corrupt[rng.integers(0, 100, 4)] = rng.integers(0, 256, 4)
         try:
             assert decode(Upload(corrupt.tobytes(), "corrupt")).pixels.ndim == 2
-        except (ImageError, LimitError):
+        except ImageError, LimitError:
             refused += 1
     assert refused > 0
 

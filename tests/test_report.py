@@ -163,7 +163,7 @@ def test_learned_filters_are_shown(evaluation):
 
 def test_det_points_are_exact_and_on_normal_deviates(evaluation):
     test = evaluation["eigenfaces"].outcomes[0].test
-    thresholds = np.append(test.scores.ravel(), np.inf)
+    thresholds = np.concatenate([test.scores.ravel(), [np.inf]])
     true = {((test.impostor >= t).mean(), (test.genuine < t).mean()) for t in thresholds}
     assert set(zip(*det_points(evaluation["eigenfaces"]), strict=True)) <= true
     assert np.allclose(deviates([0.001, 0.2, 0.9]), norm.ppf([0.001, 0.2, 0.9]))

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 
-import httpx
+import httpx2
 import numpy as np
 import pytest
 from PIL import Image
@@ -304,7 +304,7 @@ def stream_to(app, headers, pause=0):
             await asyncio.sleep(pause)
 
     async def post():
-        async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as client:
+        async with httpx2.AsyncClient(transport=httpx2.ASGITransport(app)) as client:
             url = "http://localhost/v1/enroll"
             return await client.post(url, content=endless(), headers=FORM | headers)
 

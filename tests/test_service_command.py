@@ -8,7 +8,7 @@ import ssl
 import subprocess
 import sys
 
-import httpx
+import httpx2
 import pytest
 from click.testing import CliRunner
 from serving import ADA, BOB, EVE, FULL, VERIFY, encoded, quick_model, send, served
@@ -30,7 +30,7 @@ def run(*arguments, **environment):
 
 def connect(url, token, **options):
     headers = {"Authorization": f"Bearer {token}"}
-    return httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=30, **options)
+    return httpx2.Client(base_url=url, headers=headers, trust_env=False, timeout=30, **options)
 
 
 def test_the_service_and_the_command_line_share_a_gallery(path, tmp_path):
@@ -57,7 +57,7 @@ def test_the_service_and_the_command_line_share_a_gallery(path, tmp_path):
 def test_ctrl_c_does_not_wait_for_an_upload(path):
     with (
         served("serve", path, FACESPACE_TOKEN=FULL) as (process, url, _),
-        socket.create_connection(("127.0.0.1", httpx.URL(url).port)) as connection,
+        socket.create_connection(("127.0.0.1", httpx2.URL(url).port)) as connection,
     ):
         connection.sendall(
             f"POST /v1/verify HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {FULL}\r\n"

@@ -3,13 +3,12 @@
 import math
 import tempfile
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
-T = TypeVar("T")
 
 SPILL_BYTES = 512 * 2**20
 _TINY = 1e-12
@@ -47,7 +46,7 @@ def place_in_group(sorted_labels: Array) -> Array:
     return np.arange(len(sorted_labels)) - first_of_group
 
 
-def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+def grouped[T](items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     """The items in groups of equal `key`, in the order of their first appearance."""
     groups: dict[Hashable, list[T]] = {}
     for item in items:

@@ -6,6 +6,10 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+lazy from http.client import responses as status_names
+
+lazy from huggingface_hub import constants, get_session, hf_hub_url
+lazy from huggingface_hub.errors import OfflineModeIsEnabled
 
 from facespace.errors import DetectorError, FacespaceError, NetworkError, StorageError
 from facespace.files import whole_file
@@ -105,8 +109,6 @@ def _read_own_file(asset: Asset, path: Path) -> tuple[bytes, Path]:
 
 def _read_hub_file(asset: Asset) -> tuple[bytes, Path]:
     """Read an intact copy from the cache, or else download one into it."""
-    # This module is light. The hub's client is slow to import, so only a download imports that.
-    from huggingface_hub import constants
 
     our_copy = Path(constants.HF_ASSETS_CACHE, "facespace", asset.sha256[:16], asset.filename)
     # `hf download` and other programs keep their copies in the hub's shared cache.
@@ -139,9 +141,6 @@ def _read_hub_file(asset: Asset) -> tuple[bytes, Path]:
 
 def _download(asset: Asset) -> bytes:
     """Fetch the file and check it, or raise a `_DownloadError`."""
-    from http.client import responses as status_names
-
-    from huggingface_hub.errors import OfflineModeIsEnabled
 
     try:
         status, content = _request(asset, asset.revision)
@@ -165,7 +164,6 @@ def _request(asset: Asset, revision: str) -> tuple[int, bytes]:
 
     `hf_hub_download` is no use here: it retries for minutes, and reports on the user's software.
     """
-    from huggingface_hub import get_session, hf_hub_url
 
     url = hf_hub_url(asset.repository, asset.filename, revision=revision)
     headers = {"User-Agent": f"facespace/{__version__}"}

@@ -129,7 +129,7 @@ class Method(BaseModel):
     )
     seed: int = _key("projection", 0, "seed of every random choice, 0 or more", ge=0)
 
-    def with_settings(self, settings: Mapping[str, Any]) -> "Method":
+    def with_settings(self, settings: Mapping[str, Any]) -> Method:
         """This method with some keys changed.
 
         Parameters
@@ -150,7 +150,7 @@ class Method(BaseModel):
             key = str(error.errors()[0]["loc"][0])
             raise RequestError(f"{key} cannot be {changes[key]!r} ({KEYS[key]}).") from None
 
-    def variant(self, **changes: Any) -> "Method":
+    def variant(self, **changes: Any) -> Method:
         """This method with other defaults, which may still shrink to fit the data."""
         return self.model_copy(update=changes)
 

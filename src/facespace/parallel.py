@@ -8,7 +8,6 @@ workers.
 import copy
 import operator
 import os
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,13 +15,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache, partial
-from typing import Any, TypeVar
+from importlib.util import find_spec
+from typing import Any
+
+lazy import dask.config
+lazy from distributed import Client
+lazy from threadpoolctl import ThreadpoolController
 
 from facespace.errors import RequestError
 from facespace.progress import listening, track
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 # Workers that are started together with their scheduler get this long to join it.
 _WORKER_SECONDS = 10
@@ -53,12 +54,10 @@ def worker_count() -> int:
         if not asked.isdecimal() or int(asked) < 1:
             raise RequestError(f"FACESPACE_WORKERS is {asked!r}; it must be 1 or more.")
         return int(asked)
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
-def parallel_map(
+def parallel_map[T, R](
     function: Callable[[T], R],
     items: Sequence[T],
     *,
@@ -77,13 +76,13 @@ def parallel_map(
         yield from track(results, label, len(items))
 
 
-def parallel_stream(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def parallel_stream[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """As `parallel_map`, on this machine, for items that arrive one by one and may never end."""
     with single_threaded_blas():
         yield from _on_threads(function, items)
 
 
-def side_by_side(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def side_by_side[T, R](function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """Run a few long jobs at once, each of which may use `parallel_map` and the cluster.
 
     While one job is in a step that only one core can do, the others keep the rest busy. Only the
@@ -124,11 +123,8 @@ def cluster(address: str | None) -> Iterator[None]:
     if address is None:
         yield
         return
-    try:
-        import dask.config
-        from distributed import Client
-    except ImportError as error:
-        raise RequestError('A scheduler needs the extra "dask": pip install ".[dask]".') from error
+    if not find_spec("distributed"):
+        raise RequestError('A scheduler needs the extra "dask": pip install ".[dask]".')
     try:
         client = Client(address, timeout=10, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
@@ -170,12 +166,11 @@ def single_threaded_blas() -> Iterator[None]:
 @cache
 def _blas_controller() -> Any:
     import numpy  # noqa: F401 (a controller sees only the libraries that are already loaded)
-    from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
 
 
-def _results(function: Callable[[T], R], items: Sequence[T], remote: bool) -> Iterator[R]:
+def _results[T, R](function: Callable[[T], R], items: Sequence[T], remote: bool) -> Iterator[R]:
     task = partial(_run_task, function)
     if _in_task.get():
         yield from map(function, items)
@@ -191,7 +186,7 @@ def _results(function: Callable[[T], R], items: Sequence[T], remote: bool) -> It
         yield from _on_threads(function, items)
 
 
-def _on_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def _on_threads[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     if worker_count() == 1:
         yield from map(function, items)
         return
@@ -202,7 +197,7 @@ def _on_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         pool.shutdown(wait=False)  # after an error or Ctrl-C, don't wait for running tasks
 
 
-def _run_task(function: Callable[[T], R], item: T) -> R:
+def _run_task[T, R](function: Callable[[T], R], item: T) -> R:
     token = _in_task.set(True)
     try:
         with single_threaded_blas():  # on a cluster, this is another process than the caller's
@@ -211,7 +206,9 @@ def _run_task(function: Callable[[T], R], item: T) -> R:
         _in_task.reset(token)
 
 
-def _map_ahead(submit: Callable[[T], Future[R]], items: Iterable[T], workers: int) -> Iterator[R]:
+def _map_ahead[T, R](
+    submit: Callable[[T], Future[R]], items: Iterable[T], workers: int
+) -> Iterator[R]:
     """Like `Executor.map`, which would submit every item at once and so hold every result."""
     pending: deque[Future[R]] = deque()
     try:

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
 Listener = Callable[[Iterable[Any], str, int], Iterable[Any]]
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
@@ -21,7 +20,7 @@ def listening(listener: Listener | None) -> Iterator[None]:
         _listener.reset(token)
 
 
-def track(items: Iterable[T], label: str, total: int) -> Iterable[T]:
+def track[T](items: Iterable[T], label: str, total: int) -> Iterable[T]:
     """The same items, with each step reported to the listener."""
     listener = _listener.get()
     return listener(items, label, total) if listener and label else items

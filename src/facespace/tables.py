@@ -11,14 +11,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice, zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
+lazy from _csv import Reader
 
 from facespace.errors import DataError, LimitError
 from facespace.files import whole_file
 from facespace.limits import MAX_TABLE_BYTES
-
-if TYPE_CHECKING:
-    from _csv import Reader
 
 # Where a line holds several, the first is preferred: names and numbers often hold the later ones.
 DELIMITERS = "\t;,|"
@@ -161,12 +159,12 @@ class CsvFile:
         return None
 
     @contextmanager
-    def _reader(self) -> Iterator["Reader"]:
+    def _reader(self) -> Iterator[Reader]:
         with open_text(self.path) as file:
             lines = islice(text_lines(file), self.header_line, None)
             yield csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
 
-    def _next_rows(self, reader: "Reader", start: int) -> list[list[str]]:
+    def _next_rows(self, reader: Reader, start: int) -> list[list[str]]:
         rows: list[list[str]] = []
         try:
             rows.extend(islice(reader, _BATCH_ROWS))

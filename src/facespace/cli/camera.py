@@ -1,23 +1,20 @@
 """Commands' use of a camera, and the command that watches one."""
 
-from __future__ import annotations
-
 import json
 import sys
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import facespace
 from facespace.cli import options
 from facespace.cli.output import say
-
-if TYPE_CHECKING:
-    from facespace.gallery.answers import Sighting
-    from facespace.images import Picture
+lazy from facespace.gallery.answers import Sighting
+lazy from facespace.images import Picture
+lazy from facespace.tables import write_rows
 
 camera_option = click.option(
     "--camera", type=click.IntRange(0), metavar="N", help="Use this camera; the first is 0."
@@ -86,8 +83,6 @@ def watch(path: str, video: Path | None, camera: int | None, as_csv: bool, **fil
       facespace watch office.gallery lobby.mp4 --csv
       facespace watch office.gallery --camera 0
     """
-    from facespace.gallery.answers import Sighting
-    from facespace.tables import write_rows
 
     if (video is None) == (camera is None):
         raise click.UsageError("Give a VIDEO, or else --camera N.")

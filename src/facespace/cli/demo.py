@@ -1,11 +1,9 @@
 """The command that shows the whole product on the sample faces."""
 
-from __future__ import annotations
-
 import signal
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -15,10 +13,8 @@ from facespace.cli.output import print_json, say
 from facespace.cli.research import report
 from facespace.cli.results import identity, show_evaluation, show_experiment, verdict
 from facespace.cli.serve import port_option, require_service, serve_samples
-
-if TYPE_CHECKING:
-    from facespace.datasets import Faces
-    from facespace.gallery.gallery import Gallery
+lazy from facespace.datasets import Faces
+lazy from facespace.gallery.gallery import Gallery
 
 _METHODS = ("ica-codes", "liu-ica", "havran-ica", "fisherfaces", "whitened-pca", "eigenfaces")
 _TRAINED, _ENROLLED, _PHOTOS = 28, 8, 5

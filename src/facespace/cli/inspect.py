@@ -10,6 +10,9 @@ from facespace.cli import options
 from facespace.cli.output import note, print_json, say
 from facespace.cli.results import show_model
 from facespace.errors import RequestError
+lazy from facespace.files import refuse_existing
+lazy from facespace.inspection import inspect_faces
+lazy from facespace.model.storage import kind_of_file
 
 _LISTED = 10
 
@@ -31,9 +34,6 @@ def inspect(
     Example:
       facespace inspect photos/ --sheet faces.png
     """
-    from facespace.files import refuse_existing
-    from facespace.inspection import inspect_faces
-    from facespace.model.storage import kind_of_file
 
     path = Path(name)
     kind = kind_of_file(path)

@@ -2,16 +2,15 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import click
 
 import facespace
+lazy from facespace.files import is_address, require_writable
+lazy from facespace.model.model import Model
+lazy from facespace.model.storage import kind_of_file
 
-if TYPE_CHECKING:
-    from facespace.model.model import Model
-
-F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)
 
 
@@ -28,7 +27,6 @@ def assignments(
 
 def writable(ctx: click.Context, param: click.Parameter, folder: Path | None) -> Path | None:
     """Check a folder for a report before the work, and not after it."""
-    from facespace.files import require_writable
 
     if folder is not None:
         require_writable(folder)
@@ -37,13 +35,11 @@ def writable(ctx: click.Context, param: click.Parameter, folder: Path | None) ->
 
 def is_gallery(name: str) -> bool:
     """Whether this is a database's address, or a file that starts like a gallery."""
-    from facespace.files import is_address
-    from facespace.model.storage import kind_of_file
 
     return is_address(name) or kind_of_file(Path(name)) == "gallery"
 
 
-def model_at(name: str) -> "Model":
+def model_at(name: str) -> Model:
     """The ready model, or the one in a model file or in a gallery."""
     if name == "ready" or not is_gallery(name):
         return facespace.load_model(name)
@@ -51,7 +47,7 @@ def model_at(name: str) -> "Model":
         return gallery.model
 
 
-def _together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+def _together[F: Callable[..., Any]](*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     def decorate(command: F) -> F:
         for decorator in reversed(decorators):
             command = decorator(command)

@@ -10,6 +10,10 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import click
+lazy from rich import box
+lazy from rich.console import Console
+lazy from rich.progress import Progress
+lazy from rich.table import Table
 
 from facespace.errors import without_passwords
 from facespace.progress import listening
@@ -69,9 +73,6 @@ def print_json(document: Any) -> None:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, text: int = 1) -> None:
     """Print a table whose first `text` columns are aligned left, and the others right."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for place, title in enumerate(header):
@@ -144,8 +145,6 @@ class _Bars:
             self._finish(bar)
 
     def _bar(self, label: str, total: int) -> Any:
-        from rich.console import Console
-        from rich.progress import Progress
 
         bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
         bar.add_task(label, total=total)

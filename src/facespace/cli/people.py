@@ -1,10 +1,8 @@
 """Commands that enroll people and recognise them."""
 
-from __future__ import annotations
-
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -22,11 +20,10 @@ from facespace.errors import (
     RequestError,
     StorageError,
 )
-
-if TYPE_CHECKING:
-    from facespace.gallery.answers import Identification
-    from facespace.gallery.gallery import Gallery
-
+lazy from facespace.gallery.answers import Identification
+lazy from facespace.gallery.database import database_at
+lazy from facespace.gallery.gallery import Gallery
+lazy from facespace.parallel import parallel_map
 
 _frames = click.option("--frames", is_flag=True, help="Take the images as the frames of one video.")
 
@@ -162,7 +159,6 @@ def identify(
     Example:
       facespace identify office.gallery door.jpg
     """
-    from facespace.parallel import parallel_map
 
     _require_one_source(images, camera)
     sources: list[Any] = [facespace.Video(images)] if frames else list(images)
@@ -236,7 +232,6 @@ def open_or_start(
     path: str, model_name: str | None, keep_faces: bool, files: dict[str, Any]
 ) -> Gallery:
     """The gallery at `path`. If there is none, it starts on the named model, or the ready one."""
-    from facespace.gallery.database import database_at
 
     with closing(database_at(path)) as database:
         is_new = not database.exists()

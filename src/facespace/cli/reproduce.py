@@ -1,9 +1,7 @@
 """The command that runs a paper's experiment."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -12,10 +10,8 @@ from facespace.cli import options
 from facespace.cli.output import command_line, note, print_json, print_table, say
 from facespace.cli.research import faces_at
 from facespace.cli.results import show_experiment
-
-if TYPE_CHECKING:
-    from facespace.papers import Reproduction
-    from facespace.report.content import Entry
+lazy from facespace.papers import Reproduction
+lazy from facespace.report.content import Entry
 
 
 @click.command()

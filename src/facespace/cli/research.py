@@ -1,10 +1,8 @@
 """Commands that measure methods."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import click
 
@@ -12,13 +10,13 @@ import facespace
 from facespace.cli import options
 from facespace.cli.output import command_line, percent, print_json, print_table, say
 from facespace.cli.results import show_evaluation, show_experiment, show_scores
-
-if TYPE_CHECKING:
-    from facespace.datasets import Faces
-    from facespace.evaluation.pairs import PairEvaluation
-    from facespace.evaluation.results import Evaluation
-    from facespace.evaluation.sweep import Sweep
-    from facespace.method import Method
+lazy from facespace.datasets import Faces
+lazy from facespace.evaluation.pairs import PairEvaluation
+lazy from facespace.evaluation.results import Evaluation
+lazy from facespace.evaluation.score_summary import measure_scores
+lazy from facespace.evaluation.sweep import Sweep
+lazy from facespace.method import DEFAULT_METHOD, KEYS, PRESETS, SUMMARIES, Method, load_method
+lazy from facespace.report import write_report
 
 _CHECKPOINT = "sweep.checkpoint"
 _BEST_CELLS_SHOWN = 5
@@ -174,7 +172,6 @@ def metrics(scores: Path, as_json: bool, **request: Any) -> None:
     Example:
       facespace metrics dev.txt --test test.txt
     """
-    from facespace.evaluation.score_summary import measure_scores
 
     summary = measure_scores(scores, **request)
     if as_json:
@@ -193,8 +190,6 @@ def methods(method: str | None, as_json: bool) -> None:
     Example:
       facespace methods liu-ica > mine.toml
     """
-
-    from facespace.method import DEFAULT_METHOD, KEYS, PRESETS, SUMMARIES, load_method
 
     if method is not None and as_json:
         print_json(load_method(method).settings())
@@ -229,7 +224,6 @@ def _show_sweep(found: Sweep) -> None:
 
 def _show_as_toml(method: Method) -> None:
     """Print a method as a TOML file, with each key's meaning in a comment."""
-    from facespace.method import KEYS, PRESETS
 
     is_preset = method.name in PRESETS
     say(f"base = {json.dumps(method.name)}" if is_preset else "")
@@ -252,7 +246,5 @@ def faces_at(data: Path, pattern: str | None) -> Faces | Path:
 def report(subject: Evaluation | PairEvaluation | Sweep, out: Path | None, *, photos: bool) -> None:
     """Write a report and say where it is, if the user named a folder for one."""
     if out is not None:
-        from facespace.report import write_report
-
         page = write_report(subject, out, command=command_line(), photos=photos)
         say(f"\nReport: {page}", err=True)

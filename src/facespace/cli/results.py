@@ -1,19 +1,15 @@
 """The library's results as lines and tables."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from facespace.cli.output import note, one_in, percent, print_table, say
-
-if TYPE_CHECKING:
-    from facespace.comparison import Likeness
-    from facespace.evaluation.experiment import Experiment
-    from facespace.evaluation.pairs import PairEvaluation
-    from facespace.evaluation.results import Evaluation, Result
-    from facespace.evaluation.score_summary import ScoreSummary
-    from facespace.gallery.answers import Identification, Verification
-    from facespace.metrics import Difference
+lazy from facespace.comparison import Likeness
+lazy from facespace.evaluation.experiment import Experiment
+lazy from facespace.evaluation.pairs import PairEvaluation
+lazy from facespace.evaluation.results import Evaluation, Result
+lazy from facespace.evaluation.score_summary import ScoreSummary
+lazy from facespace.gallery.answers import Identification, Verification
+lazy from facespace.metrics import Difference
 
 _IN_A_GALLERY = (
     "A gallery checks these thresholds on its own people. They are stricter until it has 10."
@@ -29,7 +25,6 @@ def show_experiment(experiment: Experiment) -> None:
 
 
 def show_evaluation(evaluation: Evaluation | PairEvaluation) -> None:
-    from facespace.evaluation.pairs import PairEvaluation
 
     if isinstance(evaluation, PairEvaluation):
         _show_pairs(evaluation)

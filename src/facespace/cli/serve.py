@@ -1,14 +1,12 @@
 """The command that puts a gallery on HTTP."""
 
-from __future__ import annotations
-
 import os
 import sys
 import threading
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote
 
 import click
@@ -17,11 +15,11 @@ from facespace.cli import options
 from facespace.cli.output import say
 from facespace.cli.people import open_or_start
 from facespace.errors import RequestError
-
-if TYPE_CHECKING:
-    from facespace.datasets import Face
-    from facespace.gallery.gallery import Gallery
-    from facespace.service.access import Tokens
+lazy from facespace.datasets import Face
+lazy from facespace.gallery.gallery import Gallery
+lazy from facespace.service import create_app
+lazy from facespace.service.access import Tokens
+lazy from facespace.service.server import Address, run
 
 port_option = click.option(
     "--port",
@@ -86,8 +84,6 @@ def serve(
       facespace serve office.gallery --behind-proxy 127.0.0.1 --allow-host door.example.org
     """
     require_service()
-    from facespace.service import create_app
-    from facespace.service.server import Address, run
 
     address = Address(host=host, port=port, certificate=tls_cert, key=tls_key, proxy=proxy)
     # It is never closed: that would keep Ctrl-C waiting on a worker, and every write is atomic.
@@ -98,8 +94,6 @@ def serve(
 
 def serve_samples(gallery: Gallery, samples: Sequence[Face], port: int) -> None:
     """Serve the demo's gallery on loopback, and open its page if someone is at a terminal."""
-    from facespace.service import create_app
-    from facespace.service.server import Address, run
 
     app = create_app(gallery, samples=samples)
 

@@ -1,7 +1,5 @@
 """Commands that make a model and set its thresholds."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +10,8 @@ from facespace.cli import options
 from facespace.cli.output import note, print_json, say
 from facespace.cli.results import show_model
 from facespace.errors import RequestError
+lazy from facespace.files import refuse_existing
+lazy from facespace.model.storage import kind_of_file
 
 
 def _far(ctx: click.Context, param: click.Parameter, text: Any) -> float | str | None:
@@ -114,8 +114,6 @@ def calibrate(
 
 
 def _check_target(out: Path, force: bool) -> None:
-    from facespace.files import refuse_existing
-    from facespace.model.storage import kind_of_file
 
     if kind_of_file(out) == "gallery":
         raise RequestError(f"{out}: is a gallery, which a model must not replace.")

@@ -1,18 +1,14 @@
 """Commands that keep a gallery: list, correct, erase, back up and change its model."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import facespace
 from facespace.cli import options
 from facespace.cli.output import note, print_json, say
-
-if TYPE_CHECKING:
-    from facespace.gallery.answers import Copy
+lazy from facespace.gallery.answers import Copy
 
 
 @click.command("list")

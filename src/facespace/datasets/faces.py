@@ -1,24 +1,19 @@
 """A labelled image, and a set of them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 import numpy as np
+lazy from PIL.Image import Image
 
 from facespace.errors import DataError, RequestError
 from facespace.images.geometry import Eyes, checked_eyes
 from facespace.images.sources import Upload, read_in
-from facespace.lazy import cached_property
 from facespace.names import natural_key, person_name, with_plain_spaces
-
-if TYPE_CHECKING:
-    from PIL.Image import Image
-
-    from facespace.arrays import Array
+lazy from facespace.arrays import Array
 
 
 @dataclass(frozen=True, slots=True)

@@ -152,7 +152,7 @@ def _is_image(root: Path, name: str) -> bool:
 def _size(path: Path) -> tuple[int, int] | None:
     try:
         return image_size(path)
-    except (ImageError, LimitError):
+    except ImageError, LimitError:
         return None
 
 

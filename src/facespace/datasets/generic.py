@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from facespace.datasets.splits import Protocol, Split, assemble, split_of
 from facespace.errors import RequestError
 from facespace.names import natural_key
 
-T = TypeVar("T")
 Person = list[list[int]]  # The indices of one person's images, in a list for each session.
 
 # XM2VTS has 200 clients, 25 validation impostors and 70 test impostors.
@@ -259,5 +258,5 @@ def _flat(parts: Iterable[list[int]]) -> list[int]:
     return list(chain.from_iterable(parts))
 
 
-def _shuffled(items: Sequence[T], rng: np.random.Generator) -> list[T]:
-    return [items[index] for index in rng.permutation(len(items))]
+def _shuffled[T](items: Sequence[T], rng: np.random.Generator) -> list[T]:
+    return [items[index] for index in rng.permutation(len(items)).tolist()]

@@ -33,7 +33,7 @@ class PairProtocol(Protocol):
 
     pairs: Array = field(kw_only=True, repr=False, compare=False)
 
-    def without_duplicates(self, digests: Sequence[Hashable]) -> "PairProtocol":
+    def without_duplicates(self, digests: Sequence[Hashable]) -> PairProtocol:
         """Only note the copies, since published figures are of the pairs as they are listed."""
         groups = duplicate_groups(digests)
         if not groups:

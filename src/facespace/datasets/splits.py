@@ -69,7 +69,7 @@ class Protocol:
             self._refuse_leaks(split, _originals(len(files), groups))
             self._refuse_empty(split)
 
-    def without_duplicates(self, digests: Sequence[Hashable]) -> "Protocol":
+    def without_duplicates(self, digests: Sequence[Hashable]) -> Protocol:
         """Deal with equal pixels under several names, given a digest (or None) for each face.
 
         A probe that copies a training, enrolled or earlier probe image is dropped; in a fixed

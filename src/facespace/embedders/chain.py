@@ -1,6 +1,7 @@
 """A fitted method: from crops to embeddings, and from embeddings to scores."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -8,7 +9,6 @@ from facespace.arrays import Array
 from facespace.embedders.embedder import Embedder
 from facespace.embedders.projection import Projection, fit_projection
 from facespace.embedders.space import FeatureSpace, Subspace, coordinates_in
-from facespace.lazy import cached_property
 from facespace.matching.matcher import Matcher
 from facespace.method import Method
 from facespace.parallel import single_threaded_blas

@@ -16,6 +16,7 @@ from facespace.arrays import Array, spans
 from facespace.errors import RequestError
 from facespace.method import Method
 from facespace.subspace.pca import principal_axes
+lazy from facespace.subspace.ica import fastica
 
 # Votes are summed in square cells of this many pixels a side, and cells are pooled into blocks.
 CELL = 8
@@ -69,8 +70,6 @@ def learn_filters(images: Array, bank: Bank, method: Method) -> Array:
     deviations = np.sqrt(principal.variances)
     filters = principal.axes / deviations[:, None]
     if method.filters == "ica":
-        from facespace.subspace.ica import fastica
-
         # With so few filters a tight tolerance is cheap, and makes them depend little on rounding.
         found = fastica(principal.coordinates / deviations, seed=method.seed, tol=1e-6)
         filters = found.matrix @ filters

@@ -1,6 +1,7 @@
 """A fitted method on pixels, read in both directions: faces to components, and back."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -8,7 +9,6 @@ from facespace.arrays import Array
 from facespace.embedders.chain import Chain
 from facespace.embedders.grey import GreyEmbedder
 from facespace.errors import RequestError
-from facespace.lazy import cached_property
 
 
 def is_on_pixels(chain: Chain) -> bool:

@@ -59,7 +59,7 @@ def _tan_triggs(crop: Array) -> Array:
     Its steps are a gamma correction, a difference of Gaussians, two passes of contrast
     equalisation, and a tanh that compresses extreme values.
     """
-    image = cv2.LUT(crop, _POWER)
+    image: Array = cv2.LUT(crop, _POWER)
     # Without this the two blurs of a blank image differ by rounding, which the passes amplify.
     image -= image.min()
     inner = cv2.GaussianBlur(image, (0, 0), _INNER_SIGMA)

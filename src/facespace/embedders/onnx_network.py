@@ -18,11 +18,9 @@ from facespace.parallel import fork_safe_lock
 NetworkSource = str | os.PathLike[str] | None
 
 SIDE = 112
-# Earlier versions cannot read weights that are quantised in blocks, as SFace's are.
-_LEAST_OPENCV = 4, 11
 
 _loading = fork_safe_lock()
-_by_checksum: dict[str, "Network"] = {}
+_by_checksum: dict[str, Network] = {}
 
 
 class Network:
@@ -38,10 +36,6 @@ class Network:
         # OpenCV's SFace files list their weights as inputs too, so the true one must be named.
         self._input = "data" if b"scalar_op1" in weights else ""
         if checksum == SFACE.sha256:
-            if (cv2.getVersionMajor(), cv2.getVersionMinor()) < _LEAST_OPENCV:
-                raise NetworkError(
-                    f"{path}: SFace needs OpenCV 4.11 or later, and {cv2.__version__} is installed."
-                )
             self.dimensions = 128
             return
         try:

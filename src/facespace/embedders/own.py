@@ -31,7 +31,7 @@ class OwnEmbedder(GreyEmbedder):
             rows = [np.ravel(extractor(image)) for image in images]
         try:
             features = np.array(rows, np.float32)
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             features = np.empty(0, np.float32)
         if features.ndim != 2 or not features.size or not np.isfinite(features).all():
             raise RequestError(

@@ -52,7 +52,7 @@ class Projection:
             )
         return min(method.keep, available)
 
-    def keeping(self, count: int) -> "Projection":
+    def keeping(self, count: int) -> Projection:
         """Only the first `count` components."""
         return replace(
             self,

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,9 +10,7 @@ from facespace.datasets import Faces
 from facespace.errors import RequestError, suggest
 from facespace.metrics import Claims, Interval, interval, resample
 from facespace.names import natural_key
-
-if TYPE_CHECKING:
-    from facespace.evaluation.results import Outcome
+lazy from facespace.evaluation.results import Outcome
 
 _OWN_COLUMNS = "probe", "person", "claimed", "split", "role", "score", "genuine"
 
@@ -44,7 +41,7 @@ def probe_columns(faces: Faces) -> dict[str, Array]:
     return {name: np.array(values, object) for name, values in columns.items()}
 
 
-def claims_table(outcomes: Sequence["Outcome"], faces: Faces, step: int = 1) -> dict[str, Array]:
+def claims_table(outcomes: Sequence[Outcome], faces: Faces, step: int = 1) -> dict[str, Array]:
     """The columns of `Result.scores`, for every `step`-th probe."""
     people = np.unique(faces.subjects).astype(object)
     parts = list(_claims(outcomes, step))
@@ -61,7 +58,7 @@ def claims_table(outcomes: Sequence["Outcome"], faces: Faces, step: int = 1) -> 
     return table
 
 
-def _claims(outcomes: Sequence["Outcome"], step: int) -> Iterator[tuple[Array, ...]]:
+def _claims(outcomes: Sequence[Outcome], step: int) -> Iterator[tuple[Array, ...]]:
     for split, outcome in enumerate(outcomes, 1):
         roster = outcome.roster
         for is_test, claims in enumerate([outcome.dev, outcome.test]):
@@ -86,7 +83,7 @@ def group_column(faces: Faces, column: str) -> Array:
     return known[column if column in known else by_spelling[column.casefold()]]
 
 
-def rates_by(outcomes: Sequence["Outcome"], values: Array, seed: int) -> list[GroupRates]:
+def rates_by(outcomes: Sequence[Outcome], values: Array, seed: int) -> list[GroupRates]:
     """The rates of each group of test probes, given every face's value."""
     thresholds = [outcome.threshold for outcome in outcomes]
     tested = np.unique(np.concatenate([outcome.roster.split.test for outcome in outcomes]))

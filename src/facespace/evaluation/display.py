@@ -3,10 +3,8 @@
 import html
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from facespace.evaluation.results import Result
+lazy from facespace.evaluation.results import Result
 
 MEASURES = {"rank1": "Rank-1", "eer": "EER", "hter": "HTER", "far": "FAR", "frr": "FRR"}
 
@@ -20,14 +18,14 @@ _LATEX_WORDS = {
 }
 
 
-def as_html(results: Sequence["Result"]) -> str:
+def as_html(results: Sequence[Result]) -> str:
     header, *rows = ([html.escape(cell) for cell in row] for row in _cells(results, "–"))
     lines = ["<tr>" + "".join(f"<th>{cell}</th>" for cell in header) + "</tr>"]
     lines += ["<tr>" + "".join(f"<td>{cell}</td>" for cell in row) + "</tr>" for row in rows]
     return f"<table>{''.join(lines)}</table>"
 
 
-def as_latex(results: Sequence["Result"]) -> str:
+def as_latex(results: Sequence[Result]) -> str:
     header, *rows = (" & ".join(map(_escaped, row)) + r" \\" for row in _cells(results, "--"))
     columns = "l" + "r" * len(_measures(results))
     # The empty group keeps a name that starts with [ or * from being read as part of the break.
@@ -36,11 +34,11 @@ def as_latex(results: Sequence["Result"]) -> str:
     return "\n".join([*lines, r"\end{tabular}", ""])
 
 
-def _measures(results: Sequence["Result"]) -> list[str]:
+def _measures(results: Sequence[Result]) -> list[str]:
     return [measure for measure in MEASURES if measure in results[0].intervals]
 
 
-def _cells(results: Sequence["Result"], dash: str) -> list[list[str]]:
+def _cells(results: Sequence[Result], dash: str) -> list[list[str]]:
     measures = _measures(results)
     table = [["Method", *(f"{MEASURES[measure]} %" for measure in measures)]]
     for result in results:

@@ -3,6 +3,7 @@
 import typing
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,7 +15,6 @@ from facespace.embedders import Embedder, embedder_for
 from facespace.embedders.space import FeatureSpace
 from facespace.errors import DataError
 from facespace.images import Acquired, DetectorSource, FaceFinder, acquire
-from facespace.lazy import cached_property
 from facespace.method import Method
 from facespace.metrics import Claims
 

@@ -71,7 +71,7 @@ def values_of(key: str, values: Values) -> Sequence[Any]:
             (step,) = steps or [1]
             _refuse_size((last - first) // step)
             values = range(first, last + (1 if step > 0 else -1), step)
-        except (ValueError, TypeError, ZeroDivisionError):
+        except ValueError, TypeError, ZeroDivisionError:
             raise RequestError(
                 f"{key}={values} is not a range. Write first:last or first:last:step in whole "
                 "numbers, or list the values, as in 10,20,40."

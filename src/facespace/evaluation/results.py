@@ -151,14 +151,14 @@ class Result:
         values = group_column(self.experiment.protocol.faces, column)
         return rates_by(self.outcomes, values, self.experiment.seed)
 
-    def splits(self) -> list["Result"]:
+    def splits(self) -> list[Result]:
         """This result for each split alone."""
         return [summarise([outcome], self.experiment) for outcome in self.outcomes]
 
     def _repr_html_(self) -> str:
         return as_html([self])
 
-    def minus(self, other: "Result", measure: str) -> Difference:
+    def minus(self, other: Result, measure: str) -> Difference:
         """The paired difference between two methods, with its 95% interval.
 
         Parameters

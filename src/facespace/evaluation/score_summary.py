@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -25,8 +25,6 @@ from facespace.metrics import (
 from facespace.metrics.curves import require_rate
 
 DEFAULT_FARS = (0.01, 0.001, 0.0001)
-
-_Point = TypeVar("_Point", OperatingPoint, OpenSetPoint)
 
 
 @dataclass(frozen=True)
@@ -147,7 +145,7 @@ def measure_scores(
             f"{fpir:g}, so the open-set threshold lies just above all of them."
         )
 
-    def in_file_units(found: _Point) -> _Point:
+    def in_file_units[Point: (OperatingPoint, OpenSetPoint)](found: Point) -> Point:
         # Distances were negated on reading. Subtracting from 0.0 undoes that, and never gives -0.0.
         return replace(found, threshold=0.0 - found.threshold) if distances else found
 

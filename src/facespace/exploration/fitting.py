@@ -19,6 +19,7 @@ from facespace.errors import DataError
 from facespace.images import DetectorSource, acquire
 from facespace.method import DEFAULT_METHOD, PRESETS, MethodSource, load_method
 from facespace.parallel import parallel_map, single_threaded_blas
+lazy from facespace.exploration.page import write_page
 
 _MOST_FACES = 600
 _MOST_OF_EACH = 10
@@ -62,7 +63,6 @@ class Exploration:
         >>> facespace.explore(facespace.load_sample()[:40], "eigenfaces").write("lesson").name
         'report.html'
         """
-        from facespace.exploration.page import write_page
 
         return write_page(self, Path(out))
 

@@ -9,6 +9,8 @@ from typing import Any, Protocol
 
 from facespace.errors import DamagedError, RequestError
 from facespace.files import is_address
+lazy from facespace.gallery.postgres import Postgres
+lazy from facespace.gallery.sqlite_file import SqliteFile
 
 FORMAT = 2
 # A call waits so many seconds for other programs' changes.
@@ -53,7 +55,7 @@ class Database(Protocol):
     def is_something_else(self) -> bool:
         """Whether replacing it would destroy anything but a gallery."""
 
-    def is_same(self, other: "Database") -> bool: ...
+    def is_same(self, other: Database) -> bool: ...
 
     def transaction(self, *, write: bool = False) -> AbstractContextManager[Connection]:
         """A consistent view. Writers take turns, and a block is kept whole or not at all."""
@@ -71,8 +73,6 @@ def database_at(location: Location) -> Database:
     """The database at a path or an address. Nothing is read yet."""
     text = os.fspath(location)
     if not is_address(text):
-        from facespace.gallery.sqlite_file import SqliteFile
-
         return SqliteFile(Path(text))
     if not text.startswith(("postgresql://", "postgres://")):
         raise RequestError(
@@ -81,7 +81,6 @@ def database_at(location: Location) -> Database:
         )
     if not find_spec("psycopg"):
         raise RequestError('PostgreSQL needs the extra "postgres": pip install ".[postgres]".')
-    from facespace.gallery.postgres import Postgres
 
     return Postgres(text)
 

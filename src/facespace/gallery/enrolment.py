@@ -63,7 +63,7 @@ def enroll(store: Store, used: Held, request: Request) -> Enrolment:
         is_new = _is_new(records, enrolled, names, usable)
         failures, warnings = dict(acquired.failures), []
         for row, text, is_sure in review.mistakes(records, promise()):
-            label = request.labels[places[row]]
+            label = request.labels[int(places[row])]
             if is_new[row] and is_sure and not request.force:
                 failures[int(places[row])] = _refusal(label, text, request)
                 is_new[row] = False

@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -44,10 +44,8 @@ from facespace.model.storage import chain_arrays
 from facespace.names import natural_key, person_name
 from facespace.video.liveness import Challenge
 from facespace.video.video import Video
-
-if TYPE_CHECKING:
-    from facespace.datasets import Faces
-    from facespace.gallery.migration import Originals
+lazy from facespace.datasets import Faces
+lazy from facespace.gallery.migration import Originals, migrate, originals_by_digest
 
 
 class Gallery:
@@ -177,7 +175,7 @@ class Gallery:
         request = enrolment.Request(photos, eyes, [name] * len(photos), labels, force, skip=False)
         return self._store.following(partial(enrolment.enroll, self._store, request=request))
 
-    def enroll_all(self, faces: "Faces", *, force: bool = False) -> Enrolment:
+    def enroll_all(self, faces: Faces, *, force: bool = False) -> Enrolment:
         """Enroll a whole data set in one step. Photos that are refused are skipped and listed.
 
         Parameters
@@ -342,7 +340,7 @@ class Gallery:
         with self._store.reading() as (records, _):
             own = records.templates_of(records.person(person_name(name)))
         times = [None if t is None else datetime.fromtimestamp(t, UTC) for t in own.added]
-        return list(map(Photo, own.ids.tolist(), times))
+        return list(map(Photo, own.ids.tolist(), times, strict=True))
 
     def rename(self, old: str, new: str) -> None:
         """Change a person's name.
@@ -426,7 +424,7 @@ class Gallery:
     def migrate(
         self,
         model: Model,
-        photos: "Originals" = None,
+        photos: Originals = None,
         *,
         force: bool = False,
         dry_run: bool = False,
@@ -451,7 +449,6 @@ class Gallery:
         >>> gallery.migrate(facespace.load_model("office.model"), ".").people
         1
         """
-        from facespace.gallery.migration import migrate, originals_by_digest
 
         originals = originals_by_digest(photos)
         named = model.using(self._store.detector, self._store.network)

@@ -46,7 +46,7 @@ def is_foreign(gallery: Path, connect_as_it_lies: Callable[[], sqlite3.Connectio
             query = "SELECT substr(now, -16), before FROM facespace_mark"
             is_marked = sqlite.execute("PRAGMA user_version").fetchone() != (1,)
             in_file = sqlite.execute(query).fetchone() if is_marked else ()
-    except (sqlite3.Error, UnicodeDecodeError):
+    except sqlite3.Error, UnicodeDecodeError:
         return False  # it is half written, so it is no copy, and it needs its journal
     if in_file is None or in_journal & set(in_file):
         return False

@@ -5,6 +5,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,7 +15,6 @@ from facespace.arrays import Array, spans
 from facespace.errors import LimitError, NameTakenError, UnknownPersonError
 from facespace.gallery.database import Connection, Row, damaged
 from facespace.gallery.rows import Table
-from facespace.lazy import cached_property
 from facespace.names import folded, with_plain_spaces
 
 _ROWS_AT_ONCE = 2048
@@ -100,7 +100,7 @@ class Records:
         self.state = State("", _stamp(), "", 0, 0, 0, int(keeps_faces), int(was_in_use))
         self.replace_model(model)
 
-    def copy_from(self, source: "Records") -> None:
+    def copy_from(self, source: Records) -> None:
         """Become a copy of another gallery. Every row is checked on the way."""
         self.start(source.model(), keeps_faces=bool(source.state.keeps_faces))
         people = source.everyone()

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TypeVar
 
 from facespace.embedders import NetworkSource
 from facespace.errors import DetectorError, ImageError, NetworkError, StorageError
@@ -14,8 +13,6 @@ from facespace.gallery.roll import Roll
 from facespace.images import DetectorSource
 from facespace.model.model import Model
 from facespace.model.promise import PANEL_PEOPLE, PANEL_PHOTOS, Promise
-
-T = TypeVar("T")
 
 
 @dataclass(eq=False)
@@ -103,7 +100,7 @@ class Store:
         with self.reading() as (_, held):
             return held
 
-    def following(self, job: Callable[[Held], T]) -> T:
+    def following[T](self, job: Callable[[Held], T]) -> T:
         """Do a job that embeds faces, and do it again if the gallery changes models meanwhile."""
         while True:
             used = self.held
@@ -111,7 +108,7 @@ class Store:
                 return job(used)
             except _FitChangedError:
                 pass
-            except (ImageError, DetectorError, NetworkError):
+            except ImageError, DetectorError, NetworkError:
                 # A new model may take a photo that the old one could not.
                 if self.refresh().fit == used.fit:
                     raise

@@ -36,7 +36,7 @@ def watch(store: Store, video: Video) -> Iterator[Sighting]:
                 yield from visits.ended(math.inf)
                 visits = _Visits(store)
             visits.tracker.update(time, faces)
-    except (VideoError, KeyboardInterrupt):
+    except VideoError, KeyboardInterrupt:
         # Those who were in view have still been there.
         yield from visits.ended(math.inf)
         raise

@@ -56,7 +56,7 @@ class Acquired:
         """The digests, with None for the failures: two black frames are no leak."""
         return [None if i in self.failures else digest for i, digest in enumerate(self.digests)]
 
-    def take(self, images: Array) -> "Acquired":
+    def take(self, images: Array) -> Acquired:
         """Only these images, in rising order. They must all have given a face."""
         if len(images) == len(self.digests):
             return self
@@ -68,7 +68,7 @@ class Acquired:
             failures={},
         )
 
-    def failing(self, more: Mapping[int, FacespaceError]) -> "Acquired":
+    def failing(self, more: Mapping[int, FacespaceError]) -> Acquired:
         """The same images, with these as failures too."""
         return replace(self, failures=dict(sorted({**more, **self.failures}.items())))
 

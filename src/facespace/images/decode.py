@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -22,7 +23,6 @@ from facespace.images.sources import (
     read_in,
     reading,
 )
-from facespace.lazy import cached_property
 
 # A large photo is halved, up to three times, while its longer side stays at least this.
 _WORKING_SIDE = 1500
@@ -55,11 +55,11 @@ class Picture:
     size: tuple[int, int]
     name: str
     _make_colour: Callable[[], Array] = field(repr=False)
-    _make_full: "Callable[[], Picture] | None" = field(default=None, repr=False)
+    _make_full: Callable[[], Picture] | None = field(default=None, repr=False)
     # A video's frames are upright and often empty, so one without a face gets no second look.
     is_frame: bool = False
 
-    def at_full_size(self) -> "Picture":
+    def at_full_size(self) -> Picture:
         """The same picture with all its pixels, if it was reduced and they can still be had."""
         return self if self._make_full is None else self._make_full()
 

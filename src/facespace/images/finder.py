@@ -47,7 +47,7 @@ class FaceFinder:
         self.crop_landmarks = tuple(crop_landmarks)
         self.detector_source = detector
 
-    def using(self, detector: DetectorSource) -> "FaceFinder":
+    def using(self, detector: DetectorSource) -> FaceFinder:
         """The same finder with another detector."""
         return FaceFinder(self.mode, self.crop_size, detector, self.crop_landmarks)
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import cv2
 import numpy as np
@@ -11,9 +11,9 @@ from facespace.arrays import Array
 from facespace.errors import RequestError
 
 # (x1, y1, x2, y2), with eye 1 on the image's left.
-Eyes: TypeAlias = tuple[float, float, float, float]
+type Eyes = tuple[float, float, float, float]
 # (x, y, width, height), from the image's top left corner.
-Box: TypeAlias = tuple[float, float, float, float]
+type Box = tuple[float, float, float, float]
 
 # The eyes, the tip of the nose and the corners of the mouth, each pair from the image's left.
 # They are points x + iy, in units of the eye distance and from the middle of the eyes.
@@ -61,19 +61,19 @@ class Detection:
         """The face's size in pixels. Unlike the eye distance, it hardly changes as a head turns."""
         return math.sqrt(self.box[2] * self.box[3])
 
-    def overlaps(self, other: "Detection") -> bool:
+    def overlaps(self, other: Detection) -> bool:
         """Whether the two are one face: either's centre lies well inside the other."""
         distance = abs(box_centre(self.box) - box_centre(other.box))
         return distance < 0.4 * max(self.side, other.side)
 
-    def scaled(self, factors: Array) -> "Detection":
+    def scaled(self, factors: Array) -> Detection:
         """The same face in a copy of the image resized by `factors`, along x and y."""
         x, y, width, height = (np.tile(factors, 2) * self.box).tolist()
         landmarks = tuple(scale_points(np.array(self.landmarks), factors).tolist())
         eyes = scale_eyes(self.eyes, factors)
         return replace(self, eyes=eyes, box=(x, y, width, height), landmarks=landmarks)
 
-    def moved(self, turn: complex, shift: complex) -> "Detection":
+    def moved(self, turn: complex, shift: complex) -> Detection:
         """The same face where each point z has gone to `turn` · z + `shift`, by quarter turns."""
         eyes = eyes_at(*(turn * eye + shift for eye in eye_points(self.eyes)))
         landmarks = tuple(turn * point + shift for point in self.landmarks)

@@ -8,6 +8,7 @@ their mean gives its place, size and tilt. The eye cascades vote in the same way
 import cmath
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,6 @@ from facespace.images.geometry import (
     warp,
 )
 from facespace.images.pupils import on_pupils
-from facespace.lazy import cached_property
 
 _SEARCH_TILTS = np.radians([0, -22, 22])
 _VOTING_TILTS = np.radians([-30, -20, -10, 0, 10, 20, 30])
@@ -145,7 +145,7 @@ def _stretched(pixels: Array) -> Array:
 
 
 def has_cascades() -> bool:
-    """Whether the installed OpenCV has them. Version 4 has, and from 5.1 its contrib wheels."""
+    """Whether the installed OpenCV has them. Only its contrib wheels do."""
     return hasattr(cv2, "CascadeClassifier") and _path_of("frontalface_alt2").is_file()
 
 
@@ -158,6 +158,6 @@ def _cascade(name: str) -> Any:
     if not has_cascades():
         raise DetectorError(
             "This OpenCV has no Haar cascades. Leave out `detector` to use YuNet, or install "
-            "opencv-contrib-python-headless 4 or 5.1 in this OpenCV's place."
+            "opencv-contrib-python-headless in this OpenCV's place."
         )
     return cv2.CascadeClassifier(str(_path_of(name)))

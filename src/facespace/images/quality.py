@@ -51,7 +51,7 @@ def defect(face: Array) -> str | None:
 
 def thumbnail(face: Array) -> Array:
     """A float32 copy small enough to have lost most of a camera's noise."""
-    width, height = map(min, _THUMBNAIL, face.shape[::-1])
+    width, height = map(min, _THUMBNAIL, face.shape[::-1], strict=True)
     return resize(face.astype(np.float32), width, height)
 
 

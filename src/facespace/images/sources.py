@@ -11,9 +11,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO
 
 from PIL import Image, ImageFile, PngImagePlugin, UnidentifiedImageError
+
+# This is slow to load, so it waits until a file needs it.
+lazy import pillow_heif
 
 from facespace import limits
 from facespace.arrays import Array
@@ -28,8 +31,8 @@ class Upload:
     name: str
 
 
-ImageFileSource: TypeAlias = str | os.PathLike[str] | Upload
-ImageSource: TypeAlias = ImageFileSource | Image.Image | Array | bytes | IO[bytes]
+type ImageFileSource = str | os.PathLike[str] | Upload
+type ImageSource = ImageFileSource | Image.Image | Array | bytes | IO[bytes]
 
 # Pillow is limited to these, since some of its other readers start external programs. It loads
 # the rest of its plugins only when it gets past the first five, so those come first.
@@ -88,7 +91,7 @@ def reading(name: str, kind: str = "image") -> Iterator[None]:
     """Report any failure inside as a damaged file, since decoders raise many unrelated classes."""
     try:
         yield
-    except (FacespaceError, MemoryError):
+    except FacespaceError, MemoryError:
         raise
     except Image.DecompressionBombError as error:
         # Pillow refuses a very large image itself, before we can see its width and height.
@@ -156,8 +159,6 @@ def _binary_file(source: ImageFileSource, name: str) -> IO[bytes]:
 def _identify(file: IO[bytes], name: str) -> ImageFile.ImageFile:
     with suppress(UnidentifiedImageError):
         return _open_quietly(file, _COMMON_FORMATS)
-
-    import pillow_heif  # slow to load, so it waits until a file needs it
 
     pillow_heif.register_heif_opener()
     try:

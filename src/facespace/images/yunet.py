@@ -77,10 +77,9 @@ class YuNet:
         """Find rough faces, the most likely first, in a copy whose longer side is `side`."""
         small, factors = fit_within(pixels, side)
         height, width = small.shape
-        # The network takes sides that are multiples of its largest stride. With a side of only one
-        # stride, OpenCV 4 gives random numbers.
+        # The network takes sides that are multiples of its largest stride.
         stride = _STRIDES[-1]
-        padded = [max(2, math.ceil(length / stride)) * stride for length in (height, width)]
+        padded = [math.ceil(length / stride) * stride for length in (height, width)]
         canvas = np.zeros((1, *padded), np.float32)
         canvas[0, :height, :width] = _exposed(small, small)
         scores, centres, sizes, marks = (part[0] for part in self._run(canvas))

@@ -1,11 +1,11 @@
 """The one comparison of probes with enrolled people. A higher score means more alike."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from facespace.arrays import Array, spans, spillable, unit_rows
-from facespace.lazy import cached_property
 from facespace.method import Method
 from facespace.parallel import parallel_map
 from facespace.subspace.discriminant import class_means
@@ -177,7 +177,8 @@ def _least_distances(vectors: Array, probes: Array, starts: Array | None) -> Arr
     the work is done again in float64.
     """
     for precision in np.float32, np.float64:
-        rows, columns = vectors.astype(precision, copy=False), probes.astype(precision, copy=False)
+        rows: Array = vectors.astype(precision, copy=False)
+        columns: Array = probes.astype(precision, copy=False)
         left = np.column_stack([2 * rows, np.vecdot(rows, rows)])
         right = np.column_stack([columns, np.full(len(columns), -1, precision)])
         squared_lengths = np.vecdot(columns, columns)

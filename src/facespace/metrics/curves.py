@@ -127,7 +127,7 @@ def min_hter(*, genuine: ArrayLike, impostor: ArrayLike) -> OperatingPoint:
     """
     genuine, impostor = checked(genuine, impostor)
     # Raising a threshold as far as the next genuine score costs nothing, so only those compete.
-    candidates = np.append(np.unique(genuine[np.isfinite(genuine)]), math.inf)
+    candidates = np.concatenate([np.unique(genuine[np.isfinite(genuine)]), [math.inf]])
     false_accepts = _accepted(impostor, candidates)
     false_rejects = genuine.size - _accepted(genuine, candidates)
     # FAR + FRR is scaled to a whole number, so that ties are exact.
@@ -202,7 +202,7 @@ def det_curve(*, genuine: ArrayLike, impostor: ArrayLike, points: int = 400) -> 
     thresholds = np.unique(np.concatenate(marks)).astype(np.float64)
     highest = float(thresholds.max(initial=-math.inf))
     above_all = between(highest, math.inf, genuine.dtype, impostor.dtype)
-    thresholds = np.append(thresholds, above_all)
+    thresholds = np.concatenate([thresholds, [above_all]])
     far = _accepted(impostor, thresholds) / impostor.size
     frr = (genuine.size - _accepted(genuine, thresholds)) / genuine.size
     return DetCurve(thresholds, far, frr)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,6 @@ from facespace.images import (
     Images,
     acquire,
 )
-from facespace.lazy import cached_property
 from facespace.method import Method
 from facespace.model import storage
 from facespace.model.judge import Judge
@@ -125,9 +125,9 @@ class Model(storage.Stored):
         judged = np.stack([self.judge.cut(face) for face in faces])
         boxes = [face.box for face in faces]
         faults, doubts = self.judge.assess(judged)
-        return list(map(Probe, embeddings, faults, doubts, boxes, judged["pixels"]))
+        return list(map(Probe, embeddings, faults, doubts, boxes, judged["pixels"], strict=True))
 
-    def using(self, detector: DetectorSource, network: NetworkSource = None) -> "Model":
+    def using(self, detector: DetectorSource, network: NetworkSource = None) -> Model:
         """The same model with another detector, or a copy of its network. None changes nothing."""
         if network is not None:
             with_network(self.method, network)
@@ -177,7 +177,7 @@ class Model(storage.Stored):
         return storage.encode(self)
 
     @classmethod
-    def from_bytes(cls, content: bytes, name: str) -> "Model":
+    def from_bytes(cls, content: bytes, name: str) -> Model:
         """The model in a file's `content`. `name` stands for the file in messages."""
         return cls(**vars(storage.decode(content, name)))
 

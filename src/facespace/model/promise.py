@@ -8,12 +8,12 @@ it, the thresholds allow for the worst camera whose photos would still be enroll
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from facespace.arrays import Array, place_in_group
-from facespace.lazy import cached_property
 from facespace.matching.matcher import Matcher
 from facespace.model.audit import person_pair_means, robust_deviation
 from facespace.model.calibration import Calibration
@@ -182,7 +182,7 @@ def _strangers(scores: Array, people: Array, calibration: Calibration, perfect: 
     different = ~np.eye(len(means), dtype=bool)
     expected_median = calibration.threshold(0.5)
     # The calibration's median has a vote too, so that a lone pair can stand out.
-    votes = np.append(means[np.triu(different)], expected_median)
+    votes = np.concatenate([means[np.triu(different)], [expected_median]])
     median = np.quantile(votes, 0.5, method="lower")
     one_deviation_up = math.erfc(math.sqrt(0.5)) / 2
     deviation = calibration.threshold(one_deviation_up) - expected_median

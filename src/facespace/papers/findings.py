@@ -1,7 +1,7 @@
 """Judging a paper's claims by the confidence intervals of paired differences."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -82,11 +82,11 @@ def lower_across(
     Each side has a row for each random start, of one method at several values of P. Several
     starts count as their mean plus one standard deviation, which is the paper's cautious curve.
     """
-    over_sizes: Callable[..., Array] = np.mean if statistic == "mean" else np.std
 
     def reduce(values: Array) -> Array:
         spread = values.std(axis=0, ddof=1) if len(values) > 1 else 0
-        return over_sizes(values.mean(axis=0) + spread, axis=0)
+        cautious = values.mean(axis=0) + spread
+        return cautious.mean(axis=0) if statistic == "mean" else cautious.std(axis=0)
 
     def resampled(starts: Sequence[Sequence[Result]]) -> Array:
         return reduce(np.array([[result.draws[measure] for result in row] for row in starts]))

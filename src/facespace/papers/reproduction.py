@@ -1,7 +1,5 @@
 """What running a paper's experiment found."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import asdict, astuple, dataclass, field
 from pathlib import Path
@@ -10,6 +8,7 @@ from typing import Any, Literal
 from facespace.evaluation.results import Evaluation
 from facespace.papers.findings import Finding, tally
 from facespace.report.content import Chart, Entry, Report, Sheet, Table, gap_entry
+lazy from facespace.report.page import publish
 
 _TONES: dict[str, Literal["good", "bad", "open"]] = {
     "holds": "good",
@@ -79,7 +78,6 @@ class Reproduction:
         >>> found.write("liu-wechsler").name
         'report.html'
         """
-        from facespace.report.page import publish
 
         report = Report(
             self.title,

@@ -2,19 +2,23 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+lazy from matplotlib.figure import Figure
 
 from facespace.evaluation.pairs import PairEvaluation
 from facespace.evaluation.results import Evaluation
 from facespace.evaluation.sweep import Sweep
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from facespace.report.canvas import house_style
+lazy from facespace.report.evaluation_figures import evaluation_figures
+lazy from facespace.report.page import publish
+lazy from facespace.report.pairs_report import publish_pairs
+lazy from facespace.report.sweep_report import size_map, sweep_report
+lazy from facespace.report.tables import evaluation_report
 
 __all__ = ["figures", "write_report"]
 
 
-def figures(evaluation: Evaluation) -> dict[str, "Figure"]:
+def figures(evaluation: Evaluation) -> dict[str, Figure]:
     """A report's figures as matplotlib objects, under the names of their files.
 
     Parameters
@@ -27,8 +31,6 @@ def figures(evaluation: Evaluation) -> dict[str, "Figure"]:
     >>> found = facespace.evaluate(facespace.load_sample(), "eigenfaces", protocol="first:5")
     >>> figures(found)["det"].savefig("det.png")
     """
-    from facespace.report.canvas import house_style
-    from facespace.report.evaluation_figures import evaluation_figures
 
     with house_style():
         return {plot.name: plot.figure for plot in evaluation_figures(evaluation)}
@@ -60,10 +62,6 @@ def write_report(
     >>> write_report(found, "report").name
     'report.html'
     """
-    from facespace.report.page import publish
-    from facespace.report.pairs_report import publish_pairs
-    from facespace.report.sweep_report import size_map, sweep_report
-    from facespace.report.tables import evaluation_report
 
     if isinstance(subject, PairEvaluation):
         return publish_pairs(subject, Path(out), command=command)

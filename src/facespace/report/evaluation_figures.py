@@ -243,7 +243,7 @@ def _draw_score_row(axes: Axes, result: Result, floor: int) -> None:
     for scores, style in zip(sides, _HISTOGRAM_STYLES.values(), strict=True):
         bins = int(np.clip(2 * np.sqrt(scores.size), _MIN_BINS, _MAX_BINS))
         heights, edges = np.histogram((scores - low) / span, bins, (0, 1))
-        tops = floor + _PEAK_HEIGHT * heights / max(heights.max(), 1)
+        tops = floor + _PEAK_HEIGHT * heights / heights.max(initial=1)
         axes.stairs(tops, edges, baseline=floor, fill=True, **style)
     axes.text(0, floor + 0.57, shortened(result.method), fontsize=7)
 

@@ -56,7 +56,7 @@ def _listed(path: Path) -> list[str]:
         return []
     try:
         return [name for name in json.loads(path.read_bytes()) if _REPORT_FILE.fullmatch(name)]
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise StorageError(
             f"{path}: is not a list of a report's files. Choose another folder for `out`."
         ) from None

@@ -6,7 +6,7 @@ import io
 import time
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from fastapi import FastAPI, Query, Request, Response
 from PIL import Image
@@ -23,9 +23,7 @@ from facespace.service.throttle import settle
 from facespace.service.workers import Workers
 from facespace.video.liveness import Challenge, can_challenge, require_landmarks
 from facespace.video.video import Video
-
-if TYPE_CHECKING:
-    from facespace.datasets import Face
+lazy from facespace.datasets import Face
 
 # A rejection for a door's token is delayed to a whole multiple of this many seconds. An
 # unknown name takes a little less work than a wrong face, and the timing must not reveal that.
@@ -42,7 +40,7 @@ _Top = Annotated[int, Query(ge=1, le=100, description="Candidates for each face.
 class Api:
     """The methods' docstrings are the descriptions in /openapi.json."""
 
-    def __init__(self, gallery: Gallery, samples: Sequence["Face"]) -> None:
+    def __init__(self, gallery: Gallery, samples: Sequence[Face]) -> None:
         self._gallery = gallery
         self._samples = [
             schemas.Sample(name=face.subject, photo=_png(decode(face.source).pixels))

@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from importlib import resources
-from typing import TYPE_CHECKING
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -18,9 +17,7 @@ from facespace.service.forms import silence_parser
 from facespace.service.guard import Guard
 from facespace.service.refusals import error_response
 from facespace.service.schemas import Failure
-
-if TYPE_CHECKING:
-    from facespace.datasets import Face
+lazy from facespace.datasets import Face
 
 # `mimetypes` won't do: on Windows it asks the registry, which often lists scripts as plain text.
 _MEDIA = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
@@ -33,7 +30,7 @@ def create_app(
     verify_token: str | None = None,
     kiosk_token: str | None = None,
     hosts: Iterable[str] = (),
-    samples: Sequence["Face"] = (),
+    samples: Sequence[Face] = (),
 ) -> FastAPI:
     """Build the HTTP service and its web page, as an ASGI application.
 

@@ -4,9 +4,8 @@ import io
 import logging
 from collections import defaultdict
 
-from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
-from starlette.datastructures import UploadFile
+from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
@@ -73,10 +72,8 @@ async def read_form(request: Request) -> Form:
     parser.spool_max_size = limits.MAX_UPLOAD_BYTES  # only a larger file would go to the disk
     try:
         parts = await parser.parse()
-    except (MultiPartException, FormParserError) as error:
+    except MultiPartException as error:
         raise RequestError(_MALFORMED) from error
-    if not parser.complete:
-        raise RequestError(_MALFORMED)
 
     fields = defaultdict(list)
     for key, part in parts.multi_items():
@@ -102,7 +99,15 @@ def _too_many_frames() -> LimitError:
 class _Parser(MultiPartParser):
     """Starlette's parser, which also counts the photos and notes the closing boundary."""
 
-    complete = False
+    _has_ended = False
+
+    async def parse(self) -> FormData:
+        parts = await super().parse()
+        if not self._has_ended:
+            for file in self._files_to_close_on_error:
+                file.close()
+            raise MultiPartException("The form is cut short.")
+        return parts
 
     def on_part_begin(self) -> None:
         if len(self.items) > limits.MAX_UPLOAD_FRAMES + 1:  # there is a name and a challenge too
@@ -118,4 +123,4 @@ class _Parser(MultiPartParser):
             super().on_part_end()
 
     def on_end(self) -> None:
-        self.complete = True
+        self._has_ended = True

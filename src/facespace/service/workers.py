@@ -5,14 +5,11 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
 from facespace import limits
 from facespace.images import Upload
 from facespace.images.sources import opened
 from facespace.parallel import worker_count
-
-T = TypeVar("T")
 
 
 class Workers:
@@ -25,7 +22,7 @@ class Workers:
         # Only one thread waits for room at a time, or small photos could starve a large one.
         self._queue = threading.Lock()
 
-    async def run(self, job: Callable[..., T], *arguments: object) -> T:
+    async def run[T](self, job: Callable[..., T], *arguments: object) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._pool, job, *arguments)
 
     @contextmanager

@@ -21,7 +21,7 @@ class Scatter:
     between: Array
     classes: int
 
-    def through(self, transform: Array) -> "Scatter":
+    def through(self, transform: Array) -> Scatter:
         """The scatter of the features `z @ transform`."""
         both = [self.within, self.between]
         within, between = parallel_map(lambda matrix: transform.T @ matrix @ transform, both)

@@ -34,7 +34,7 @@ class PrincipalAxes:
     total_variance: float
     coordinates: Array  # (n, m), the centred samples on the axes
 
-    def leading(self, count: int) -> "PrincipalAxes":
+    def leading(self, count: int) -> PrincipalAxes:
         return PrincipalAxes(
             self.mean,
             self.axes[:count],

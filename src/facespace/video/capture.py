@@ -9,7 +9,6 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import cv2
 
@@ -98,11 +97,10 @@ def camera_frames(number: int, rate: float) -> Iterator[tuple[float, Array]]:
 def _opened(source: str | int, backend: int) -> cv2.VideoCapture:
     # Both libraries would print their own complaints beside ours.
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-    logging: Any = getattr(cv2.utils, "logging", cv2)  # OpenCV 4.11 has the call at the top
-    level = logging.setLogLevel(_SILENT)
+    level = cv2.utils.logging.setLogLevel(_SILENT)
     try:
         capture = cv2.VideoCapture(source, backend)
     finally:
-        logging.setLogLevel(level)
+        cv2.utils.logging.setLogLevel(level)
     capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # phones store upright films on their side
     return capture
