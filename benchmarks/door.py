@@ -21,7 +21,6 @@ from common import data, header, network, row, yunet
 from face_sets import faces_in, photos_of
 
 import facespace
-from facespace.gallery.decisions import same_person_threshold
 from facespace.images import decode
 from facespace.images.geometry import box_centre
 from facespace.video import liveness
@@ -103,7 +102,7 @@ def rates(folder, people, printed):
     model = ready()
     with facespace.Gallery.create(folder / "door", model, replace=True) as gallery:
         gallery.enroll("one", heads.head(data(), people[0], 1, (0, 0)))
-        threshold = same_person_threshold(gallery._store, None)
+        rule = gallery._cache.rule()
     # The same few faces recur in every attempt, so each is measured and embedded once.
     liveness._move_in = cache(liveness._move_in)
     liveness.Parallax.between = cache(liveness.Parallax.between)
@@ -116,7 +115,7 @@ def rates(folder, people, printed):
         for asked, faces in attempts:
             for challenge in [asked] if asked else map(facespace.Challenge, liveness._SERIES):
                 found = [face for face in faces if face]
-                failures[liveness.attempt_of(found, challenge, model, threshold).failure] += 1
+                failures[liveness.attempt_of(found, challenge, model, rule).failure] += 1
         tried, passed = failures.total(), failures.pop(None, 0)
         causes = "; ".join(f"{cause.split('.')[0]} ({n})" for cause, n in failures.most_common())
         row(title, tried, f"{100 * passed / tried:.1f}%", causes)

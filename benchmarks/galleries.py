@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from facespace.model.promise import Promise, panel_of
 
 import facespace
-from facespace.model.promise import Promise, panel_of
 
 
 @dataclass

@@ -46,7 +46,7 @@ def main():
     model = replace(
         model,
         chain=replace(model.chain, method=method, embedder=embedder),
-        judge_arrays=halved(model.judge_arrays),
+        quality_arrays=halved(model.quality_arrays),
         training=replace(model.training, digests=np.zeros(0, np.uint64)),
     )
     muct, lfw = (

@@ -64,7 +64,7 @@ def gallery(folder):
         vectors = np.random.default_rng(0).standard_normal((count, model.dimensions), np.float32)
         with facespace.Gallery.open(path) as held:
             people = [next(names) for _ in vectors]
-            with held._store.writing() as (records, _):
+            with held._cache.writing() as (records, _):
                 records.add(people, people, np.zeros(count), vectors)
             jobs = [
                 timed(lambda g=held: g.identify(photo), most=1),

@@ -17,6 +17,7 @@ from pathlib import Path
 from synthetic import make_faces
 
 from facespace import Faces, Gallery
+from facespace.store.timers import Timers
 
 change, path, kills = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])
 photos = make_faces(1, 3, seed=5)[0]
@@ -102,6 +103,6 @@ for turn in range(kills):
     with Gallery.open(path) as gallery:
         check(gallery, acknowledged)
     # SQLite leaves a journal that holds no change yet to the next writer.
-    with Gallery.open(path) as gallery, gallery.timers(write=True):
+    with Gallery.open(path) as gallery, Timers.open(gallery.database, write=True):
         pass
 print(len(acknowledged), interrupted)

@@ -17,9 +17,9 @@ import facespace
 from facespace import Gallery, limits
 from facespace.errors import FacespaceError, LimitError, StorageError
 from facespace.files import whole_file
-from facespace.gallery import database
-from facespace.gallery.records import Records
-from facespace.gallery.sqlite_file import SqliteFile, file_uri
+from facespace.store import database
+from facespace.store.records import Records
+from facespace.store.sqlite_file import SqliteFile, file_uri
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and resource limits")
 IMAGES = make_faces(12, 3)[0]

@@ -41,14 +41,12 @@ def test_the_gallery_scores_as_before_and_can_be_changed(folder, expected, name,
             if folder.name == "format-1":
                 # Its answers came from the model's own calibration, which must be unchanged.
                 own = gallery.model.calibration
-                threshold, chance = own.threshold(own.far, 2), own.chance(now.score, 2)
+                threshold, chance = own.threshold(own.far, 2), own.chances(now.score, 2)
                 answer |= {"threshold": threshold, "chance": chance}
                 answer["accepted"] = now.score >= threshold
             assert (answer["name"], answer["accepted"]) == (then["name"], then["accepted"])
-            # Format 2's answers include a small gallery's margin, which has been widened a little.
-            near = 0.12 if folder.name == "format-2" else 0.02
             for key in "threshold", "chance":
-                assert answer[key] == pytest.approx(then[key], rel=near, abs=1e-3)
+                assert answer[key] == pytest.approx(then[key], rel=0.02, abs=1e-3)
             # A gallery may have become stricter than when it was written, but never laxer.
             assert now.threshold >= then["threshold"] - 1e-3 and now.accepted <= then["accepted"]
         assert gallery.verify("first", make_faces(1, 1, seed=1)[0][0]).accepted

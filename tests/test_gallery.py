@@ -21,7 +21,7 @@ from facespace.errors import (
     UnknownPersonError,
     UnknownPhotoError,
 )
-from facespace.gallery import roll
+from facespace.gallery import search
 from facespace.gallery.answers import Person
 from facespace.gallery.review import Review
 
@@ -84,7 +84,9 @@ def test_thresholds_follow_the_number_of_photos(gallery):
 )
 def test_scores_equal_the_evaluations(tmp_path, settings, monkeypatch, remembered_codes):
     # `train` would refuse PLDA on so few people, but only the scores matter here.
-    monkeypatch.setattr("facespace.model.cross_fit._true_scores", lambda *_: (np.empty(0), np.inf))
+    monkeypatch.setattr(
+        "facespace.training.cross_fit._true_scores", lambda *_: (np.empty(0), np.inf)
+    )
     faces = Faces.from_images(*make_faces(12, 3))
     found = facespace.evaluate(faces, QUICK_CODES, protocol="first:2", settings=settings).results[0]
     enrolled = faces.take(i for i in range(36) if i % 3 < 2)
@@ -126,8 +128,9 @@ def test_identify_is_never_laxer_than_verify(model, tmp_path):
         assert gallery.identify(probe)[0].threshold == gallery.verify("Ada", probe).threshold
 
 
-def test_the_thresholds_are_checked_on_a_bounded_panel(gallery, monkeypatch):
-    monkeypatch.setattr("facespace.gallery.store.PANEL_PEOPLE", 12)
+def test_the_thresholds_are_checked_on_a_bounded_sample(gallery, monkeypatch):
+    for module in "decision.gallery_check", "store.records":
+        monkeypatch.setattr(f"facespace.{module}.SAMPLE_PEOPLE", 12)
     assert "errs towards no" in gallery.summary()["promise"]
     gallery.enroll_all(crowd(2, 40))
     for person in range(10, 30):
@@ -217,7 +220,7 @@ def test_a_search_over_many_pages_equals_one_over_a_single_page(gallery, place, 
     gallery.enroll_all(crowd(2, 20, photos=2))
     gallery.enroll("Ada", IMAGES[0, 3])
     whole = gallery.identify(IMAGES[0, 3], top=7)[0].candidates
-    monkeypatch.setattr(roll, "_PAGE_TEMPLATES", 5)
+    monkeypatch.setattr(search, "_PAGE_TEMPLATES", 5)
     with Gallery.open(place) as paged:
         found = paged.identify(IMAGES[0, 3], top=7)[0].candidates
         assert [c.name for c in found] == [c.name for c in whole]

@@ -4,8 +4,8 @@ from scipy.spatial.distance import cdist
 from scipy.stats import norm
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from facespace.matching import matcher as matching
-from facespace.matching.matcher import Matcher
+from facespace.embedders import matcher as matching
+from facespace.embedders.matcher import Matcher
 from facespace.method import Method
 from facespace.subspace.discriminant import class_scatter, fisher, separability_order, wccn
 

@@ -215,6 +215,6 @@ def test_the_subject_of_a_data_sets_photo_is_the_central_face(files, photos):
         group.paste(Image.open(own[0]), (240 * place, -40))  # MUCT's faces sit low
     model = facespace.load_model("ready")
     with pytest.raises(CrowdError):
-        acquire([group], {"face": model.judge}, align=model.finder).require_all()
+        acquire([group], {"face": model.quality}, align=model.finder).require_all()
     scores = model.embed(Faces.from_images([group], ["Bo"])) @ model.embed([p[0] for p in photos]).T
     assert scores.argmax() == 1

@@ -17,9 +17,9 @@ from facespace.datasets.pairs import read_pairs
 from facespace.embedders import embedder_for
 from facespace.embedders.chain import fit_chain
 from facespace.embedders.grey import GreyEmbedder
+from facespace.embedders.matcher import Matcher
 from facespace.errors import DataError, RequestError
 from facespace.images import acquire
-from facespace.matching.matcher import Matcher
 from facespace.metrics import equal_error_rate
 
 FOLDS, COUNT, PEOPLE, EACH = 3, 8, 18, 3
@@ -198,7 +198,11 @@ def test_a_saved_model_embeds_once_and_gives_its_own_rates(folder, pairs, model,
     scores = oracle_scores(model.chain.matcher, model.embed(facespace.load_faces(folder)))
     expected = [oracle_accuracy(scores, fold) for fold in range(FOLDS)]
     assert result.fold_accuracies == pytest.approx(expected)
-    accepted = scores >= model.calibration.threshold(0.05)
+    faces = facespace.load_faces(folder)
+    answers = [
+        facespace.compare(faces[a].source, faces[b].source, model) for a, b in ROWS.reshape(-1, 2)
+    ]
+    accepted = np.array([answer.accepted for answer in answers]).reshape(scores.shape)
     assert result.far == pytest.approx(accepted[:, ~SAME].mean())
     assert result.frr == pytest.approx(1 - accepted[:, SAME].mean())
 

@@ -46,7 +46,7 @@ def test_an_outage_accepts_nobody_and_ends_by_itself(address, postgres, caplog):
 
 def test_a_reader_waits_for_no_writer_and_then_sees_what_it_wrote(address):
     with Gallery.open(address) as gallery, ThreadPoolExecutor(2) as pool:
-        with gallery._store.writing() as (records, _):
+        with gallery._cache.writing() as (records, _):
             records.add(["Bob"], ["digest"], 0 * BOB[0, 0, :1], quick_model().embed(BOB[0]))
             later = pool.submit(gallery.enroll, "Eve", EVE[:3])
             assert pool.submit(gallery.identify, BOB[0]).result(20)[0].name is None

@@ -5,9 +5,11 @@ import base64
 import gc
 import io
 import logging
+import sqlite3
 import tempfile
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from types import SimpleNamespace
@@ -36,6 +38,7 @@ from facespace.service import create_app
 from facespace.service.refusals import Refusal
 from facespace.service.throttle import FREE_FAILURES, NAMES, PAUSE_SECONDS, TERMINALS, settle
 from facespace.service.workers import Workers
+from facespace.store.timers import Timers
 
 FORM = {"Content-Type": "multipart/form-data; boundary=b"}
 
@@ -202,16 +205,19 @@ def test_true_claims_and_refused_photos_are_not_slowed(client):
 
 
 class Clocked:
-    """Stands in for a gallery's timers, on a clock that the test moves."""
+    """Stands in for a gallery and its database, on a clock that the test moves."""
 
     def __init__(self):
-        self.now, self._until = 0, {}
+        self.now, self.database, self._sqlite = 0, self, sqlite3.connect(":memory:")
+        self._sqlite.execute("CREATE TABLE facespace_timers (id INTEGER PRIMARY KEY, until REAL)")
+        weakref.finalize(self, self._sqlite.close)
 
     @contextmanager
-    def timers(self, write):
+    def transaction(self, write):
         yield SimpleNamespace(
-            left=lambda keys: {key: max(0, self._until.get(key, 0) - self.now) for key in keys},
-            set=lambda left: self._until.update({key: self.now + left[key] for key in left}),
+            run=lambda *query: self._sqlite.execute(*query).fetchall(),
+            run_many=self._sqlite.executemany,
+            now=lambda: self.now,
         )
 
 
@@ -253,10 +259,10 @@ def test_failures_are_shared_outlast_a_restart_and_survive_a_flood_of_names(gall
 
 
 def test_a_timer_runs_out_and_is_deleted(gallery, place):
-    with gallery.timers(write=True) as timers:
+    with Timers.open(gallery.database, write=True) as timers:
         timers.set({1: 0.01, 2: 100, 3: 1e6})
     time.sleep(0.02)
-    with gallery.timers(write=True) as timers:
+    with Timers.open(gallery.database, write=True) as timers:
         # The third can only have been set by a clock that was wrong.
         assert timers.left([1, 2, 3, 4]) == pytest.approx({1: 0, 2: 100, 3: 0, 4: 0}, rel=0.3)
         timers.set({2: 0})

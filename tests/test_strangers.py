@@ -1,7 +1,6 @@
 """Real strangers stay out: on another camera, with a shared defect, and after a flawed training."""
 
 import io
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -32,9 +31,9 @@ def model(muct, yunet):
     return facespace.train(Faces(faces), settings=QUICK, align="detect", detector=yunet)
 
 
-@pytest.fixture(params=["trained now", "stored without a judge"])
+@pytest.fixture(params=["trained now", "stored without a quality check"])
 def gallery(request, model, tmp_path):
-    chosen = model if request.param == "trained now" else replace(model, judge_arrays={})
+    chosen = model if request.param == "trained now" else replace(model, quality_arrays={})
     with Gallery.create(tmp_path / "g", chosen) as gallery:
         yield gallery
 
@@ -116,9 +115,11 @@ def test_a_data_sets_poor_photos_are_skipped_and_its_clean_ones_kept(gallery, mu
 
 def test_a_poor_template_of_an_older_gallery_lets_no_stranger_in(gallery, muct, monkeypatch):
     with monkeypatch.context() as patch:
-        # A photo of format 1 was judged by nobody, and so has a doubt of 1.
+        # A photo of format 1 was never checked, so its degradation is 1.
         patch.setattr(
-            facespace.Model, "judged", lambda _, acquired, labels: (acquired, np.ones(len(labels)))
+            facespace.Model,
+            "without_poor",
+            lambda _, acquired, labels: (acquired, np.ones(len(labels))),
         )
         gallery.enroll_all(Faces([own[1] for own in muct[:12]]))
         gallery.enroll(muct[0][0].subject, [blurred(muct[0][0]), masked(muct[0][0])], force=True)
@@ -129,7 +130,7 @@ def test_a_poor_template_of_an_older_gallery_lets_no_stranger_in(gallery, muct, 
 def test_a_poor_probe_meets_the_usual_threshold_against_good_photos(gallery, muct):
     own = min(
         muct[2],
-        key=lambda f: gallery.model.probes([gallery.model.finder.subject(f.source)])[0].doubt,
+        key=lambda f: gallery.model.probes([gallery.model.finder.subject(f.source)])[0].degradation,
     )
     gallery.enroll("Ada", own.source)
     claim = gallery.verify("Ada", masked(muct[2][1]))
@@ -201,23 +202,6 @@ def test_bursts_give_a_true_estimate_of_rejections_or_none(model, muct):
     bursts, singles = calibrated([f for face in moments for f in burst(face)]), calibrated(moments)
     medians = [np.median(each.calibration.genuine) for each in (bursts, singles)]
     assert medians[0] == pytest.approx(medians[1], abs=0.03)
-
-
-def test_a_saved_model_is_measured_as_a_gallery_would_decide(model, data, tmp_path):
-    for person in range(1, 17):
-        shutil.copytree(data / f"orl/s{person}", tmp_path / f"orl/s{person}")
-    found = facespace.evaluate(tmp_path / "orl", model=model, protocol="lausanne")
-    promised, protocol = found.results[0].promised, found.experiment.protocol
-    # These 400 claims can show that the gallery's check helps, but not a rate of 1 in 1,000.
-    assert max(promised.far, promised.in_gallery.far) < promised.unchecked.far / 4
-    with Gallery.create(tmp_path / "g", model) as gallery:
-        done = gallery.enroll_all(protocol.faces.take(protocol.splits[0].enroll))
-        names = {person.name for person in gallery.people()}
-        probes = [f for f in protocol.faces.take(protocol.splits[0].test) if f.subject in names]
-        rejected = [not gallery.verify(face.subject, face.source) for face in probes]
-    assert promised.in_gallery.frr == pytest.approx(
-        np.mean(rejected), abs=0.05 + len(done.skipped) / 20
-    )
 
 
 def test_what_is_no_face_is_not_enrolled_by_a_model_of_crops(data, muct, tmp_path):

@@ -14,7 +14,7 @@ import facespace
 from facespace import Faces
 from facespace.errors import DataError, NoFaceError, RequestError, StorageError
 from facespace.model import storage
-from facespace.model.tail import RATES, Impostors, tail_thresholds
+from facespace.training.tail import RATES, Impostors, tail_thresholds
 
 
 @pytest.fixture(scope="module")

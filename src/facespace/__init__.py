@@ -14,7 +14,7 @@ lazy from facespace.method import Method, load_method
 lazy from facespace.model.model import Model, load_model
 lazy from facespace.papers import reproduce
 lazy from facespace.parallel import cluster
-lazy from facespace.training import recalibrate, train
+lazy from facespace.training.fitting import recalibrate, train
 lazy from facespace.video.liveness import Challenge
 lazy from facespace.video.video import Video
 

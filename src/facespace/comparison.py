@@ -3,13 +3,11 @@
 import os
 from dataclasses import asdict, dataclass
 
-import numpy as np
-
+from facespace.decision.rule import compare_pairs
 from facespace.embedders import NetworkSource
 from facespace.errors import PoorPhotoError
 from facespace.images import DetectorSource, ImageSource, describe
-from facespace.model.model import READY, Model, load_model
-from facespace.model.promise import Promise
+from facespace.model.model import READY, Model, load_model, samples_of
 
 
 @dataclass(frozen=True)
@@ -65,21 +63,13 @@ def compare(
         model = load_model(model)
     model = model.using(detector, network)
     probes = model.probes([model.finder.subject(first), model.finder.subject(second)])
-    better, worse = sorted(probes, key=lambda probe: probe.doubt)
+    better, worse = sorted(probes, key=lambda probe: probe.degradation)
     if better.fault is not None:
         raise PoorPhotoError(
             f"Neither photo will do. In {describe(first)}, {probes[0].fault} "
             f"In {describe(second)}, {probes[1].fault}"
         )
 
-    matcher = model.chain.matcher
-    embeddings = np.stack([better.embedding, worse.embedding])
-    scores = matcher.each_against_each(embeddings)
-    # A cohort makes a score depend on which photo is the probe, so the lower of the two counts.
-    score = float(min(scores[0, 1], scores[1, 0]))
-    promise = Promise.checked_on(embeddings[:1], np.zeros(1, int), matcher, model.calibration)
-    decided = promise.decide(
-        np.array([score]), worse.doubt, np.array([better.doubt]), model.calibration.far, 1
-    )
-    _, threshold, chance = decided
-    return Likeness(score >= threshold, score, threshold, chance, worse.fault)
+    pair = samples_of(probes[:1]), samples_of(probes[1:])
+    decision = compare_pairs(model.chain.matcher, model.calibration, *pair)[0]
+    return Likeness(*decision, advice=worse.fault)

@@ -81,6 +81,15 @@ def is_address(text: str) -> bool:
     return bool(_ADDRESS.match(text))
 
 
+def refuse_newer(found: int, known: int, name: str) -> None:
+    """Refuse a file whose format version is later than the latest that is `known` here."""
+    if found > known:
+        raise StorageError(
+            f"{name}: has format version {found}, and this facespace reads up to {known}. "
+            "Upgrade facespace."
+        )
+
+
 def refuse_existing(path: Path) -> None:
     """Stop before work whose result could not be kept."""
     if path.exists():

@@ -21,9 +21,9 @@ from facespace.errors import (
     StorageError,
 )
 lazy from facespace.gallery.answers import Identification
-lazy from facespace.gallery.database import database_at
 lazy from facespace.gallery.gallery import Gallery
 lazy from facespace.parallel import parallel_map
+lazy from facespace.store.location import database_at
 
 _frames = click.option("--frames", is_flag=True, help="Take the images as the frames of one video.")
 

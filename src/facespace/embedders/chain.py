@@ -7,9 +7,9 @@ import numpy as np
 
 from facespace.arrays import Array
 from facespace.embedders.embedder import Embedder
+from facespace.embedders.matcher import Matcher
 from facespace.embedders.projection import Projection, fit_projection
 from facespace.embedders.space import FeatureSpace, Subspace, coordinates_in
-from facespace.matching.matcher import Matcher
 from facespace.method import Method
 from facespace.parallel import single_threaded_blas
 

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from facespace.arrays import Array, grouped, take_rows
+from facespace.embedders.matcher import Matcher
 from facespace.embedders.projection import Projection, choose_axes, fit_projection
 from facespace.embedders.space import TrainingRows
 from facespace.evaluation.checkpoint import Checkpoint, fingerprint
 from facespace.evaluation.experiment import Experiment, Role, Roster
 from facespace.evaluation.grid import EVERY_Q, Series
-from facespace.matching.matcher import Matcher
 from facespace.parallel import parallel_map
 
 # Q, the EER and the rank-1 rate of each cell of one series.

@@ -27,7 +27,7 @@ from facespace.evaluation.outside import FeatureSource, embeddings_of, method_fo
 from facespace.evaluation.pairs import PairEvaluation, check_methods, evaluate_pairs
 from facespace.evaluation.results import Evaluation, Outcome, Result, compare, summarise
 from facespace.evaluation.saved_model import measure_model
-from facespace.images import DetectorSource, FaceFinder
+from facespace.images import DetectorSource
 from facespace.method import DEFAULT_METHOD, Method, MethodSource, load_method
 from facespace.model.model import Model, load_model
 from facespace.parallel import parallel_map, single_threaded_blas
@@ -119,12 +119,10 @@ def evaluate(
         protocol = read_pairs(faces, path)
         check_methods(protocol, chosen)
 
-    how: str | FaceFinder = align
     if model is not None:
         model = (model if isinstance(model, Model) else load_model(model)).using(detector, network)
-        own, how = [*own, model.method], model.finder
     experiment = prepare_experiment(
-        faces, own, protocol=protocol, align=how, detector=detector, seed=seed
+        faces, own, protocol=protocol, align=align, detector=detector, seed=seed, model=model
     )
     given = {
         method.given: embeddings_of(experiment.protocol.faces, source, method.name, faces)

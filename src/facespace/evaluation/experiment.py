@@ -11,12 +11,13 @@ import numpy as np
 
 from facespace.arrays import Array, spillable, take_rows
 from facespace.datasets import Faces, Protocol, Split, load_protocol
-from facespace.embedders import Embedder, embedder_for
+from facespace.embedders import embedder_for
 from facespace.embedders.space import FeatureSpace
 from facespace.errors import DataError
-from facespace.images import Acquired, DetectorSource, FaceFinder, acquire
+from facespace.images import Acquired, Cutter, DetectorSource, FaceFinder, acquire
 from facespace.method import Method
 from facespace.metrics import Claims
+from facespace.model.model import Model
 
 ProtocolSource = str | Path | Protocol | None
 Role = Literal["dev", "test"]
@@ -156,10 +157,17 @@ def prepare_experiment(
     align: str | FaceFinder = "auto",
     detector: DetectorSource = None,
     seed: int = 0,
+    model: Model | None = None,
 ) -> Experiment:
-    """Split `faces`, and cut each image once for every kind of crop that `methods` use."""
+    """Split `faces`, and cut each image once for every kind of crop that `methods` use.
+
+    With a saved `model`, faces are found in its way, and also cut for it and its quality check.
+    """
     if not isinstance(protocol, Protocol):
         protocol = load_protocol(faces, protocol, seed=seed)
-    cutters: dict[Hashable, Embedder] = {m.up_to("crop"): embedder_for(m) for m in methods}
+    cutters: dict[Hashable, Cutter] = {m.up_to("crop"): embedder_for(m) for m in methods}
+    if model is not None:
+        align = model.finder
+        cutters |= {model.method.up_to("crop"): model.chain.embedder, "quality": model.quality}
     acquired = acquire(protocol.faces, cutters, align=align, detector=detector)
     return Experiment(protocol.without_duplicates(acquired.face_digests()), acquired, seed)

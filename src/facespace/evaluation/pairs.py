@@ -15,13 +15,13 @@ from facespace.datasets.pairs import PairProtocol
 from facespace.embedders import Embedder, embedder_for
 from facespace.embedders.chain import Chain, chain_in
 from facespace.embedders.given import GivenEmbedder
+from facespace.embedders.matcher import Matcher
 from facespace.embedders.projection import Projection
 from facespace.embedders.space import FeatureSpace, coordinates_in
 from facespace.errors import DataError, RequestError, suggest
 from facespace.evaluation.experiment import Experiment
 from facespace.evaluation.results import describe_experiment
-from facespace.evaluation.saved_model import refuse_training_images
-from facespace.matching.matcher import Matcher
+from facespace.evaluation.saved_model import decide_pairs, refuse_training_images, samples_under
 from facespace.method import Method
 from facespace.metrics import OperatingPoint, equal_error_rate, min_hter, rates_at
 from facespace.model.model import Model
@@ -51,7 +51,7 @@ class PairResult:
     # These two have the shape (folds, n). A pair with an image that gave no face has NaN.
     matched: Array = field(repr=False)
     mismatched: Array = field(repr=False)
-    # Only a saved model has these: its own threshold, the FAR it promises there, and its rates.
+    # Only a saved model has these: its median threshold, the promised FAR, and `compare`'s rates.
     threshold: float | None = None
     promised_far: float | None = None
     far: float | None = None
@@ -126,19 +126,22 @@ def evaluate_pairs(
 
 
 def _measure_model(experiment: Experiment, pairs: Array, model: Model) -> PairResult:
-    """The usual rates of a saved model, and those at its own threshold for one enrolled photo."""
+    """The usual rates of a saved model, and those that `compare` gives with it."""
     refuse_training_images(experiment, model, np.unique(pairs))
     found = experiment.found(model.method)
-    embeddings = model.chain.embed(experiment.crops(model.method))
-    scores = _pair_scores(model.chain.matcher, embeddings, pairs, found)
+    samples = samples_under(experiment, model, np.arange(len(found)))
+    scores = _pair_scores(model.chain.matcher, samples.embeddings, pairs, found)
     method = model.method.variant(name=f"{model.method.name} (saved)")
     result = _summarise([(scores, method, ())], pairs, found)
 
-    promised_far = model.calibration.far
-    threshold = model.calibration.threshold(promised_far)
-    real = rates_at(threshold, genuine=result.matched, impostor=result.mismatched)
+    decisions = decide_pairs(experiment, model, samples, pairs.reshape(-1, 2))
+    accepted = decisions.accepted.reshape(pairs.shape[:-1])
     return replace(
-        result, threshold=threshold, promised_far=promised_far, far=real.far, frr=real.frr
+        result,
+        threshold=float(np.median(decisions.thresholds)),
+        promised_far=model.calibration.far,
+        far=float(accepted[:, 1].mean()),
+        frr=float(np.mean(~accepted[:, 0])),
     )
 
 

@@ -64,20 +64,20 @@ class AtThresholds(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Promised:
+class ModelRates:
     """The rates that a saved model promises, and those that it gave on the test set."""
 
     far: float
     fpir: float
-    in_gallery: AtThresholds  # at the thresholds that a gallery of the enrolled people would use
-    unchecked: AtThresholds  # at the model's own thresholds, before a gallery has checked them
+    in_gallery: AtThresholds  # in one gallery of all the enrolled people
+    unchecked: AtThresholds  # with each person alone in a gallery, which cannot check itself
 
     def rows(self) -> list[tuple[str, tuple[float | None, ...]]]:
         """A table with the columns FAR, FRR, FPIR and FNIR."""
         return [
             ("Promised", (self.far, None, self.fpir, None)),
             ("In a gallery of these people", self.in_gallery),
-            ("At the model's own thresholds", self.unchecked),
+            ("Each person in a gallery alone", self.unchecked),
         ]
 
     def to_dict(self) -> dict[str, Any]:
@@ -114,7 +114,7 @@ class Result:
     outcomes: tuple[Outcome, ...] = field(repr=False)
     draws: dict[str, Array] = field(repr=False)  # each measure in every resampling of people
     experiment: Experiment = field(repr=False)
-    promised: Promised | None = None  # only for a saved model
+    promised: ModelRates | None = None  # only for a saved model
 
     def scores(self) -> dict[str, Array]:
         """Every claim as a row, in a dict of columns that `pandas.DataFrame` takes.

@@ -1,49 +1,66 @@
 """A saved model on new faces: the usual rates, and whether its thresholds keep their promise."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from facespace.arrays import Array, spillable, take_rows
+from facespace.decision.rule import Decisions, compare_pairs
+from facespace.decision.samples import Samples
+from facespace.decision.trial import TrialGallery
 from facespace.errors import DataError
 from facespace.evaluation.experiment import Experiment
-from facespace.evaluation.results import AtThresholds, Outcome, Promised, Result, summarise
-from facespace.matching.matcher import Matcher
+from facespace.evaluation.results import AtThresholds, ModelRates, Outcome, Result, summarise
 from facespace.metrics import Claims
-from facespace.model.calibration import Calibration
 from facespace.model.model import Model
-from facespace.model.promise import Promise, panel_of
 
 
 def measure_model(experiment: Experiment, model: Model, name: str) -> Result:
     """Enroll and probe as each split says. Nothing is fitted, so the training sets go unused."""
     chain = replace(model.chain, method=model.method.variant(name=name))
-    crops = experiment.crops(model.method)
     rosters = experiment.rosters(model.method)
     probes = np.unique(np.concatenate([roster.split.test for roster in rosters]))
     refuse_training_images(experiment, model, probes)
     used = np.unique(np.concatenate([roster.compared for roster in rosters]))
-    embeddings = chain.embed(take_rows(crops, used))
+    samples = samples_under(experiment, model, used)
+    is_answered = _is_answered(experiment)
 
     outcomes, in_gallery, alone = [], [], []
     for roster in rosters:
-        enrolled, dev, test = roster.by_role(embeddings[used.searchsorted(roster.compared)])
-        outcome = Outcome.scored(chain, roster, enrolled, dev, test)
-        owners = roster.owner[roster.split.enroll]
-        panel = panel_of(owners)
-        promise = Promise.checked_on(
-            enrolled[panel], owners[panel], chain.matcher, model.calibration
-        )
-        photos = np.bincount(owners, minlength=roster.people)
-        as_gallery = partial(_in_gallery, promise, chain.matcher, enrolled, owners, test)
+        rows = roster.by_role(used.searchsorted(roster.compared))
+        enrolled, dev, test = map(samples.take, rows)
+        embeddings = enrolled.embeddings, dev.embeddings, test.embeddings
+        outcome = Outcome.scored(chain, roster, *embeddings)
         outcomes.append(outcome)
-        in_gallery.append(_rates(outcome.test, model.calibration, photos, as_gallery))
-        alone.append(_rates(outcome.test, model.calibration, photos, None))
+        # Enrolment skips the photos that are unfit. The labels are trusted, as with `force`.
+        is_fit = enrolled.degradations <= 1
+        owners = roster.owner[roster.split.enroll][is_fit]
+        gallery = TrialGallery(
+            chain.matcher, model.calibration, enrolled.take(is_fit), owners, roster.people
+        )
+        answered = is_answered[roster.split.test]
+        in_gallery.append(_in_gallery(gallery, test, outcome.test, answered))
+        alone.append(_each_alone(gallery, test, outcome.test, answered))
     far, fpir = model.calibration.far, model.calibration.fpir
-    promised = Promised(far, fpir, _mean(in_gallery), _mean(alone))
-    return replace(summarise(outcomes, experiment), promised=promised)
+    rates = ModelRates(far, fpir, _mean(in_gallery), _mean(alone))
+    return replace(summarise(outcomes, experiment), promised=rates)
+
+
+def samples_under(experiment: Experiment, model: Model, images: Array) -> Samples:
+    """The images at these places, embedded and checked by the model."""
+    embeddings = model.chain.embed(take_rows(experiment.crops(model.method), images))
+    _, degradations = model.quality.assess(take_rows(experiment.acquired.crops["quality"], images))
+    return Samples(embeddings, degradations)
+
+
+def decide_pairs(experiment: Experiment, model: Model, samples: Samples, pairs: Array) -> Decisions:
+    """What `compare` says of `pairs` (n, 2) of images, given the `samples` of all the images.
+
+    A pair on which it would raise an error is not accepted.
+    """
+    first, second = samples.take(pairs[:, 0]), samples.take(pairs[:, 1])
+    found = compare_pairs(model.chain.matcher, model.calibration, first, second)
+    return replace(found, accepted=found.accepted & _is_answered(experiment)[pairs].all(axis=1))
 
 
 def refuse_training_images(experiment: Experiment, model: Model, probes: Array) -> None:
@@ -56,53 +73,49 @@ def refuse_training_images(experiment: Experiment, model: Model, probes: Array) 
         )
 
 
+def _is_answered(experiment: Experiment) -> Array:
+    """For each image, whether a call on it alone would find its subject, and not raise an error."""
+    is_answered = experiment.acquired.found
+    is_answered[list(experiment.acquired.crowded)] = False
+    return is_answered
+
+
 def _in_gallery(
-    promise: Promise,
-    matcher: Matcher,
-    enrolled: Array,
-    owners: Array,
-    probes: Array,
-    person: int,
-    rows: Array,
-    rate: float,
-) -> Array:
-    """Whether a gallery would let the probes in these `rows` pass, were no photo doubtful."""
-    templates = enrolled[owners == person]
-    scores = matcher.photo_scores(probes[rows], templates)
-    return promise.accepts(scores, np.zeros(len(rows)), np.zeros(len(templates)), rate)
+    gallery: TrialGallery, probes: Samples, test: Claims, answered: Array
+) -> AtThresholds:
+    """The rates of one gallery of all the enrolled people."""
+    named = gallery.identify(probes)[:, None] == np.arange(gallery.people)
+    return _rates(test, answered, gallery.verify(probes), named, galleries=1)
+
+
+def _each_alone(
+    gallery: TrialGallery, probes: Samples, test: Claims, answered: Array
+) -> AtThresholds:
+    """The mean rates of galleries that hold one person each."""
+    accepted, named = spillable((2, len(probes), gallery.people), bool)
+    for person in range(gallery.people):
+        alone = gallery.alone(person)
+        accepted[:, person] = alone.verify(probes)[:, 0]
+        named[:, person] = alone.identify(probes) == 0
+    return _rates(test, answered, accepted, named, galleries=gallery.people)
 
 
 def _rates(
-    test: Claims,
-    calibration: Calibration,
-    photos: Array,
-    check: Callable[[int, Array, float], Array] | None,
+    test: Claims, answered: Array, accepted: Array, named: Array, galleries: int
 ) -> AtThresholds:
-    """What `verify` and `identify` would do, where the people have so many `photos` enrolled.
-
-    A claim that reaches the calibration's threshold must then pass the `check` too.
-    """
-
-    def passed(person: int, rate: float) -> Array:
-        passes: Array = test.scores[:, person] >= calibration.threshold(rate)
-        if check and passes.any():
-            rows = np.flatnonzero(passes)
-            passes[rows] = check(person, rows, rate)
-        return passes
-
-    nearest, named = np.empty(test.probes, int), np.zeros(test.probes, bool)
-    for rows, block in test.row_blocks(np.arange(test.probes)):
-        nearest[rows] = np.nan_to_num(block, nan=-np.inf).argmax(axis=1)
-    accepted = spillable(test.scores.shape, np.float32)
-    for person, own in enumerate(photos):
-        accepted[:, person] = passed(person, calibration.claim_rate(own))
-        named |= (nearest == person) & passed(person, calibration.search_rate(photos.sum(), own))
-        # A failure to acquire stays one.
-        accepted[np.isnan(test.scores[:, person]), person] = np.nan
-    point = test.with_scores(accepted).rates_at(1)
-    found = named[test.genuine_rows] & (test.ranks() == 1)
-    fpir = float(named[test.stranger_rows].mean()) if test.stranger_count else None
-    return AtThresholds(point.far, point.frr, fpir, 1 - float(found.mean()))
+    """The error rates, given as whom each probe was `accepted` and `named` (probes, people)."""
+    decisions = spillable(test.scores.shape, np.float32)
+    for rows, scores in test.row_blocks(np.arange(test.probes)):
+        # A failure to acquire stays one. `identify` names the faces of a crowd too.
+        has_failed = np.isnan(scores)
+        decisions[rows] = np.where(has_failed, np.nan, accepted[rows] & answered[rows, None])
+        named[rows] &= ~has_failed
+    point = test.with_scores(decisions).rates_at(1)
+    fnir = 1 - float(named[test.genuine_rows, test.owner[test.genuine_rows]].mean())
+    if not test.stranger_count:
+        return AtThresholds(point.far, point.frr, None, fnir)
+    searches = test.stranger_count * galleries
+    return AtThresholds(point.far, point.frr, int(named[test.stranger_rows].sum()) / searches, fnir)
 
 
 def _mean(splits: list[AtThresholds]) -> AtThresholds:

@@ -5,11 +5,11 @@ from contextlib import closing, contextmanager, suppress
 
 from facespace.errors import DamagedError, RequestError
 from facespace.gallery.answers import Copy
-from facespace.gallery.database import Database, Location, database_at
-from facespace.gallery.records import Records
-from facespace.gallery.store import tidy
 from facespace.model.model import Model
 from facespace.names import natural_key
+from facespace.store.database import Database
+from facespace.store.location import Location, database_at
+from facespace.store.records import Records, tidy
 
 
 @contextmanager

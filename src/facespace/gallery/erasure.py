@@ -4,14 +4,14 @@ import shlex
 
 from facespace.errors import UnknownPhotoError
 from facespace.gallery.answers import Removal
-from facespace.gallery.store import Store
+from facespace.gallery.cache import Cache
 from facespace.model.forgetting import without_person
 
 
-def remove(store: Store, name: str, photo: int | None) -> Removal:
+def remove(cache: Cache, name: str, photo: int | None) -> Removal:
     """Erase one photo, or all. Whoever loses their last photo is erased as a person."""
     note = None
-    with store.writing() as (records, held):
+    with cache.writing() as (records, loaded):
         person = records.person(name)
         own = records.templates_of(person)
         if photo is not None and photo not in own.ids.tolist():
@@ -19,13 +19,13 @@ def remove(store: Store, name: str, photo: int | None) -> Removal:
         gone = own.ids.tolist() if photo is None else [int(photo)]
         records.remove(person, gone)
         if len(gone) == person.photos:
-            forgetful = without_person(held.model, own.vectors, own.digests)
-            if forgetful is not held.model:
+            forgetful = without_person(loaded.model, own.vectors, own.digests)
+            if forgetful is not loaded.model:
                 records.replace_model(forgetful.to_bytes())
-            if forgetful is not held.model or held.model.method.features in ("pixels", "gabor"):
+            if forgetful is not loaded.model or loaded.model.method.features in ("pixels", "gabor"):
                 note = _how_to_finish(name, records.label)
     # The model that this process holds must forget them too.
-    store.refresh()
+    cache.refresh()
     return Removal(len(gone), note)
 
 

@@ -1,7 +1,7 @@
 """Enroll, verify and identify."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -25,12 +25,11 @@ from facespace.gallery.answers import (
     Sighting,
     Verification,
 )
+from facespace.gallery.cache import Cache, LoadedModel
 from facespace.gallery.copying import copy_gallery, rebuilding
-from facespace.gallery.database import FORMAT, Location, database_at
 from facespace.gallery.decisions import decide_claim, decide_names
-from facespace.gallery.presenting import Presented, photos_to_enroll
-from facespace.gallery.store import Held, Store
-from facespace.gallery.timers import Timers
+from facespace.gallery.new_photos import NewPhotos
+from facespace.gallery.presentation import EnrolmentSources, Presentation
 from facespace.gallery.watching import watch
 from facespace.images import (
     DetectorSource,
@@ -42,6 +41,8 @@ from facespace.images import (
 from facespace.model.model import READY, Model, load_model
 from facespace.model.storage import chain_arrays
 from facespace.names import natural_key, person_name
+from facespace.store.database import FORMAT
+from facespace.store.location import Location, database_at
 from facespace.video.liveness import Challenge
 from facespace.video.video import Video
 lazy from facespace.datasets import Faces
@@ -66,14 +67,15 @@ class Gallery:
         self, path: Location, *, detector: DetectorSource = None, network: NetworkSource = None
     ) -> None:
         self._location = path
-        self._store = Store(database_at(path), detector, network)
-        label = self._store.database.label
+        self.database = database_at(path)
+        self._cache = Cache(self.database, detector, network)
+        label = self.database.label
         self.path: Path | str = label if is_address(label) else Path(label)
 
     @property
     def model(self) -> Model:
         """The gallery's model, as of the last call."""
-        return self._store.held.model
+        return self._cache.loaded.model
 
     @classmethod
     def create(
@@ -171,9 +173,14 @@ class Gallery:
         sources, eyes = image_list([images] if isinstance(images, Video) else images, eyes)
         if not sources:
             raise RequestError(f"Give at least one photo of {name!r}.")
-        photos, eyes, labels = zip(*photos_to_enroll(self._store, sources, eyes), strict=True)
-        request = enrolment.Request(photos, eyes, [name] * len(photos), labels, force, skip=False)
-        return self._store.following(partial(enrolment.enroll, self._store, request=request))
+        offered = EnrolmentSources(self._cache, sources, eyes)
+
+        def add(used: LoadedModel) -> Enrolment:
+            photos = offered.photos(used)
+            names = [name] * len(photos.labels)
+            return enrolment.enroll(self._cache, used, photos, names, force=force, skip=False)
+
+        return self._cache.following(add)
 
     def enroll_all(self, faces: Faces, *, force: bool = False) -> Enrolment:
         """Enroll a whole data set in one step. Photos that are refused are skipped and listed.
@@ -191,8 +198,14 @@ class Gallery:
         36
         """
         labels = [face.name for face in faces]
-        request = enrolment.Request(faces, None, faces.subjects, labels, force, skip=True)
-        return self._store.following(partial(enrolment.enroll, self._store, request=request))
+
+        def add(used: LoadedModel) -> Enrolment:
+            keeper = enrolment.face_keeper(self._cache, used)
+            photos = NewPhotos.of_images(used.model, keeper, faces, labels)
+            names = faces.subjects
+            return enrolment.enroll(self._cache, used, photos, names, force=force, skip=True)
+
+        return self._cache.following(add)
 
     def verify(
         self,
@@ -224,19 +237,19 @@ class Gallery:
         False
         """
         name = person_name(name)
-        presented = Presented(self._store, image, eyes, challenge)
+        presented = Presentation(self._cache, image, eyes, challenge)
 
-        def decide(used: Held) -> Verification:
+        def decide(used: LoadedModel) -> Verification:
             attempt = presented.attempt(used)
             liveness = presented.liveness(attempt)
             try:
-                answer = decide_claim(self._store, used, name, attempt.looks)
+                answer = decide_claim(self._cache, used, name, attempt.probes)
             except UnknownPersonError as error:
                 error.live = liveness.get("live")
                 raise
             return replace(answer, accepted=answer.accepted and not attempt.failure, **liveness)
 
-        return self._store.following(decide)
+        return self._cache.following(decide)
 
     def identify(
         self,
@@ -267,18 +280,18 @@ class Gallery:
         """
         if top < 1:
             raise RequestError(f"`top` must be 1 or more, not {top}.")
-        presented = Presented(self._store, image, eyes, challenge)
+        presented = Presentation(self._cache, image, eyes, challenge)
 
-        def decide(used: Held) -> list[Identification]:
+        def decide(used: LoadedModel) -> list[Identification]:
             if eyes is None and not presented.frames:
                 probes = used.model.probes(used.model.finder.everyone(presented.image))
-                return decide_names(self._store, used, [[probe] for probe in probes], top)
+                return decide_names(self._cache, used, [[probe] for probe in probes], top)
             attempt = presented.attempt(used)
-            (found,) = decide_names(self._store, used, [attempt.looks], top)
+            (found,) = decide_names(self._cache, used, [attempt.probes], top)
             name = None if attempt.failure else found.name
             return [replace(found, name=name, **presented.liveness(attempt))]
 
-        return self._store.following(decide)
+        return self._cache.following(decide)
 
     def watch(self, frames: Location | Iterable[Any] | Video) -> Iterator[Sighting]:
         """Follow the faces in a stream, and yield each visit once, when it is over.
@@ -294,7 +307,7 @@ class Gallery:
         >>> [(visit.name, visit.frames) for visit in gallery.watch(["door.png"] * 3)]
         [('Ada', 3)]
         """
-        return watch(self._store, frames if isinstance(frames, Video) else Video(frames))
+        return watch(self._cache, frames if isinstance(frames, Video) else Video(frames))
 
     def people(self) -> list[Person]:
         """Everyone who is enrolled, in natural order, each with `name` and `photos`.
@@ -304,7 +317,7 @@ class Gallery:
         >>> [person.name for person in gallery.people()]
         ['Ada']
         """
-        with self._store.reading() as (records, _):
+        with self._cache.reading() as (records, _):
             people = [Person(person.name, person.photos) for person in records.everyone()]
         return sorted(people, key=lambda person: natural_key(person.name))
 
@@ -321,7 +334,7 @@ class Gallery:
         >>> gallery.spelled_like("ADA")
         ['Ada']
         """
-        with self._store.reading() as (records, _):
+        with self._cache.reading() as (records, _):
             return records.spelled_like(person_name(name))
 
     def photos(self, name: str) -> list[Photo]:
@@ -337,7 +350,7 @@ class Gallery:
         >>> [photo.id for photo in gallery.photos("Ada")]
         [1, 2]
         """
-        with self._store.reading() as (records, _):
+        with self._cache.reading() as (records, _):
             own = records.templates_of(records.person(person_name(name)))
         times = [None if t is None else datetime.fromtimestamp(t, UTC) for t in own.added]
         return list(map(Photo, own.ids.tolist(), times, strict=True))
@@ -357,7 +370,7 @@ class Gallery:
         >>> gallery.rename("Ada", "Ada L.")
         """
         old, new = person_name(old), person_name(new)
-        with self._store.writing() as (records, _):
+        with self._cache.writing() as (records, _):
             records.rename(old, new)
 
     def remove(self, name: str, *, photo: int | None = None) -> Removal:
@@ -380,7 +393,7 @@ class Gallery:
         >>> gallery.remove("Ada")
         1
         """
-        return erasure.remove(self._store, person_name(name), photo)
+        return erasure.remove(self._cache, person_name(name), photo)
 
     def backup(self, copy: Location, *, replace: bool = False) -> Copy:
         """Copy the gallery as it is at one moment. Others may go on using it.
@@ -397,7 +410,7 @@ class Gallery:
         >>> gallery.backup("monday.gallery").people
         1
         """
-        return copy_gallery(self._store.database, copy, replace=replace)
+        return copy_gallery(self.database, copy, replace=replace)
 
     @staticmethod
     def restore(copy: Location, path: Location, *, force: bool = False) -> Copy:
@@ -451,13 +464,13 @@ class Gallery:
         """
 
         originals = originals_by_digest(photos)
-        named = model.using(self._store.detector, self._store.network)
-        done = self._store.following(
-            lambda used: migrate(self._store, used, named, originals, force, dry_run)
+        named = model.using(self._cache.detector, self._cache.network)
+        done = self._cache.following(
+            lambda used: migrate(self._cache, used, named, originals, force, dry_run)
         )
         if not dry_run:
-            self._store.detector = named.named_detector
-            self._store.refresh()
+            self._cache.detector = named.named_detector
+            self._cache.refresh()
         return done
 
     def recalibrate(self, model: Model) -> None:
@@ -472,11 +485,11 @@ class Gallery:
         --------
         >>> gallery.recalibrate(facespace.recalibrate(gallery.model, far=0.0005))
         """
-        with self._store.writing() as (records, held):
+        with self._cache.writing() as (records, loaded):
             self.require_same_fit(model)
             # The stored cohort stays, since people may have been removed from it.
-            records.replace_model(replace(held.model, calibration=model.calibration).to_bytes())
-        self._store.refresh()
+            records.replace_model(replace(loaded.model, calibration=model.calibration).to_bytes())
+        self._cache.refresh()
 
     def require_same_fit(self, model: Model) -> None:
         """Refuse a model under which this gallery's templates would mean nothing."""
@@ -490,34 +503,30 @@ class Gallery:
 
     def summary(self) -> dict[str, Any]:
         """The gallery's size, and its model's summary with the thresholds as they now stand."""
-        with self._store.reading() as (records, held):
-            people, state, promise = len(records.everyone()), records.state, held.promise(records)
-        now = promise().standing
-        threshold, expected_frr = now.threshold(now.far), now.expected_frr
+        with self._cache.reading() as (records, loaded):
+            people, state, rule = len(records.everyone()), records.state, loaded.rule(records)
+        calibration = loaded.model.calibration
+        threshold = rule().threshold(calibration.far)
+        expected_frr = calibration.frr_at(threshold) if calibration.genuine else None
         return {
             "format": 1 if state.total is None else FORMAT,
             "people": people,
             "photos": state.photos,
             "keeps_faces": bool(state.keeps_faces),
             "verify_threshold": threshold,
-            "identify_threshold": now.search_threshold(state.photos, 1),
-            "promise": promise().explain(),
-            "model": held.model.summary() | {"threshold": threshold, "expected_frr": expected_frr},
+            "identify_threshold": rule().threshold(calibration.search_rate(state.photos, 1)),
+            "promise": rule().explain(),
+            "model": loaded.model.summary()
+            | {"threshold": threshold, "expected_frr": expected_frr},
         }
 
     def refresh(self) -> Model:
         """Read the model as it is now. A gallery that is out of reach raises `StorageError`."""
-        return self._store.refresh().model
-
-    @contextmanager
-    def timers(self, *, write: bool) -> Iterator[Timers]:
-        """One transaction on the timers that a gallery's services share."""
-        with self._store.transaction(write=write) as records:
-            yield Timers(records.connection)
+        return self._cache.refresh().model
 
     def close(self) -> None:
         """Give up the gallery's connections. A `with` block does this by itself."""
-        self._store.close()
+        self._cache.close()
 
     def __enter__(self) -> Self:
         return self
@@ -527,6 +536,6 @@ class Gallery:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pool of processes sends a gallery as its place, and each worker opens that anew."""
-        files: dict[str, Any] = {"detector": self._store.detector, "network": self._store.network}
+        files: dict[str, Any] = {"detector": self._cache.detector, "network": self._cache.network}
         place = self.path.absolute() if isinstance(self.path, Path) else self._location
         return partial(type(self), **files), (place,)

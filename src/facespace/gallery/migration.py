@@ -14,12 +14,12 @@ from facespace.datasets.faces import counted
 from facespace.datasets.folders import images_among, list_folder
 from facespace.errors import DataError
 from facespace.gallery.answers import Migration
+from facespace.gallery.cache import Cache, LoadedModel
 from facespace.gallery.kept_faces import decode_face
-from facespace.gallery.records import Records, Templates
-from facespace.gallery.store import Held, Store
 from facespace.images import acquire
 from facespace.model.model import Model
 from facespace.names import natural_key
+from facespace.store.records import Records, Templates
 
 Originals = Faces | str | os.PathLike[str] | None
 # A photo is known by its id and its digest, since a restored gallery may use an id again.
@@ -56,13 +56,18 @@ def _faces_in(path: Path) -> Faces:
 
 
 def migrate(
-    store: Store, used: Held, model: Model, originals: dict[str, Face], force: bool, dry_run: bool
+    cache: Cache,
+    used: LoadedModel,
+    model: Model,
+    originals: dict[str, Face],
+    force: bool,
+    dry_run: bool,
 ) -> Migration:
     """Embed outside any transaction, and then change the model and every template in one."""
     work = _Work(used.model, model, originals)
     after = 0
     while True:
-        with store.reading(used) as (records, _):
+        with cache.reading(used) as (records, _):
             page = next(records.pages(_PAGE, after), None)
             if page is None:
                 break
@@ -70,7 +75,7 @@ def migrate(
         work.convert(page, kept)
         after = int(page.ids[-1])
 
-    with (store.reading if dry_run else store.writing)(used) as (records, _):
+    with (cache.reading if dry_run else cache.writing)(used) as (records, _):
         templates, outcome = work.finish(records)
         if dry_run:
             return outcome
@@ -93,7 +98,7 @@ class _Work:
     old: Model
     new: Model
     originals: dict[str, Face]
-    made: dict[_Key, tuple[Array, float]] = field(default_factory=dict)  # template and doubt
+    made: dict[_Key, tuple[Array, float]] = field(default_factory=dict)  # template and degradation
     failed: dict[_Key, str] = field(default_factory=dict)  # why there is none
 
     def convert(self, page: Templates, kept: dict[int, bytes]) -> None:
@@ -125,8 +130,8 @@ class _Work:
                 _keys(page), page.people.tolist(), page.added, strict=True
             ):
                 if key in self.made:
-                    vector, doubt = self.made[key]
-                    rows.append((key[0], person, key[1], added, doubt, vector.tobytes(), 0))
+                    vector, degradation = self.made[key]
+                    rows.append((key[0], person, key[1], added, degradation, vector.tobytes(), 0))
                 else:
                     skipped.append(f"Photo {key[0]} of {people[person]!r}: {self.failed[key]}")
         templates = Templates.from_rows(rows)
@@ -140,7 +145,7 @@ class _Work:
         cutters = {"old": self.old.chain.embedder} if is_checked else {}
         labels = [face.name for face in faces]
         acquired = self.new.acquire(faces, cutters, skip_unreadable=True)
-        acquired, doubts = self.new.judged(acquired, labels)
+        acquired, degradations = self.new.without_poor(acquired, labels)
         self.failed |= {keys[row]: str(error) for row, error in acquired.failures.items()}
         rows = np.flatnonzero(acquired.found)
         if not len(rows):
@@ -154,7 +159,7 @@ class _Work:
         vectors = self.new.chain.embed(acquired.crops["face"][rows]).astype("<f4")
         for row, vector, same in zip(rows.tolist(), vectors, is_same, strict=True):
             if same:
-                self.made[keys[row]] = vector, float(doubts[row])
+                self.made[keys[row]] = vector, float(degradations[row])
             else:
                 self.failed[keys[row]] = f"{labels[row]}: the face found is not the enrolled one."
 

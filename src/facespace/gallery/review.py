@@ -5,20 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from facespace.arrays import Array, grouped, spans
-from facespace.gallery.records import Member, Records
-from facespace.gallery.roll import Page
-from facespace.matching.matcher import Matcher
-from facespace.model.promise import Promise
+from facespace.decision.rule import Rule
+from facespace.embedders.matcher import Matcher
+from facespace.gallery.search import Page
 from facespace.parallel import parallel_map
+from facespace.store.records import PersonRow, Records
 
 _BLOCK = 1024
-# A new person's photos came together, so they are refused only on plain evidence. Two of them
-# disagree if more than the first share of strangers score so high, and less than the second share
-# of true pairs score so low.
-_TOGETHER_RATE, _TOGETHER_FRR = 0.01, 0.05
-# `identify` names one stranger in a hundred, which is too many to refuse. So a photo is refused
-# for matching somebody else only at this share of that rate, and otherwise pointed out.
-_SURE_SHARE = 0.05
 
 
 class Review:
@@ -27,12 +20,13 @@ class Review:
     def __init__(self, names: Sequence[str], vectors: Array, matcher: Matcher) -> None:
         self._names, self._vectors, self._matcher = names, vectors, matcher
         self._own, self._other = np.full((2, len(names)), -np.inf)
-        # The best other is an enrolled person's id or, as -1 - its place, another new photo.
+        # Whom each photo matches best, apart from its own person. A positive number is an enrolled
+        # person's id. A negative number, -1 - n, stands for the new photo at place n.
         self._who = np.zeros(len(names), np.int64)
         # Among one person's new photos, these disagree with most, and these match none.
         self._is_apart, self._is_alone = np.zeros((2, len(names)), bool)
 
-    def compare_with(self, pages: Sequence[Page], enrolled: Mapping[str, Member]) -> None:
+    def compare_with(self, pages: Sequence[Page], enrolled: Mapping[str, PersonRow]) -> None:
         """Take in some enrolled templates. `enrolled` has those of the new names that are known."""
         ids = np.array([enrolled[name].id if name in enrolled else 0 for name in self._names])
 
@@ -48,13 +42,9 @@ class Review:
 
         list(parallel_map(compare, list(spans(len(ids), _BLOCK)), label="Comparing"))
 
-    def compare_together(self, promise: Promise, enrolled: Mapping[str, Member]) -> None:
+    def compare_together(self, rule: Rule, enrolled: Mapping[str, PersonRow]) -> None:
         """Compare the new photos with each other, after `compare_with` the enrolled ones."""
-        calibration = promise.checked
-        match = calibration.threshold(calibration.far)
-        agreement = min(match, calibration.threshold(_TOGETHER_RATE))
-        if calibration.genuine:
-            agreement = min(agreement, float(np.quantile(calibration.genuine, _TOGETHER_FRR)))
+        match, agreement = rule.match_score(), rule.agreement_score()
         groups = grouped(range(len(self._names)), self._names.__getitem__)
         person = np.empty(len(self._names), int)
         for number, rows in enumerate(groups):
@@ -67,17 +57,15 @@ class Review:
                 self._is_alone[rows] = scores.max(axis=1) < match
         if len(groups) > 1:
             # A misfiled photo must not count against the person whom it really shows.
-            trusted = np.flatnonzero(~self._is_stray(promise, enrolled))
+            trusted = np.flatnonzero(~self._is_stray(rule, enrolled))
             for span in spans(len(trusted), 8 * _BLOCK):
                 self._compare_with_earlier(trusted[span], person)
 
-    def mistakes(self, records: Records, promise: Promise) -> Iterator[tuple[int, str, bool]]:
+    def mistakes(self, records: Records, rule: Rule) -> Iterator[tuple[int, str, bool]]:
         """The place of each doubtful photo, what is wrong with it, and whether that is sure."""
         enrolled = records.named(self._names)
-        is_stray = self._is_stray(promise, enrolled)
-        rate = promise.calibration.search_rate(records.state.photos + len(self._names), 1)
-        likely = promise.standing.threshold(rate)
-        sure = max(likely, promise.checked.threshold(_SURE_SHARE * rate))
+        is_stray = self._is_stray(rule, enrolled)
+        likely, sure = rule.duplicate_scores(records.state.photos + len(self._names))
         is_alike = self._other >= likely
         others = records.numbered(self._who[is_alike & (self._who > 0)])
         for place in np.flatnonzero(is_stray | is_alike | self._is_alone).tolist():
@@ -90,11 +78,10 @@ class Review:
                 which = "earlier" if name in enrolled else "other"
                 yield place, f"does not match the {which} photos of {name!r}", bool(is_stray[place])
 
-    def _is_stray(self, promise: Promise, enrolled: Mapping[str, Member]) -> Array:
+    def _is_stray(self, rule: Rule, enrolled: Mapping[str, PersonRow]) -> Array:
         """New photos don't vouch for each other, unless they are all that their person has."""
         has_earlier = np.array([name in enrolled for name in self._names], bool)
-        threshold = promise.checked.threshold(promise.calibration.far)
-        return np.where(has_earlier, self._own < threshold, self._is_apart)
+        return np.where(has_earlier, self._own < rule.match_score(), self._is_apart)
 
     def _compare_with_earlier(self, columns: Array, person: Array) -> None:
         """Compare these photos with the later ones of other people."""

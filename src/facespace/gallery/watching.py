@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from facespace.errors import NoFaceError, VideoError
 from facespace.gallery.answers import Identification, Sighting
-from facespace.gallery.decisions import decide_names, same_person_threshold
-from facespace.gallery.store import Held, Store
+from facespace.gallery.cache import Cache, LoadedModel
+from facespace.gallery.decisions import decide_names
 from facespace.images import FoundFace, Picture
 from facespace.parallel import parallel_stream
 from facespace.video.tracks import GAP_SECONDS, Track, Tracker
@@ -17,24 +17,24 @@ from facespace.video.video import Video
 _RATE, _LONGEST_SIDE = 15, 1920
 
 
-def watch(store: Store, video: Video) -> Iterator[Sighting]:
+def watch(cache: Cache, video: Video) -> Iterator[Sighting]:
     """Yield each visit when it is over."""
 
     def faces_in(frame: tuple[float, Picture]) -> tuple[float, list[FoundFace]]:
         time, picture = frame
         try:
-            return time, store.held.model.finder.everyone(picture)
+            return time, cache.loaded.model.finder.everyone(picture)
         except NoFaceError:
             return time, []
 
-    visits = _Visits(store)
+    visits = _Visits(cache)
     try:
         for time, faces in parallel_stream(faces_in, video.frames(_RATE, _LONGEST_SIDE)):
             yield from visits.ended(time)
-            if visits.fit != store.held.fit:
-                # The gallery has changed models, so new looks cannot be compared with old ones.
+            if visits.fit != cache.loaded.fit:
+                # The gallery has changed models, so new embeddings do not fit the old ones.
                 yield from visits.ended(math.inf)
-                visits = _Visits(store)
+                visits = _Visits(cache)
             visits.tracker.update(time, faces)
     except VideoError, KeyboardInterrupt:
         # Those who were in view have still been there.
@@ -46,10 +46,10 @@ def watch(store: Store, video: Video) -> Iterator[Sighting]:
 class _Visits:
     """Turns tracks into sightings, and joins those into which one person's visit has broken."""
 
-    def __init__(self, store: Store) -> None:
-        held = store.refresh()
-        self.fit, self._store = held.fit, store
-        self.tracker = Tracker(held.model, same_person_threshold(store, None))
+    def __init__(self, cache: Cache) -> None:
+        loaded = cache.refresh()
+        self.fit, self._cache = loaded.fit, cache
+        self.tracker = Tracker(loaded.model, cache.rule())
         self._earlier: dict[Track, Sighting] = {}  # the part of a visit before this track
 
     def ended(self, time: float) -> Iterator[Sighting]:
@@ -80,9 +80,9 @@ class _Visits:
         return None
 
     def _identified(self, track: Track) -> Identification:
-        def decide(used: Held) -> Identification:
-            faces, probes = zip(*track.looks, strict=True)
-            looks = probes if used.fit == self.fit else used.model.probes(faces)
-            return decide_names(self._store, used, [looks], top=1)[0]
+        def decide(used: LoadedModel) -> Identification:
+            faces, probes = zip(*track.best_frames, strict=True)
+            frames = probes if used.fit == self.fit else used.model.probes(faces)
+            return decide_names(self._cache, used, [frames], top=1)[0]
 
-        return self._store.following(decide)
+        return self._cache.following(decide)

@@ -46,6 +46,9 @@ class Acquired:
     digests: list[str]  # of each image's pixels; empty for one that could not be read
     sizes: list[tuple[int, int] | None]
     failures: dict[int, FacespaceError]  # why image i gave no face
+    # The images of a data set whose face was chosen for lying in the middle of a crowd. A call
+    # on such a photo alone would refuse it, or take another face.
+    crowded: frozenset[int] = frozenset()
 
     @property
     def found(self) -> Array:
@@ -66,6 +69,7 @@ class Acquired:
             digests=[self.digests[image] for image in images],
             sizes=[self.sizes[image] for image in images],
             failures={},
+            crowded=frozenset(np.flatnonzero(np.isin(images, list(self.crowded))).tolist()),
         )
 
     def failing(self, more: Mapping[int, FacespaceError]) -> Acquired:
@@ -131,6 +135,7 @@ def acquire(
     digests = [""] * count
     sizes: list[tuple[int, int] | None] = [None] * count
     failures: dict[int, FacespaceError] = {}
+    crowded: set[int] = set()
     tolerated = (ImageError, LimitError) if skip_unreadable else (NoFaceError,)
 
     def cut(batch: slice) -> None:
@@ -140,6 +145,8 @@ def acquire(
                 digests[index], sizes[index] = picture.digest, picture.size
                 if cutters:
                     face = finder.subject(picture, given_eyes[index], central=is_data_set)
+                    if face.is_in_crowd:
+                        crowded.add(index)
                     for key, cutter in cutters.items():
                         crops[key][index] = cutter.cut(face)
             except tolerated as error:
@@ -148,7 +155,8 @@ def acquire(
 
     batches = list(spans(count, _BATCH))
     list(parallel_map(cut, batches, label="Reading faces", light=_is_light_work(finder, cutters)))
-    return Acquired(finder, alignment, crops, digests, sizes, dict(sorted(failures.items())))
+    failures = dict(sorted(failures.items()))
+    return Acquired(finder, alignment, crops, digests, sizes, failures, frozenset(crowded))
 
 
 def _is_light_work(finder: FaceFinder, cutters: Mapping[Any, Cutter]) -> bool:

@@ -42,6 +42,7 @@ class FoundFace:
     box: Box
     eyes: Eyes | None
     landmarks: Array
+    is_in_crowd: bool = False  # whether only its place in the middle makes it the subject
 
     @classmethod
     def detected(cls, picture: Picture, detection: Detection) -> Self:

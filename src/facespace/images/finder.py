@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -75,13 +76,13 @@ class FaceFinder:
         if self.mode == "eyes" and eyes is not None:
             return _at_eyes(picture, eyes)
         faces = self._detected(picture, background=False)
+        count = sum(face.side >= RIVAL_SIZE * faces[0].side for face in faces)
         if central:
             middle = complex(*picture.size) / 2
             nearest = min(faces, key=lambda face: abs(box_centre(face.box) - middle))
             is_central = abs(box_centre(nearest.box) - middle) <= _MOST_OFF_CENTRE * nearest.side
             if is_central and nearest.side >= _LEAST_CENTRAL_SIZE * faces[0].side:
-                return nearest
-        count = sum(face.side >= RIVAL_SIZE * faces[0].side for face in faces)
+                return replace(nearest, is_in_crowd=count > 1 or nearest is not faces[0])
         if count > 1:
             raise CrowdError(
                 f"{picture.name}: shows {count} faces of similar size, and none is clearly the "

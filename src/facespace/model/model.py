@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from facespace.arrays import Array
+from facespace.decision.samples import Samples
 from facespace.embedders import NetworkSource, with_network
 from facespace.errors import PoorPhotoError, StorageError
 from facespace.files import whole_file
@@ -25,8 +26,8 @@ from facespace.images import (
 )
 from facespace.method import Method
 from facespace.model import storage
-from facespace.model.judge import Judge
 from facespace.parallel import parallel_map
+from facespace.quality.check import QualityCheck
 
 # The name of the model that comes with the package, and its file.
 READY = "ready"
@@ -34,14 +35,26 @@ _READY_FILE = Path(__file__).with_name("ready.safetensors")
 
 
 @dataclass(frozen=True, eq=False)
-class Probe:
+class Quality:
+    """What the quality check made of one face."""
+
+    fault: str | None  # why enrolment would refuse this photo
+    degradation: float  # 0 for a good photo, and over 1 for one with a fault
+    face: Array  # aligned and grey, for showing
+
+
+@dataclass(frozen=True, eq=False)
+class Probe(Quality):
     """A face that is ready to be decided on."""
 
     embedding: Array  # (k,)
-    fault: str | None  # why enrolment would refuse this photo
-    doubt: float  # 0 for a good photo, and over 1 for one with a fault
     box: Box
-    face: Array  # aligned and grey, for showing
+
+
+def samples_of(probes: Sequence[Probe]) -> Samples:
+    """The same faces, as the rule takes them."""
+    embeddings = np.stack([probe.embedding for probe in probes])
+    return Samples(embeddings, np.array([probe.degradation for probe in probes]))
 
 
 @dataclass(frozen=True, repr=False)
@@ -90,42 +103,53 @@ class Model(storage.Stored):
         return self.chain.embed(acquired.crops["face"])
 
     @cached_property
-    def judge(self) -> Judge:
+    def quality(self) -> QualityCheck:
         """What tells photos that are fit to enroll from those that would let strangers in."""
-        own, crop_size = self.judge_arrays, self.finder.crop_size
-        # Aligned faces are framed alike in every model, so the ready model's judge suits them all.
+        own, crop_size = self.quality_arrays, self.finder.crop_size
+        # Aligned faces are framed alike in every model, so the ready model's check suits them all.
         can_borrow = self.finder.mode != "none" and "texture filters" not in own
         if not own and not can_borrow:
-            return Judge.from_codes(self.chain.embedder, crop_size)
-        lent = load_model(READY).judge_arrays if can_borrow else {}
-        return replace(Judge.completed(own, lent), crop_size=crop_size)
+            return QualityCheck.from_codes(self.chain.embedder, crop_size)
+        lent = load_model(READY).quality_arrays if can_borrow else {}
+        return replace(QualityCheck.completed(own, lent), crop_size=crop_size)
 
     def acquire(
         self, images: Images, more: Mapping[str, Cutter] | None = None, **options: Any
     ) -> Acquired:
-        """Find each image's face, and cut it for the embedder ("face"), the "judge" and any `more`.
+        """Find each image's face, and cut it for the embedder, the quality check and any `more`.
 
-        The `options` are those of `images.acquire`.
+        The first two crops have the keys "face" and "quality". The `options` are those of
+        `images.acquire`.
         """
-        cutters: dict[str, Cutter] = {"face": self.chain.embedder, "judge": self.judge}
+        cutters: dict[str, Cutter] = {"face": self.chain.embedder, "quality": self.quality}
         return acquire(images, {**cutters, **(more or {})}, align=self.finder, **options)
 
-    def judged(self, acquired: Acquired, labels: Sequence[str]) -> tuple[Acquired, Array]:
-        """Count as failures the photos that would let strangers in, and give the judge's doubts."""
+    def without_poor(self, acquired: Acquired, labels: Sequence[str]) -> tuple[Acquired, Array]:
+        """Count as failures the photos that are unfit to enroll, and give every degradation."""
         refusals = {}
-        faults, doubts = self.judge.assess(acquired.crops["judge"])
+        faults, degradations = self.quality.assess(acquired.crops["quality"])
         for index, fault in enumerate(faults):
             if fault is not None:
                 refusals[index] = PoorPhotoError(f"{labels[index]}: cannot be enrolled: {fault}")
-        return acquired.failing(refusals), doubts
+        return acquired.failing(refusals), degradations
 
-    def probes(self, faces: Sequence[FoundFace]) -> list[Probe]:
-        """Embed and judge faces that `finder` has found."""
-        embeddings = self.chain.embed(np.stack(list(parallel_map(self.chain.embedder.cut, faces))))
-        judged = np.stack([self.judge.cut(face) for face in faces])
-        boxes = [face.box for face in faces]
-        faults, doubts = self.judge.assess(judged)
-        return list(map(Probe, embeddings, faults, doubts, boxes, judged["pixels"], strict=True))
+    def qualities(self, faces: Sequence[FoundFace]) -> list[Quality]:
+        """Check the quality of faces that `finder` has found."""
+        crops = np.stack([self.quality.cut(face) for face in faces])
+        faults, degradations = self.quality.assess(crops)
+        return list(map(Quality, faults, degradations, crops["pixels"], strict=True))
+
+    def probes(
+        self, faces: Sequence[FoundFace], qualities: Sequence[Quality] | None = None
+    ) -> list[Probe]:
+        """Embed faces that `finder` has found, and check their quality unless that is given."""
+        crops = np.stack(list(parallel_map(self.chain.embedder.cut, faces)))
+        embeddings = self.chain.embed(crops)
+        qualities = self.qualities(faces) if qualities is None else qualities
+        return [
+            Probe(quality.fault, quality.degradation, quality.face, embedding, face.box)
+            for quality, embedding, face in zip(qualities, embeddings, faces, strict=True)
+        ]
 
     def using(self, detector: DetectorSource, network: NetworkSource = None) -> Model:
         """The same model with another detector, or a copy of its network. None changes nothing."""

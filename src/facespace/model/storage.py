@@ -13,21 +13,22 @@ import safetensors.numpy
 from pydantic import BaseModel, ConfigDict
 
 from facespace.arrays import Array
+from facespace.decision.calibration import Calibration
 from facespace.embedders import embedder_for
 from facespace.embedders.chain import Chain
 from facespace.embedders.projection import Projection
 from facespace.embedders.space import Subspace
 from facespace.errors import StorageError
+from facespace.files import refuse_newer
 from facespace.images import Detector, FaceFinder
 from facespace.method import Method
-from facespace.model.calibration import Calibration
 from facespace.subspace.descent import Convergence
 from facespace.version import __version__
 
 FORMAT = 2
 _KEY = "facespace"
 _LEARNED = "features."
-_JUDGE = "judge."
+_QUALITY = "judge."
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Stored:
     training: Training
     finder: FaceFinder
     detector: Detector | None  # carried in the file, if training had one
-    judge_arrays: dict[str, Array]  # empty in format 1
+    quality_arrays: dict[str, Array]  # empty in format 1
 
 
 class _Header(BaseModel):
@@ -98,7 +99,7 @@ def encode(model: Stored) -> bytes:
         calibration=model.calibration,
     ).model_dump(mode="json")
     arrays = chain_arrays(model.chain) | {"digests": model.training.digests}
-    arrays |= {_JUDGE + name: array for name, array in model.judge_arrays.items()}
+    arrays |= {_QUALITY + name: array for name, array in model.quality_arrays.items()}
     if model.detector and model.detector.weights:
         arrays["detector"] = np.frombuffer(model.detector.weights, np.uint8)
     # safetensors writes an array's memory as it lies, which is wrong for a strided view.
@@ -152,14 +153,6 @@ def kind_of_file(path: Path) -> str | None:
         return _kind(file.read(16))
 
 
-def refuse_newer(found: int, known: int, name: str) -> None:
-    if found > known:
-        raise StorageError(
-            f"{name}: has format version {found}, and this facespace reads up to {known}. "
-            "Upgrade facespace."
-        )
-
-
 def chain_arrays(chain: Chain) -> dict[str, Array]:
     """Every array that embeddings and scores depend on."""
     subspace, projection = chain.subspace, chain.projection
@@ -206,7 +199,7 @@ def _assemble(header: _Header, arrays: dict[str, Array]) -> Stored:
         Training(header.people, header.images, header.failed, arrays["digests"]),
         FaceFinder(header.align, header.crop_size, detector, crop_landmarks),
         detector,
-        _under(_JUDGE, arrays),
+        _under(_QUALITY, arrays),
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from facespace.evaluation.pairs import PairResult
-from facespace.evaluation.results import Evaluation, Promised, Result
+from facespace.evaluation.results import Evaluation, ModelRates, Result
 from facespace.method import KEYS
 from facespace.report.content import (
     MEASURES,
@@ -42,7 +42,7 @@ def _groups_table(evaluation: Evaluation) -> Table:
     return Table(f"By {evaluation.by}", header, rows, caption)
 
 
-def _promise_table(promised: Promised) -> Table:
+def _promise_table(promised: ModelRates) -> Table:
     rows = [[Entry(title), *map(fine_entry, rates)] for title, rates in promised.rows()]
     caption = (
         "On the test set. A gallery checks the model's thresholds on its own people, so its row is "

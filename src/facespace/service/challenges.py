@@ -5,6 +5,7 @@ import secrets
 from facespace.gallery.gallery import Gallery
 from facespace.service.refusals import Refusal
 from facespace.service.throttle import fill, refund, timer_key
+from facespace.store.timers import Timers
 from facespace.video.liveness import Challenge
 
 LIFE_SECONDS = 60
@@ -21,7 +22,7 @@ def issue(gallery: Gallery, terminal: str) -> tuple[str, Challenge]:
     challenge = Challenge()
     # The id holds the steps. The timer, which only the service can set, vouches for them.
     identifier = ".".join([*challenge.steps, secrets.token_hex(16)])
-    with gallery.timers(write=True) as timers:
+    with Timers.open(gallery.database, write=True) as timers:
         fill(timers, _bucket(terminal))
         timers.set({timer_key("challenge", identifier): LIFE_SECONDS})
     return identifier, challenge
@@ -30,7 +31,7 @@ def issue(gallery: Gallery, terminal: str) -> tuple[str, Challenge]:
 def redeem(gallery: Gallery, identifier: str) -> Challenge:
     """Use a challenge up, whatever comes of the attempt."""
     key = timer_key("challenge", identifier)
-    with gallery.timers(write=True) as timers:
+    with Timers.open(gallery.database, write=True) as timers:
         if not timers.left([key])[key]:
             message = "This challenge has expired, has been used, or was never issued. Get another."
             raise Refusal(409, "stale_challenge", message)
@@ -39,7 +40,7 @@ def redeem(gallery: Gallery, identifier: str) -> Challenge:
 
 
 def passed(gallery: Gallery, terminal: str) -> None:
-    with gallery.timers(write=True) as timers:
+    with Timers.open(gallery.database, write=True) as timers:
         refund(timers, _bucket(terminal))
 
 

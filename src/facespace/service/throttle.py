@@ -4,9 +4,9 @@ import hashlib
 import math
 
 from facespace.gallery.gallery import Gallery
-from facespace.gallery.timers import Timers
 from facespace.names import folded
 from facespace.service.refusals import Refusal
+from facespace.store.timers import Timers
 
 FREE_FAILURES = 5
 PAUSE_SECONDS = 30.0
@@ -34,7 +34,7 @@ def settle(gallery: Gallery, name: str | None, terminal: str, *, failed: bool) -
     if name is not None:
         buckets[timer_key("name", folded(name))] = TERMINALS
         buckets[timer_key("both", terminal, folded(name))] = 1
-    with gallery.timers(write=failed) as timers:
+    with Timers.open(gallery.database, write=failed) as timers:
         if failed:
             fill(timers, buckets)
         else:

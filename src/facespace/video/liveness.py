@@ -8,12 +8,13 @@ from functools import partial
 
 import numpy as np
 
+from facespace.decision.rule import Rule
 from facespace.errors import RequestError
 from facespace.images import FoundFace
-from facespace.model.model import Model, Probe
+from facespace.model.model import Model, Probe, samples_of
 from facespace.parallel import parallel_map
-from facespace.video.looks import MOST_LOOKS, evenly
 from facespace.video.parallax import Parallax, turn_between
+from facespace.video.selection import MOST_FRAMES, evenly
 
 _PROMPTS = {
     "left": "Turn your head to your left",
@@ -77,7 +78,7 @@ class Challenge:
 class Attempt:
     """The frames at rest, by which to tell who it was, and why the challenge failed, if it did."""
 
-    looks: list[Probe]
+    probes: list[Probe]
     failure: str | None
 
 
@@ -95,9 +96,9 @@ def require_landmarks(model: Model) -> None:
 
 
 def attempt_of(
-    faces: Sequence[FoundFace], challenge: Challenge, model: Model, threshold: float
+    faces: Sequence[FoundFace], challenge: Challenge, model: Model, rule: Rule
 ) -> Attempt:
-    """Judge the faces of a video. Two frames show one person if they score `threshold`."""
+    """Check whether the faces of a video make the moves of a challenge, and show one person."""
     rest = faces[0]
     seen = list(parallel_map(partial(_move_in, rest), faces))
     moving = [(face, *move) for face, move in zip(faces, seen, strict=True) if move]
@@ -105,19 +106,20 @@ def attempt_of(
     runs = [list(run) for _, run in itertools.groupby(moving, key=lambda item: item[1])]
     moves = [max(run, key=lambda item: min(item[2], 1))[:2] for run in runs]
     resting = [face for face, move in zip(faces, seen, strict=True) if not move]
-    looks = model.probes([resting[place] for place in evenly(len(resting), MOST_LOOKS)])
+    chosen = [resting[place] for place in evenly(len(resting), MOST_FRAMES)]
+    probes = model.probes(chosen)
 
     if not moves:
-        return Attempt(looks, "no move of the head was seen. Turn it further, and in good light.")
+        return Attempt(probes, "no move of the head was seen. Turn it further, and in good light.")
     if tuple(step for _, step in moves) != challenge.steps:
-        return Attempt(looks, "the moves were not those that were asked for.")
+        return Attempt(probes, "the moves were not those that were asked for.")
     if not _is_solid(rest, [face for face, _ in moves]):
-        return Attempt(looks, "the face did not move as a head does. Turn it further.")
-    others = model.probes([*(face for face, _ in moves), faces[-1]])
-    embeddings = np.stack([probe.embedding for probe in looks + others])
-    if model.chain.matcher.photo_scores(embeddings[1:], embeddings[:1]).min() < threshold:
-        return Attempt(looks, "the face was not the same throughout.")
-    return Attempt(looks, None)
+        return Attempt(probes, "the face did not move as a head does. Turn it further.")
+    others = dict.fromkeys([*(face for face, _ in moves), faces[-1]])
+    throughout = probes + model.probes([face for face in others if face not in chosen])
+    if not rule.same_person(samples_of(throughout[1:]), samples_of(probes[:1])).accepted.all():
+        return Attempt(probes, "the face was not the same throughout.")
+    return Attempt(probes, None)
 
 
 def _move_in(rest: FoundFace, face: FoundFace) -> tuple[str, float] | None:

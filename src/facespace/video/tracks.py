@@ -7,15 +7,17 @@ import cv2
 import numpy as np
 
 from facespace.arrays import Array, unit_rows
+from facespace.decision.rule import Rule
 from facespace.images import FoundFace, Frame
 from facespace.images.geometry import box_centre
-from facespace.model.model import Model, Probe
-from facespace.video.looks import MOST_LOOKS
+from facespace.model.model import Model, Probe, samples_of
+from facespace.video.selection import MOST_FRAMES
 
 # A visit is over once its face has not been seen for this long.
 GAP_SECONDS = 2.0
-# A face is embedded again after the first time while its track has few looks, and else the second.
-_EARLY_SECONDS, _LATER_SECONDS, _FEW_LOOKS = 0.4, 1.0, 3
+# A face that has not changed is embedded again from time to time. A new track needs a few embedded
+# frames to decide on, so its pause is shorter.
+_EARLY_SECONDS, _LATER_SECONDS, _FEW_FRAMES = 0.4, 1.0, 3
 _THUMBNAIL = Frame(40, 48, eye_gap=0.45, eye_height=0.4)
 # Thumbnails that correlate above the first show one face. Above the second they probably do.
 _UNCHANGED, _SIMILAR = 0.85, 0.6
@@ -29,31 +31,33 @@ class Track:
     end: float
     face: FoundFace  # where it was last seen
     frames: int = 0
-    looks: list[tuple[FoundFace, Probe]] = field(default_factory=list)  # the best few
-    looked: float = 0.0  # when it was last embedded
-    embedding: Array = field(default_factory=lambda: np.empty(0))  # from then
-    thumbnail: Array = field(default_factory=lambda: np.empty(0))  # likewise
+    best_frames: list[tuple[FoundFace, Probe]] = field(default_factory=list)
+    # These three are of the frame that was embedded last.
+    embedded_at: float = 0.0
+    probe: Probe = field(init=False)
+    thumbnail: Array = field(init=False)
 
     def see(self, time: float, face: FoundFace) -> None:
         self.end, self.face = time, face
         self.frames += 1
 
-    def look(self, time: float, face: FoundFace, probe: Probe, thumbnail: Array) -> None:
-        self.looked, self.embedding, self.thumbnail = time, probe.embedding, thumbnail
-        self.looks.append((face, probe))
-        self.looks.sort(key=lambda look: round(look[1].doubt, 1))
-        del self.looks[MOST_LOOKS:]
+    def keep(self, time: float, face: FoundFace, probe: Probe, thumbnail: Array) -> None:
+        """Note an embedded frame, and keep it if it is among the best few."""
+        self.embedded_at, self.probe, self.thumbnail = time, probe, thumbnail
+        self.best_frames.append((face, probe))
+        self.best_frames.sort(key=lambda frame: round(frame[1].degradation, 1))
+        del self.best_frames[MOST_FRAMES:]
 
     def is_due(self, time: float) -> bool:
-        pause = _EARLY_SECONDS if len(self.looks) < _FEW_LOOKS else _LATER_SECONDS
-        return time - self.looked >= pause
+        pause = _EARLY_SECONDS if len(self.best_frames) < _FEW_FRAMES else _LATER_SECONDS
+        return time - self.embedded_at >= pause
 
 
 class Tracker:
-    """Two looks are of one person if they score `threshold` under the model."""
+    """Sorts the faces of successive frames into tracks. The `rule` says which are one person."""
 
-    def __init__(self, model: Model, threshold: float) -> None:
-        self.model, self._threshold = model, threshold
+    def __init__(self, model: Model, rule: Rule) -> None:
+        self.model, self._rule = model, rule
         self.tracks: list[Track] = []
 
     def ended(self, time: float) -> list[Track]:
@@ -88,15 +92,15 @@ class Tracker:
             else:
                 self.tracks.append(track := Track(time, time, face))
             track.see(time, face)
-            track.look(time, face, probe, thumbnail)
+            track.keep(time, face, probe, thumbnail)
 
     def _of_same_person(self, tracks: Sequence[Track], probe: Probe) -> Track | None:
-        best, best_score = None, self._threshold
+        best, best_score = None, -np.inf
         for track in tracks:
-            known = np.stack([track.embedding, track.looks[0][1].embedding])
-            score = self.model.chain.matcher.photo_scores(probe.embedding[None], known).max()
-            if score >= best_score:
-                best, best_score = track, score
+            known = samples_of([track.probe, track.best_frames[0][1]])
+            found = self._rule.same_person(samples_of([probe]), known)
+            if found.accepted.any() and found.scores.max() >= best_score:
+                best, best_score = track, found.scores.max()
         return best
 
 

@@ -1,0 +1,1 @@
+"""Whether a photo of a face is fit to be used."""

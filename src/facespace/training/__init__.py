@@ -1,0 +1,1 @@
+"""From labelled faces to a calibrated model."""

@@ -1,0 +1,198 @@
+"""Calibration from the scores of people whom the fit never saw."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from facespace.arrays import Array, place_in_group, take_rows
+from facespace.decision.calibration import Calibration
+from facespace.embedders import embedder_for
+from facespace.embedders.chain import Chain, fit_chain
+from facespace.embedders.matcher import Matcher
+from facespace.errors import RequestError
+from facespace.method import Method
+from facespace.parallel import side_by_side, single_threaded_blas
+from facespace.training.audit import Findings, find_mix_ups, first_frames
+from facespace.training.rates import LEAST_PEOPLE, MOST_PEOPLE, Far, check_request, with_rates
+from facespace.training.tail import RATES, Impostors, tail_thresholds
+
+# A side is the people whom a fit saw, or those whom it did not. A sample of each is scored.
+_SIDE_PEOPLE = MOST_PEOPLE // 2
+_SIDE_IMAGES = 1500
+# Training copies are most of a fit's cost. A fold makes only enough for this many rows, which
+# are more than ICA codes have values, so that its PCA still keeps every direction.
+_FOLD_ROWS = 1200
+_GENUINE_QUANTILES = 1000
+# The rate of false rejections is estimated only if so many people have photos from two moments.
+_LEAST_PEOPLE_WITH_PAIRS = 4
+# A model must be able to name the very photo that was enrolled, in a gallery of so many photos.
+_SMALL_GALLERY = 10
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """The images to fit and calibrate on."""
+
+    crops: Array  # as the method's embedder cuts them
+    faces: Array  # aligned and grey, for telling bursts of frames
+    people: Array  # (n,), numbered from 0
+
+    def sample(self, among: Array) -> Array:
+        """A bounded sample of the images that `among` (n,) marks, spread evenly over people."""
+        random = np.random.default_rng(0)
+        chosen = random.permutation(np.unique(self.people[among]))[:_SIDE_PEOPLE]
+        rows = random.permutation(np.flatnonzero(among & np.isin(self.people, chosen)))
+        rows = rows[np.argsort(self.people[rows], kind="stable")]
+        turn = place_in_group(self.people[rows])
+        return np.sort(rows[np.argsort(turn, kind="stable")[:_SIDE_IMAGES]])
+
+
+@dataclass(frozen=True)
+class _Fold:
+    """A fit's matcher, and its embeddings of a sample of the images."""
+
+    matcher: Matcher
+    images: Array
+    embeddings: Array
+    unseen: Array  # for each of `images`, whether its person was kept out of the fit
+
+
+def fit_calibrated(
+    method: Method, data: Labelled, *, far: Far, fpir: float
+) -> tuple[Chain, Calibration, Findings]:
+    """Fit `method`, and calibrate it on people who are held out.
+
+    Some scores mean the same under any fit. There each half of the people calibrates a fit to the
+    other half, and the model is then fitted to everyone. Other scores have a scale that is the
+    fit's own, so there the held-out people stay out for good, as they do when there are plenty.
+    """
+    people = np.random.default_rng(method.seed).permutation(data.people.max() + 1)
+    refit = _has_portable_scores(method) and len(people) <= MOST_PEOPLE
+    held_count = min(_SIDE_PEOPLE, max(LEAST_PEOPLE // 2, len(people) // 3))
+    held_out = np.array_split(people, 2) if refit else [people[:held_count]]
+    calibrating = min(len(people), MOST_PEOPLE)
+    check_request(calibrating, far=far, fpir=fpir)
+
+    def fit_without(held: Array) -> tuple[Chain, _Fold]:
+        unseen = np.isin(data.people, held)
+        chain = _fit(_for_a_fold(method, int((~unseen).sum())) if refit else method, data, ~unseen)
+        images = np.union1d(data.sample(unseen), data.sample(~unseen))
+        return chain, _Fold(chain.matcher, images, chain.embed(data.crops[images]), unseen[images])
+
+    chains, folds = zip(*side_by_side(fit_without, held_out), strict=True)
+    calibration, findings = _calibrate(folds, data, calibrating, far, fpir)
+    if not refit:
+        return chains[0], calibration, findings
+    is_trusted = ~np.isin(np.arange(len(data.people)), findings.misplaced)
+    return _fit(method, data, is_trusted), calibration, findings
+
+
+def calibrate(
+    matcher: Matcher, data: Labelled, images: Array, embeddings: Array, *, far: Far, fpir: float
+) -> tuple[Calibration, Findings]:
+    """Calibrate on the `embeddings` of these `images`, whose people the fit never saw."""
+    people = len(np.unique(data.people[images]))
+    check_request(people, far=far, fpir=fpir)
+    fold = _Fold(matcher, images, embeddings, np.ones(len(images), bool))
+    return _calibrate([fold], data, people, far, fpir)
+
+
+def _has_portable_scores(method: Method) -> bool:
+    if method.cohort == "rival":
+        # This keeps the metric's own scale, and only a cosine's is the same under every fit.
+        return method.metric == "angle"
+    # A network's own cosines depend on no fit at all.
+    is_pretrained = method.uses_network and not method.uses_pca
+    return is_pretrained or method.cohort != "none"
+
+
+def _for_a_fold(method: Method, images: int) -> Method:
+    """The method for a fit to so many `images` that only calibrates, and is then thrown away."""
+    enough_copies = max(1, math.ceil(_FOLD_ROWS / images) - 1)
+    # Sizes that the user set need only suit the final fit.
+    return method.variant(fixed=(), copies=min(method.copies, enough_copies))
+
+
+def _fit(method: Method, data: Labelled, among: Array) -> Chain:
+    rows = np.flatnonzero(among)
+    crops = data.crops if among.all() else take_rows(data.crops, rows)
+    return fit_chain(embedder_for(method), crops, data.people[rows])
+
+
+def _calibrate(
+    folds: Sequence[_Fold], data: Labelled, people: int, far: Far, fpir: float
+) -> tuple[Calibration, Findings]:
+    """The strictest thresholds over every kind of meeting between seen and unseen people."""
+    # Every fold has embedded the same images.
+    first = folds[0]
+    images, owners = first.images, data.people[first.images]
+    with single_threaded_blas():
+        plain = Matcher(first.matcher.method.variant(cohort="none"), first.matcher.between)
+        findings = find_mix_ups(plain.each_against_each(first.embeddings), owners, images)
+        doubled = [second for _, second in findings.doubles]
+        trusted = ~np.isin(images, findings.misplaced) & ~np.isin(owners, doubled)
+        people -= len(set(doubled))
+        if people < LEAST_PEOPLE // 2:
+            raise RequestError(f"The folders seem to show only {people} different people.")
+
+        kinds = zip(*(_meetings(fold, owners, trusted) for fold in folds), strict=True)
+        thresholds = np.max([tail_thresholds(kind) for kind in kinds], axis=0)
+        moments = first_frames(data.faces[images], owners)
+        genuine, perfect = _true_scores(folds, owners, moments, trusted)
+    repeats = np.flatnonzero(moments != np.arange(len(images)))
+    findings.repeats = [(int(images[row]), int(images[moments[row]])) for row in repeats]
+
+    levels = (np.arange(_GENUINE_QUANTILES) + 0.5) / _GENUINE_QUANTILES
+    measured = Calibration(
+        far=0.5,
+        fpir=fpir,
+        people=people,
+        rates=tuple(RATES),
+        thresholds=tuple(thresholds),
+        genuine=tuple(np.quantile(genuine, levels)) if genuine.size else (),
+    )
+    calibration = with_rates(measured, far=far, fpir=fpir)
+    strictest_rate = min(calibration.far, calibration.fpir / _SMALL_GALLERY)
+    if calibration.threshold(strictest_rate) >= perfect:
+        raise RequestError(
+            f"{first.matcher.method.name} tells these people apart so poorly that, at these rates, "
+            "it would not recognise even the photo that was enrolled. Keep more components, use "
+            "ica-codes, add people, or ask for a higher `far` and `fpir`."
+        )
+    return calibration, findings
+
+
+def _meetings(fold: _Fold, owners: Array, trusted: Array) -> Iterator[Impostors]:
+    """The scores of every way in which seen and unseen people can claim to be each other."""
+    sides = [side & trusted for side in (fold.unseen, ~fold.unseen) if side.any()]
+    for enrolled in sides:
+        # People may enroll one photo each or, where that changes the scale, all their photos.
+        names, person_of_image = np.unique(owners[enrolled], return_inverse=True)
+        enrolments = [(np.arange(len(person_of_image)), owners[enrolled])]
+        if fold.matcher.averages:
+            enrolments.append((person_of_image, names))
+        for reference_of_image, columns in enrolments:
+            references = fold.matcher.references(fold.embeddings[enrolled], reference_of_image)
+            for probes in sides:
+                scores = fold.matcher.scores(fold.embeddings[probes], references)
+                yield Impostors(scores, owners[probes], columns)
+
+
+def _true_scores(
+    folds: Sequence[_Fold], owners: Array, moments: Array, trusted: Array
+) -> tuple[Array, float]:
+    """Unseen people's scores against their photos of other moments, and against the same photo."""
+    genuine, perfect, people_with_pairs = [], [], 0
+    for fold in folds:
+        rows = fold.unseen & trusted
+        scores = fold.matcher.each_against_each(fold.embeddings[rows])
+        same_person = owners[rows, None] == owners[rows]
+        pairs = same_person & (moments[rows, None] != moments[rows])
+        genuine.append(scores[pairs])
+        perfect.append(scores.diagonal())
+        people_with_pairs += len(np.unique(owners[rows][pairs.any(axis=1)]))
+    if people_with_pairs < _LEAST_PEOPLE_WITH_PAIRS:
+        genuine = [np.empty(0)]
+    return np.concatenate(genuine), float(np.median(np.concatenate(perfect)))
