@@ -236,16 +236,16 @@ def race_sweep():
     experiment = prepare_experiment(
         data() / "muct", [method], protocol=protocol_file("muct-lausanne")
     )
-    roster, vary = (
-        experiment.rosters(method)[0],
+    labels, vary = (
+        experiment.split_labels(method)[0],
         {"pca": "10:100", "keep": "all", "metric": "euclidean,angle"},
     )
 
     def refitting(sizes=range(10, 101)):
         X, best = embedder_for(method).describe(experiment.crops(method)), 1.0
-        split, people = roster.split, roster.people
-        owner = roster.owner[split.enroll]
-        genuine = (roster.owner[split.dev, None] == np.arange(people)).ravel()
+        split, people = labels.split, labels.people
+        owner = labels.owner[split.enroll]
+        genuine = (labels.owner[split.dev, None] == np.arange(people)).ravel()
         for p in sizes:
             reduce = peer.PCA(p, random_state=0).fit(X[split.train])
             enrolled, probes = (reduce.transform(X[i]) for i in (split.enroll, split.dev))

@@ -108,7 +108,7 @@ def test_a_learning_curve_ends_at_the_full_result_and_equals_a_smaller_run(folde
     found = facespace.evaluate(folder, "eigenfaces", protocol="first:3", learn=learn)
     photos, people = found.curves
     assert photos.results[1].eer == people.results[1].eer == found.results[0].eer
-    assert len(people.results[0].outcomes[0].roster.split.train) == 12
+    assert len(people.results[0].per_split[0].labels.split.train) == 12
     fewer = facespace.load_faces(folder).take(np.isin(np.arange(96) % 6, [0, 3, 4, 5]))
     alone = facespace.evaluate(fewer, "eigenfaces", protocol="first:1").results[0]
     assert photos.results[0].eer == alone.eer
@@ -141,10 +141,10 @@ def test_an_own_extractor_is_a_method_like_any_other(folder):
 @pytest.mark.parametrize("protocol", ["first:1", "first:5"])
 def test_no_tile_of_a_report_is_one_persons_likeness(data, protocol):
     found = facespace.evaluate(data / "orl", ["liu-ica", "bartlett-1"], protocol=protocol)
-    outcome = found.results[0].outcomes[0]
-    crops = found.experiment.crops(outcome.method)[outcome.roster.split.train]
-    photos = outcome.chain.embedder.describe(crops)
-    people = outcome.roster.subjects[outcome.roster.split.train]
+    scored = found.results[0].per_split[0]
+    crops = found.experiment.crops(scored.method)[scored.labels.split.train]
+    photos = scored.chain.embedder.describe(crops)
+    people = scored.labels.subjects[scored.labels.split.train]
 
     def greatest_lead(photos_asked):
         leads = [0]

@@ -31,7 +31,7 @@ def client():
 def test_a_cluster_gives_the_same_scores(faces, client, protocol):
     def run():
         found = facespace.evaluate(faces, [ONE_BANK, "havran-ica"], protocol=protocol)
-        return [outcome.test.scores for result in found.results for outcome in result.outcomes]
+        return [scored.test.scores for result in found.results for scored in result.per_split]
 
     def tasks_run():
         return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())

@@ -18,10 +18,10 @@ import facespace
 from facespace import estimators, metrics, report, service
 from facespace.embedders.chain import fit_chain
 from facespace.evaluation.results import Result
-from facespace.exploration import Exploration
 from facespace.images import acquire
 from facespace.method import KEYS, PRESETS
 from facespace.papers import Reproduction
+from facespace.report.explorer import Exploration
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

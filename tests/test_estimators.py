@@ -92,5 +92,5 @@ def test_the_classifier_agrees_with_evaluate(faces, remembered_codes):
     found = facespace.evaluate(facespace.Faces.from_images(images, names), protocol="first:2")
     first = np.arange(32) % 4 < 2
     classifier = FaceClassifier().fit(images[first], np.array(names)[first])
-    expected = found.results[0].outcomes[0].test.scores
+    expected = found.results[0].per_split[0].test.scores
     np.testing.assert_allclose(classifier.decision_function(images[~first]), expected, atol=1e-3)

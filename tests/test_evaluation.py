@@ -20,7 +20,7 @@ def faces():
 
 def scores(faces, method, **settings):
     found = facespace.evaluate(faces, [method], protocol="first:4", settings=settings)
-    return found.results[0].outcomes[0].test.scores
+    return found.results[0].per_split[0].test.scores
 
 
 def test_every_preset_tells_people_apart(faces):
@@ -60,7 +60,7 @@ def test_shuffled_labels_give_chance():
 
 def test_hter_is_of_the_test_set_at_the_validation_threshold(faces):
     result = facespace.evaluate(faces, "eigenfaces", protocol="lausanne").results[0]
-    test, dev = result.outcomes[0].test, result.outcomes[0].dev
+    test, dev = result.per_split[0].test, result.per_split[0].dev
     assert result.threshold == dev.equal_error().threshold
     assert result.far == (test.impostor >= result.threshold).mean()
     assert result.frr == (test.genuine < result.threshold).mean()
@@ -70,7 +70,7 @@ def test_hter_is_of_the_test_set_at_the_validation_threshold(faces):
 def test_client_thresholds_need_a_validation_set(faces):
     method = load_method("whitened-pca", {"threshold": "client"})
     result = facespace.evaluate(faces, method, protocol="lausanne").results[0]
-    test, dev = result.outcomes[0].test, result.outcomes[0].dev
+    test, dev = result.per_split[0].test, result.per_split[0].dev
     assert (
         result.frr == (test.genuine < dev.client_thresholds()[test.owner[test.genuine_rows]]).mean()
     )
@@ -111,7 +111,7 @@ def test_ica_that_does_not_converge_is_shown(faces, monkeypatch):
     )
     result = facespace.evaluate(faces, "havran-ica", protocol="first:4").results[0]
     assert result.converged is False and "did not converge" in result.notes[-1]
-    assert np.isfinite(result.outcomes[0].test.scores).all()
+    assert np.isfinite(result.per_split[0].test.scores).all()
 
 
 def test_failures_are_counted_as_misses_and_never_accepted():
@@ -119,7 +119,7 @@ def test_failures_are_counted_as_misses_and_never_accepted():
     images[[2, 3, 4]] = 0  # the first person's probe, and all that the second enrolls
     faces = Faces.from_images(images, names)
     result = facespace.evaluate(faces, "eigenfaces", protocol="first:2").results[0]
-    test = result.outcomes[0].test
+    test = result.per_split[0].test
     assert (result.failed, result.failed_probes) == (3, 1)
     assert np.isnan(test.scores[0]).all() and np.isnan(test.scores[:, 1]).all()
     assert result.rank1 <= 6 / 8 and test.rates_at(-1e9).frr == 2 / 8
@@ -166,7 +166,7 @@ def test_the_later_keys_apply_to_outside_features(faces):
     found = facespace.evaluate(
         faces, "eigenfaces", protocol="first:4", features={"rows": rows}, settings=later | as_stored
     )
-    inside, outside = (result.outcomes[0].test.scores for result in found.results)
+    inside, outside = (result.per_split[0].test.scores for result in found.results)
     np.testing.assert_array_equal(outside, inside)
     assert "rows without ICA" in [control.method for control in found.controls]
 
@@ -185,7 +185,7 @@ def test_without_pca_the_features_are_compared_as_they_are(faces, tmp_path):
 def test_workers_and_spilling_change_no_score(faces, monkeypatch):
     def run():
         found = facespace.evaluate(faces, ["havran-ica", ONE_BANK], protocol="random:3x2")
-        return [outcome.test.scores for result in found.results for outcome in result.outcomes]
+        return [scored.test.scores for result in found.results for scored in result.per_split]
 
     monkeypatch.setenv("FACESPACE_WORKERS", "1")
     expected = run()

@@ -97,7 +97,7 @@ def test_scores_equal_the_evaluations(tmp_path, settings, monkeypatch, remembere
         gallery.enroll_all(enrolled[:9], force=True)
         gallery.identify(faces[2].source)  # so that the rest is added to an index in use
         gallery.enroll_all(enrolled[9:], force=True)
-        for probe, expected in zip(faces[2::3], found.outcomes[0].test.scores, strict=True):
+        for probe, expected in zip(faces[2::3], found.per_split[0].test.scores, strict=True):
             claimed = gallery.verify("p003", probe.source).score
             assert claimed == pytest.approx(expected[3], rel=1e-3, abs=1e-3)
             candidates = gallery.identify(probe.source, top=2)[0].candidates

@@ -125,20 +125,20 @@ def test_faces_appear_only_on_request(evaluation, out, tmp_path):
 
 
 def test_the_worst_error_shows_the_lowest_genuine_score(evaluation):
-    outcome, experiment = evaluation.results[0].outcomes[0], evaluation.experiment
-    row = outcome.test.genuine_rows[outcome.test.genuine.argmin()]
-    crop = Image.fromarray(experiment.crops(outcome.method)[outcome.roster.split.test[row]])
+    scored, experiment = evaluation.results[0].per_split[0], evaluation.experiment
+    row = scored.test.genuine_rows[scored.test.genuine.argmin()]
+    crop = Image.fromarray(experiment.crops(scored.method)[scored.labels.split.test[row]])
     sheet = Image.open(io.BytesIO(next(worst_errors(evaluation)).png))
     expected = crop.resize((128, sheet.height), Image.Resampling.NEAREST)
     assert np.array_equal(np.asarray(sheet)[:, :128], expected)
 
 
 def test_basis_images_are_the_axes_and_patterns_are_their_duals(evaluation):
-    outcome = evaluation.results[0].outcomes[0]
-    axes = outcome.chain.projection.transform[:, :7].T @ outcome.chain.subspace.axes
-    products = axes @ basis_images(outcome).T
+    scored = evaluation.results[0].per_split[0]
+    axes = scored.chain.projection.transform[:, :7].T @ scored.chain.subspace.axes
+    products = axes @ basis_images(scored).T
     assert np.allclose(products / products[0, 0], np.eye(len(products)), atol=1e-3)
-    plain = evaluation["eigenfaces"].outcomes[0]
+    plain = evaluation["eigenfaces"].per_split[0]
     assert np.allclose(basis_images(plain), plain.chain.subspace.axes[:7], atol=1e-6)
 
 
@@ -150,10 +150,10 @@ def test_the_axes_of_a_few_people_count_as_photos(faces):
 
 def test_learned_filters_are_shown(evaluation):
     result = evaluation.results[0]
-    chain = result.outcomes[0].chain
+    chain = result.per_split[0].chain
     learned = {"filters_a": np.ones((8, 7, 7)), "filters_b": np.zeros((8, 11, 11)), "x": np.ones(3)}
     chain = replace(chain, embedder=replace(chain.embedder, learned=learned))
-    result = replace(result, outcomes=(replace(result.outcomes[0], chain=chain),))
+    result = replace(result, per_split=(replace(result.per_split[0], chain=chain),))
     (picture,) = basis_illustrations(
         replace(evaluation, results=(result,), controls=()), photos=False
     )
@@ -162,7 +162,7 @@ def test_learned_filters_are_shown(evaluation):
 
 
 def test_det_points_are_exact_and_on_normal_deviates(evaluation):
-    test = evaluation["eigenfaces"].outcomes[0].test
+    test = evaluation["eigenfaces"].per_split[0].test
     thresholds = np.concatenate([test.scores.ravel(), [np.inf]])
     true = {((test.impostor >= t).mean(), (test.genuine < t).mean()) for t in thresholds}
     assert set(zip(*det_points(evaluation["eigenfaces"]), strict=True)) <= true
@@ -205,7 +205,7 @@ def test_huge_score_files_are_sampled_and_say_so(evaluation, tmp_path, monkeypat
     files, notes = score_export.score_files(evaluation)
     files["scores/2-eigenfaces-test-sample.txt"](tmp_path / "sample.txt")
     labels = np.loadtxt(tmp_path / "sample.txt")[:, 0]
-    assert (labels == 1).sum() == evaluation["eigenfaces"].outcomes[0].test.genuine_count
+    assert (labels == 1).sum() == evaluation["eigenfaces"].per_split[0].test.genuine_count
     assert 0 < (labels == -1).sum() <= 60 and "sample" in notes[0]
 
 

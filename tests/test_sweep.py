@@ -30,7 +30,7 @@ def test_any_cell_equals_a_fresh_fit(faces, method, protocol, vary):
     assert len(found.cells) >= 4
     for cell in found.cells[:: 1 + len(found.cells) // 12]:
         fresh = facespace.evaluate(faces, method, protocol=protocol, settings=cell.settings)
-        claims = [outcome.dev or outcome.test for outcome in fresh.results[0].outcomes]
+        claims = [scored.dev or scored.test for scored in fresh.results[0].per_split]
         assert cell.eer == pytest.approx(np.mean([c.equal_error().rate for c in claims]))
         assert cell.rank1 == pytest.approx(np.mean([c.rank1() for c in claims]))
 

@@ -10,8 +10,9 @@ from facespace.embedders.matcher import Matcher
 from facespace.embedders.projection import Projection, choose_axes, fit_projection
 from facespace.embedders.space import TrainingRows
 from facespace.evaluation.checkpoint import Checkpoint, fingerprint
-from facespace.evaluation.experiment import Experiment, Role, Roster
+from facespace.evaluation.experiment import Experiment
 from facespace.evaluation.grid import EVERY_Q, Series
+from facespace.evaluation.split_scores import Role, SplitLabels
 from facespace.parallel import parallel_map
 
 # Q, the EER and the rank-1 rate of each cell of one series.
@@ -33,7 +34,7 @@ class _Task:
 
     series: list[Series]
     rows: TrainingRows
-    roster: Roster
+    labels: SplitLabels
     role: Role
     enrolled: Array  # PCA coordinates of the enrolled images
     probed: Array  # and of the probes
@@ -50,22 +51,22 @@ def sweep_cells(
     rates: dict[Series, list[_Rates]] = {series: [] for series in grid}
     for sharing in grouped(grid, lambda series: series.method.up_to("features")):
         crops = experiment.crops(sharing[0].method)
-        for roster in experiment.rosters(sharing[0].method):
-            for series, of_split in _sweep_split(sharing, crops, roster, role, done):
+        for labels in experiment.split_labels(sharing[0].method):
+            for series, of_split in _sweep_split(sharing, crops, labels, role, done):
                 rates[series].append(of_split)
     return [list(_mean_cells(series, rates[series])) for series in grid]
 
 
 def _sweep_split(
-    grid: list[Series], crops: Array, roster: Roster, role: Role, done: Checkpoint
+    grid: list[Series], crops: Array, labels: SplitLabels, role: Role, done: Checkpoint
 ) -> Iterator[tuple[Series, _Rates]]:
     """The rates, on one split, of series that have the same features."""
-    data = fingerprint(crops, roster, role)
+    data = fingerprint(crops, labels, role)
     groups = grouped(grid, lambda series: series.method.up_to("projection"))
     by_key = {done.key(data, group): group for group in groups}
     to_do = {key: group for key, group in by_key.items() if key not in done.rates}
     if to_do:
-        tasks = _tasks(list(to_do.values()), crops, roster, role)
+        tasks = _tasks(list(to_do.values()), crops, labels, role)
         measured = parallel_map(_measure, tasks, label="Sweeping", remote=True)
         for key, rates in zip(to_do, measured, strict=True):
             done.add(key, rates)
@@ -73,18 +74,20 @@ def _sweep_split(
         yield from zip(group, done.rates[key], strict=True)
 
 
-def _tasks(groups: list[list[Series]], crops: Array, roster: Roster, role: Role) -> list[_Task]:
+def _tasks(
+    groups: list[list[Series]], crops: Array, labels: SplitLabels, role: Role
+) -> list[_Task]:
     methods = [group[0].method for group in groups]
-    space = roster.feature_space(methods[0], crops)
+    space = labels.feature_space(methods[0], crops)
     sized = [method for method in methods if isinstance(method.pca, int)]
     if sized:
         # A size that cannot be met is refused now, before the smaller ones are worked through.
         largest = max(sized, key=lambda method: method.pca)
         choose_axes(space.rows(largest), largest)
-    enrolled = space.coordinates(methods, take_rows(crops, roster.split.enroll))
-    probed = space.coordinates(methods, take_rows(crops, roster.probes(role)))
+    enrolled = space.coordinates(methods, take_rows(crops, labels.split.enroll))
+    probed = space.coordinates(methods, take_rows(crops, labels.probes(role)))
     return [
-        _Task(group, space.rows(method), roster, role, *coordinates)
+        _Task(group, space.rows(method), labels, role, *coordinates)
         for group, method, *coordinates in zip(groups, methods, enrolled, probed, strict=True)
     ]
 
@@ -101,7 +104,7 @@ def _series_rates(
     for keep in _kept_counts(projection, series):
         kept = projection.keeping(keep)
         matcher = Matcher(series.method, kept.between, kept.cohort)
-        claims = task.roster.claims(matcher, enrolled[:, :keep], probed[:, :keep], task.role)
+        claims = task.labels.claims(matcher, enrolled[:, :keep], probed[:, :keep], task.role)
         if series.method.threshold == "client":
             point = claims.rates_at(claims.client_thresholds())
         else:

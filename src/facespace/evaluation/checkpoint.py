@@ -10,8 +10,8 @@ import numpy as np
 
 from facespace.arrays import Array
 from facespace.errors import StorageError
-from facespace.evaluation.experiment import Role, Roster
 from facespace.evaluation.grid import Series
+from facespace.evaluation.split_scores import Role, SplitLabels
 from facespace.version import __version__
 
 
@@ -45,17 +45,17 @@ class Checkpoint:
             raise StorageError(f"{self._path}: cannot be written: {error.strerror}.") from error
 
 
-def fingerprint(crops: Array, roster: Roster, role: Role) -> bytes:
+def fingerprint(crops: Array, labels: SplitLabels, role: Role) -> bytes:
     """A hash of everything, besides the method, that a cell's rates depend on."""
-    split = roster.split
+    split = labels.split
     digest = hashlib.sha256(f"{__version__} {split.cross_claims}".encode())
     for part in (
         crops,
-        roster.subjects,
-        roster.owner,
+        labels.subjects,
+        labels.owner,
         split.train,
         split.enroll,
-        roster.probes(role),
+        labels.probes(role),
     ):
         digest.update(str(part.shape).encode())
         digest.update(np.ascontiguousarray(part).data)

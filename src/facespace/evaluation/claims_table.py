@@ -8,9 +8,9 @@ import numpy as np
 from facespace.arrays import Array
 from facespace.datasets import Faces
 from facespace.errors import RequestError, suggest
+from facespace.evaluation.split_scores import SplitScores
 from facespace.metrics import Claims, Interval, interval, resample
 from facespace.names import natural_key
-lazy from facespace.evaluation.results import Outcome
 
 _OWN_COLUMNS = "probe", "person", "claimed", "split", "role", "score", "genuine"
 
@@ -41,12 +41,12 @@ def probe_columns(faces: Faces) -> dict[str, Array]:
     return {name: np.array(values, object) for name, values in columns.items()}
 
 
-def claims_table(outcomes: Sequence[Outcome], faces: Faces, step: int = 1) -> dict[str, Array]:
+def claims_table(per_split: Sequence[SplitScores], faces: Faces, step: int = 1) -> dict[str, Array]:
     """The columns of `Result.scores`, for every `step`-th probe."""
     people = np.unique(faces.subjects).astype(object)
-    parts = list(_claims(outcomes, step))
+    parts = list(_claims(per_split, step))
     probe, claimed, split, is_test, score = map(np.concatenate, zip(*parts, strict=True))
-    subjects = outcomes[0].roster.subjects
+    subjects = per_split[0].labels.subjects
     own = (
         np.array([face.name for face in faces], object)[probe],
         *(people[subjects[probe]], people[claimed], split),
@@ -58,10 +58,10 @@ def claims_table(outcomes: Sequence[Outcome], faces: Faces, step: int = 1) -> di
     return table
 
 
-def _claims(outcomes: Sequence[Outcome], step: int) -> Iterator[tuple[Array, ...]]:
-    for split, outcome in enumerate(outcomes, 1):
-        roster = outcome.roster
-        for is_test, claims in enumerate([outcome.dev, outcome.test]):
+def _claims(per_split: Sequence[SplitScores], step: int) -> Iterator[tuple[Array, ...]]:
+    for split, scored in enumerate(per_split, 1):
+        labels = scored.labels
+        for is_test, claims in enumerate([scored.dev, scored.test]):
             if claims is None:
                 continue
             rows = np.arange(0, claims.probes, step)
@@ -69,9 +69,9 @@ def _claims(outcomes: Sequence[Outcome], step: int) -> Iterator[tuple[Array, ...
             # Without cross claims, an enrolled person claims to be nobody else.
             is_made = is_own | claims.cross | (claims.owner[rows, None] >= claims.people)
             row, column = np.nonzero(is_made)
-            probes = roster.probes("test" if is_test else "dev")[rows[row]]
+            probes = labels.probes("test" if is_test else "dev")[rows[row]]
             constants = (np.full(len(row), value) for value in (split, is_test))
-            yield probes, roster.identity[column], *constants, claims.scores[rows[row], column]
+            yield probes, labels.identity[column], *constants, claims.scores[rows[row], column]
 
 
 def group_column(faces: Faces, column: str) -> Array:
@@ -83,22 +83,22 @@ def group_column(faces: Faces, column: str) -> Array:
     return known[column if column in known else by_spelling[column.casefold()]]
 
 
-def rates_by(outcomes: Sequence[Outcome], values: Array, seed: int) -> list[GroupRates]:
+def rates_by(per_split: Sequence[SplitScores], values: Array, seed: int) -> list[GroupRates]:
     """The rates of each group of test probes, given every face's value."""
-    thresholds = [outcome.threshold for outcome in outcomes]
-    tested = np.unique(np.concatenate([outcome.roster.split.test for outcome in outcomes]))
+    thresholds = [scored.threshold for scored in per_split]
+    tested = np.unique(np.concatenate([scored.labels.split.test for scored in per_split]))
     groups = []
     for value in sorted(set(values[tested]), key=natural_key):
         parts = []
-        for outcome, threshold in zip(outcomes, thresholds, strict=True):
-            test, rows = outcome.test, values[outcome.roster.split.test] == value
+        for scored, threshold in zip(per_split, thresholds, strict=True):
+            test, rows = scored.test, values[scored.labels.split.test] == value
             if rows.any():
                 own = Claims(
                     test.scores[rows], test.owner[rows], test.cross, identity=test.identity
                 )
                 parts.append((own, threshold))
         probes = tested[values[tested] == value]
-        people = len(np.unique(outcomes[0].roster.subjects[probes]))
+        people = len(np.unique(per_split[0].labels.subjects[probes]))
         groups.append(GroupRates(value, people, len(probes), *_rates(parts, seed)))
     return groups
 

@@ -10,7 +10,8 @@ from facespace.datasets import Split
 from facespace.errors import RequestError, suggest
 from facespace.evaluation.experiment import Experiment
 from facespace.evaluation.grid import Values, values_of
-from facespace.evaluation.results import Curve, Outcome, Result, summarise
+from facespace.evaluation.results import Curve, Result, summarise
+from facespace.evaluation.split_scores import SplitScores
 from facespace.images import acquire
 from facespace.images.degrade import KINDS, Degraded, require_kind
 from facespace.parallel import single_threaded_blas
@@ -58,7 +59,7 @@ def degraded_curves(
 ) -> Iterator[Curve]:
     """Score worse test probes with the same fits, enrolments and thresholds."""
     probes = np.unique(np.concatenate([split.test for split in experiment.protocol.splits]))
-    chains = [result.outcomes[0].chain for result in results]
+    chains = [result.per_split[0].chain for result in results]
     cutters = {
         (chain.method.up_to("crop"), kind, level): Degraded(
             chain.embedder, kind, level, experiment.seed
@@ -71,9 +72,9 @@ def degraded_curves(
     faces, finder = experiment.protocol.faces.take(probes), experiment.acquired.finder
     crops = acquire(faces, cutters, align=finder).crops
     for result in results:
-        method = result.outcomes[0].method
+        method = result.per_split[0].method
         clean = experiment.crops(method)
-        rescorers = [_rescorer(outcome, clean, probes) for outcome in result.outcomes]
+        rescorers = [_rescorer(scored, clean, probes) for scored in result.per_split]
         for kind in levels:
             points = []
             for level in levels[kind]:
@@ -82,16 +83,16 @@ def degraded_curves(
             yield Curve(result.method, kind, KINDS[kind][1], tuple(levels[kind]), tuple(points))
 
 
-def _rescorer(outcome: Outcome, clean: Array, probes: Array) -> Callable[[Array], Outcome]:
+def _rescorer(scored: SplitScores, clean: Array, probes: Array) -> Callable[[Array], SplitScores]:
     """What scores this split again, given other crops for each of `probes`."""
-    chain, roster = outcome.chain, outcome.roster
+    chain, labels = scored.chain, scored.labels
     assert chain is not None
-    enrolled = chain.embed(take_rows(clean, roster.split.enroll))
+    enrolled = chain.embed(take_rows(clean, labels.split.enroll))
 
-    def rescore(crops: Array) -> Outcome:
-        probed = chain.embed(take_rows(crops, probes.searchsorted(roster.split.test)))
+    def rescore(crops: Array) -> SplitScores:
+        probed = chain.embed(take_rows(crops, probes.searchsorted(labels.split.test)))
         with single_threaded_blas():
-            return replace(outcome, test=roster.claims(chain.matcher, enrolled, probed, "test"))
+            return replace(scored, test=labels.claims(chain.matcher, enrolled, probed, "test"))
 
     return rescore
 

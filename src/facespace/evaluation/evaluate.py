@@ -21,12 +21,13 @@ from facespace.evaluation.curves import (
     learning_curves,
     learning_levels,
 )
-from facespace.evaluation.experiment import Experiment, ProtocolSource, Roster, prepare_experiment
+from facespace.evaluation.experiment import Experiment, ProtocolSource, prepare_experiment
 from facespace.evaluation.grid import Values
 from facespace.evaluation.outside import FeatureSource, embeddings_of, method_for_embeddings
 from facespace.evaluation.pairs import PairEvaluation, check_methods, evaluate_pairs
-from facespace.evaluation.results import Evaluation, Outcome, Result, compare, summarise
+from facespace.evaluation.results import Evaluation, Result, compare, summarise
 from facespace.evaluation.saved_model import measure_model
+from facespace.evaluation.split_scores import SplitLabels, SplitScores
 from facespace.images import DetectorSource
 from facespace.method import DEFAULT_METHOD, Method, MethodSource, load_method
 from facespace.model.model import Model, load_model
@@ -194,39 +195,39 @@ def run_methods(experiment: Experiment, methods: Sequence[Method]) -> list[Resul
     tasks = []
     for group in grouped(methods, lambda method: method.up_to("features")):
         crops = experiment.crops(group[0])
-        for number, roster in enumerate(experiment.rosters(group[0])):
-            tasks.append((group, crops, roster, number == 0 or experiment.keeps_chains))
+        for number, labels in enumerate(experiment.split_labels(group[0])):
+            tasks.append((group, crops, labels, number == 0 or experiment.keeps_chains))
     if len(experiment.protocol.splits) > 1:
         finished = parallel_map(_run_split, tasks, label="Splits", remote=True)
     else:
         # With a single split, the cores and the cluster are better spent inside each fit.
         finished = map(_run_split, tasks)
 
-    outcomes: dict[Method, list[Outcome]] = {method: [] for method in methods}
+    per_split: dict[Method, list[SplitScores]] = {method: [] for method in methods}
     for (group, *_), of_group in zip(tasks, finished, strict=True):
-        for method, outcome in zip(group, of_group, strict=True):
-            outcomes[method].append(outcome)
-    return list(parallel_map(lambda method: summarise(outcomes[method], experiment), methods))
+        for method, scored in zip(group, of_group, strict=True):
+            per_split[method].append(scored)
+    return list(parallel_map(lambda method: summarise(per_split[method], experiment), methods))
 
 
-def _run_split(task: tuple[list[Method], Array, Roster, bool]) -> list[Outcome]:
+def _run_split(task: tuple[list[Method], Array, SplitLabels, bool]) -> list[SplitScores]:
     """Fit and score, on one split, methods that have the same features."""
-    methods, crops, roster, keeps_chain = task
-    space = roster.feature_space(methods[0], crops)
+    methods, crops, labels, keeps_chain = task
+    space = labels.feature_space(methods[0], crops)
     # This runs each PCA, on all cores, before the fits are shared out among threads.
-    coordinates = space.coordinates(methods, take_rows(crops, roster.compared))
+    coordinates = space.coordinates(methods, take_rows(crops, labels.compared))
     chains = list(parallel_map(partial(chain_in, space), methods, label="Fitting"))
 
-    outcomes = []
+    per_split = []
     for method, chain, own_coordinates in zip(methods, chains, coordinates, strict=True):
         with single_threaded_blas():
-            embeddings = map(chain.projection.apply, roster.by_role(own_coordinates))
-            outcome = Outcome.scored(chain, roster, *embeddings)
+            embeddings = map(chain.projection.apply, labels.by_role(own_coordinates))
+            scored = SplitScores.of_embeddings(chain, labels, *embeddings)
         principal = space.rows(method).principal
         spectrum = None if principal is None else principal.variances / principal.total_variance
         # A chain is large, and reports show only the first split's.
-        outcomes.append(replace(outcome, spectrum=spectrum, chain=chain if keeps_chain else None))
-    return outcomes
+        per_split.append(replace(scored, spectrum=spectrum, chain=chain if keeps_chain else None))
+    return per_split
 
 
 def _named_apart(methods: Sequence[Method]) -> list[Method]:

@@ -3,58 +3,25 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from facespace.arrays import Array
 from facespace.datasets import Protocol
 from facespace.datasets.pairs import PairProtocol
-from facespace.embedders.chain import Chain
 from facespace.errors import RequestError, suggest
 from facespace.evaluation.claims_table import GroupRates, claims_table, group_column, rates_by
-from facespace.evaluation.display import MEASURES, as_html, as_latex
-from facespace.evaluation.experiment import Experiment, Roster
+from facespace.evaluation.display import MEASURES, Table, TableCell, rate_cell
+from facespace.evaluation.experiment import Experiment
+from facespace.evaluation.split_scores import SplitScores
 from facespace.images import Detector
-from facespace.method import Method
-from facespace.metrics import Claims, Difference, Interval, interval, paired_difference, resample
-from facespace.parallel import single_threaded_blas
+from facespace.method import KEYS
+from facespace.metrics import Difference, Interval, interval, paired_difference, resample
 from facespace.version import __version__
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """The scores of one method on one split, and what fitting it found."""
-
-    method: Method  # with the sizes that were really used
-    roster: Roster
-    test: Claims
-    dev: Claims | None
-    converged: bool | None = None
-    notes: tuple[str, ...] = ()
-    # The chain is kept for the first split alone, unless the probes are to be degraded.
-    chain: Chain | None = None
-    spectrum: Array | None = None  # each leading eigenvalue's share of the total variance
-
-    @property
-    def threshold(self) -> float | Array:
-        """The validation set's threshold or, without one, the test set's equal-error threshold."""
-        if self.dev is not None and self.method.threshold == "client":
-            return self.dev.client_thresholds()
-        return (self.dev or self.test).equal_error().threshold
-
-    @classmethod
-    def scored(cls, chain: Chain, roster: Roster, enrolled: Array, dev: Array, test: Array) -> Self:
-        """Compare the embeddings of a split's probes with those of its enrolled images."""
-        with single_threaded_blas():
-            test_claims = roster.claims(chain.matcher, enrolled, test, "test")
-            dev_claims = roster.claims(chain.matcher, enrolled, dev, "dev") if len(dev) else None
-        convergence, notes = chain.projection.convergence, chain.projection.notes
-        converged = None if convergence is None else convergence.converged
-        return cls(chain.method, roster, test_claims, dev_claims, converged, notes, chain)
-
-
-class AtThresholds(NamedTuple):
+class DecisionRates(NamedTuple):
     """The real rates of `verify` and `identify`. `fpir` is None if no probe is a stranger's."""
 
     far: float
@@ -69,8 +36,8 @@ class ModelRates:
 
     far: float
     fpir: float
-    in_gallery: AtThresholds  # in one gallery of all the enrolled people
-    unchecked: AtThresholds  # with each person alone in a gallery, which cannot check itself
+    in_gallery: DecisionRates  # in one gallery of all the enrolled people
+    unchecked: DecisionRates  # with each person alone in a gallery, which cannot check itself
 
     def rows(self) -> list[tuple[str, tuple[float | None, ...]]]:
         """A table with the columns FAR, FRR, FPIR and FNIR."""
@@ -111,7 +78,7 @@ class Result:
     notes: tuple[str, ...]
     settings: dict[str, Any] = field(repr=False)
     cmc: Array = field(repr=False)
-    outcomes: tuple[Outcome, ...] = field(repr=False)
+    per_split: tuple[SplitScores, ...] = field(repr=False)
     draws: dict[str, Array] = field(repr=False)  # each measure in every resampling of people
     experiment: Experiment = field(repr=False)
     promised: ModelRates | None = None  # only for a saved model
@@ -130,7 +97,7 @@ class Result:
         >>> table["probe"][0], table["claimed"][0]
         ('s1/6.pgm', 's1')
         """
-        return claims_table(self.outcomes, self.experiment.protocol.faces)
+        return claims_table(self.per_split, self.experiment.protocol.faces)
 
     def by(self, column: str) -> list[GroupRates]:
         """The test set's rates for each group of probes, at the one threshold that all share.
@@ -149,14 +116,23 @@ class Result:
         's1'
         """
         values = group_column(self.experiment.protocol.faces, column)
-        return rates_by(self.outcomes, values, self.experiment.seed)
+        return rates_by(self.per_split, values, self.experiment.seed)
 
     def splits(self) -> list[Result]:
         """This result for each split alone."""
-        return [summarise([outcome], self.experiment) for outcome in self.outcomes]
+        return [summarise([scored], self.experiment) for scored in self.per_split]
+
+    @property
+    def measures(self) -> list[str]:
+        """The names of the rates that this result has. HTER, FAR and FRR need a validation set."""
+        return [measure for measure in MEASURES if measure in self.intervals]
+
+    def cell(self, measure: str) -> TableCell:
+        """One of its rates with the interval, as every table shows it."""
+        return rate_cell(getattr(self, measure), self.intervals[measure])
 
     def _repr_html_(self) -> str:
-        return as_html([self])
+        return rates_table([self]).to_html()
 
     def minus(self, other: Result, measure: str) -> Difference:
         """The paired difference between two methods, with its 95% interval.
@@ -182,9 +158,9 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """The rates and settings as plain values, for JSON."""
-        left_out = ("outcomes", "draws", "experiment")
+        left_out = ("per_split", "draws", "experiment")
         plain = {name: value for name, value in vars(self).items() if name not in left_out}
-        test = self.outcomes[0].test
+        test = self.per_split[0].test
         return plain | {
             "cmc": self.cmc.tolist(),
             "promised": None if self.promised is None else self.promised.to_dict(),
@@ -233,10 +209,10 @@ class Evaluation:
 
     def to_latex(self) -> str:
         """The table of rates with their intervals, as a LaTeX tabular that needs no package."""
-        return as_latex(self.results + self.controls)
+        return rates_table(self.results, self.controls).to_latex()
 
     def _repr_html_(self) -> str:
-        return as_html(self.results + self.controls)
+        return rates_table(self.results, self.controls).to_html()
 
     def __getitem__(self, method: str) -> Result:
         named = {result.method: result for result in self.results + self.controls}
@@ -302,28 +278,28 @@ def _sizes(protocol: Protocol) -> dict[str, int]:
     }
 
 
-def summarise(outcomes: Sequence[Outcome], experiment: Experiment) -> Result:
-    """Measure one method's rates and their intervals, from its outcome on each split."""
-    method = outcomes[0].method
-    tests = [outcome.test for outcome in outcomes]
+def summarise(per_split: Sequence[SplitScores], experiment: Experiment) -> Result:
+    """Measure one method's rates and their intervals, from its scores on each split."""
+    method = per_split[0].method
+    tests = [scored.test for scored in per_split]
     points = [test.equal_error() for test in tests]
 
     # Each validation set's threshold is applied to its test set. There may be no validation sets.
-    devs = [outcome.dev for outcome in outcomes if outcome.dev is not None]
+    devs = [scored.dev for scored in per_split if scored.dev is not None]
     dev_points = [dev.equal_error() for dev in devs]
-    thresholds = [outcome.threshold for outcome in outcomes if outcome.dev is not None]
+    thresholds = [scored.threshold for scored in per_split if scored.dev is not None]
     applied = [test.rates_at(threshold) for test, threshold in zip(tests, thresholds, strict=False)]
     one_threshold = len(dev_points) == 1 and method.threshold == "global"
 
     draws = resample(tests, thresholds=thresholds or None, seed=experiment.seed)
     ranks = min(test.people for test in tests)
     cmc = np.mean([test.cmc()[:ranks] for test in tests], axis=0)
-    found = outcomes[0].roster.found
-    probes = np.unique(np.concatenate([outcome.roster.split.test for outcome in outcomes]))
-    notes = [note for outcome in outcomes for note in outcome.notes]
+    found = per_split[0].labels.found
+    probes = np.unique(np.concatenate([scored.labels.split.test for scored in per_split]))
+    notes = [note for scored in per_split for note in scored.notes]
     converged = None
-    if outcomes[0].converged is not None:
-        converged = all(outcome.converged for outcome in outcomes)
+    if per_split[0].converged is not None:
+        converged = all(scored.converged for scored in per_split)
 
     def mean(points: Sequence[Any], rate: str) -> Any:
         return float(np.mean([getattr(point, rate) for point in points])) if points else None
@@ -346,7 +322,7 @@ def summarise(outcomes: Sequence[Outcome], experiment: Experiment) -> Result:
         notes=tuple(dict.fromkeys(notes)),
         settings=method.settings(),
         cmc=cmc,
-        outcomes=tuple(outcomes),
+        per_split=tuple(per_split),
         draws=draws,
         experiment=experiment,
     )
@@ -359,3 +335,27 @@ def compare(first: Result, second: Result) -> Comparison:
         measure: first.minus(second, measure) for measure in measures
     }
     return Comparison(first.method, second.method, differences)
+
+
+def rates_table(results: Sequence[Result], controls: Sequence[Result] = ()) -> Table:
+    """The table of each method's and each control's rates on the test set."""
+    measures = results[0].measures
+    rows, records = [], []
+    for place, result in enumerate([*results, *controls]):
+        is_control = place >= len(results)
+        name = TableCell(result.method, "control" if is_control else "")
+        rows.append([name, *map(result.cell, measures)])
+        record: dict[str, Any] = {"method": result.method, "control": is_control}
+        for measure in MEASURES:
+            record[measure] = getattr(result, measure)
+            ends = result.intervals.get(measure, (None, None))
+            record[f"{measure}_low"], record[f"{measure}_high"] = ends
+        record["failed"] = result.failed
+        records.append(record | {key: result.settings.get(key) for key in KEYS})
+    caption = "Each rate has its 95% interval, from resampling people."
+    if "hter" in measures:
+        caption += " HTER, FAR and FRR are at the validation set's equal-error threshold."
+    if controls:
+        caption += " A control is the same chain without ICA."
+    header = ["Method", *(f"{MEASURES[measure]} %" for measure in measures)]
+    return Table("On the test set", header, rows, caption, name="results", records=records)

@@ -10,7 +10,8 @@ from facespace.decision.samples import Samples
 from facespace.decision.trial import TrialGallery
 from facespace.errors import DataError
 from facespace.evaluation.experiment import Experiment
-from facespace.evaluation.results import AtThresholds, ModelRates, Outcome, Result, summarise
+from facespace.evaluation.results import DecisionRates, ModelRates, Result, summarise
+from facespace.evaluation.split_scores import SplitScores
 from facespace.metrics import Claims
 from facespace.model.model import Model
 
@@ -18,32 +19,32 @@ from facespace.model.model import Model
 def measure_model(experiment: Experiment, model: Model, name: str) -> Result:
     """Enroll and probe as each split says. Nothing is fitted, so the training sets go unused."""
     chain = replace(model.chain, method=model.method.variant(name=name))
-    rosters = experiment.rosters(model.method)
-    probes = np.unique(np.concatenate([roster.split.test for roster in rosters]))
+    all_labels = experiment.split_labels(model.method)
+    probes = np.unique(np.concatenate([labels.split.test for labels in all_labels]))
     refuse_training_images(experiment, model, probes)
-    used = np.unique(np.concatenate([roster.compared for roster in rosters]))
+    used = np.unique(np.concatenate([labels.compared for labels in all_labels]))
     samples = samples_under(experiment, model, used)
     is_answered = _is_answered(experiment)
 
-    outcomes, in_gallery, alone = [], [], []
-    for roster in rosters:
-        rows = roster.by_role(used.searchsorted(roster.compared))
+    per_split, in_gallery, alone = [], [], []
+    for labels in all_labels:
+        rows = labels.by_role(used.searchsorted(labels.compared))
         enrolled, dev, test = map(samples.take, rows)
         embeddings = enrolled.embeddings, dev.embeddings, test.embeddings
-        outcome = Outcome.scored(chain, roster, *embeddings)
-        outcomes.append(outcome)
+        scored = SplitScores.of_embeddings(chain, labels, *embeddings)
+        per_split.append(scored)
         # Enrolment skips the photos that are unfit. The labels are trusted, as with `force`.
         is_fit = enrolled.degradations <= 1
-        owners = roster.owner[roster.split.enroll][is_fit]
+        owners = labels.owner[labels.split.enroll][is_fit]
         gallery = TrialGallery(
-            chain.matcher, model.calibration, enrolled.take(is_fit), owners, roster.people
+            chain.matcher, model.calibration, enrolled.take(is_fit), owners, labels.people
         )
-        answered = is_answered[roster.split.test]
-        in_gallery.append(_in_gallery(gallery, test, outcome.test, answered))
-        alone.append(_each_alone(gallery, test, outcome.test, answered))
+        answered = is_answered[labels.split.test]
+        in_gallery.append(_in_gallery(gallery, test, scored.test, answered))
+        alone.append(_each_alone(gallery, test, scored.test, answered))
     far, fpir = model.calibration.far, model.calibration.fpir
     rates = ModelRates(far, fpir, _mean(in_gallery), _mean(alone))
-    return replace(summarise(outcomes, experiment), promised=rates)
+    return replace(summarise(per_split, experiment), promised=rates)
 
 
 def samples_under(experiment: Experiment, model: Model, images: Array) -> Samples:
@@ -82,7 +83,7 @@ def _is_answered(experiment: Experiment) -> Array:
 
 def _in_gallery(
     gallery: TrialGallery, probes: Samples, test: Claims, answered: Array
-) -> AtThresholds:
+) -> DecisionRates:
     """The rates of one gallery of all the enrolled people."""
     named = gallery.identify(probes)[:, None] == np.arange(gallery.people)
     return _rates(test, answered, gallery.verify(probes), named, galleries=1)
@@ -90,7 +91,7 @@ def _in_gallery(
 
 def _each_alone(
     gallery: TrialGallery, probes: Samples, test: Claims, answered: Array
-) -> AtThresholds:
+) -> DecisionRates:
     """The mean rates of galleries that hold one person each."""
     accepted, named = spillable((2, len(probes), gallery.people), bool)
     for person in range(gallery.people):
@@ -102,7 +103,7 @@ def _each_alone(
 
 def _rates(
     test: Claims, answered: Array, accepted: Array, named: Array, galleries: int
-) -> AtThresholds:
+) -> DecisionRates:
     """The error rates, given as whom each probe was `accepted` and `named` (probes, people)."""
     decisions = spillable(test.scores.shape, np.float32)
     for rows, scores in test.row_blocks(np.arange(test.probes)):
@@ -113,12 +114,14 @@ def _rates(
     point = test.with_scores(decisions).rates_at(1)
     fnir = 1 - float(named[test.genuine_rows, test.owner[test.genuine_rows]].mean())
     if not test.stranger_count:
-        return AtThresholds(point.far, point.frr, None, fnir)
+        return DecisionRates(point.far, point.frr, None, fnir)
     searches = test.stranger_count * galleries
-    return AtThresholds(point.far, point.frr, int(named[test.stranger_rows].sum()) / searches, fnir)
+    return DecisionRates(
+        point.far, point.frr, int(named[test.stranger_rows].sum()) / searches, fnir
+    )
 
 
-def _mean(splits: list[AtThresholds]) -> AtThresholds:
+def _mean(splits: list[DecisionRates]) -> DecisionRates:
     columns = zip(*splits, strict=True)
     means = [None if None in column else float(np.mean(column)) for column in columns]
-    return AtThresholds._make(means)
+    return DecisionRates._make(means)

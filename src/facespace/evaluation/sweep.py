@@ -12,9 +12,10 @@ from facespace.embedders import NetworkSource, with_network
 from facespace.errors import RequestError
 from facespace.evaluation.cells import Cell, sweep_cells
 from facespace.evaluation.evaluate import evaluate_experiment
-from facespace.evaluation.experiment import Experiment, ProtocolSource, Role, prepare_experiment
+from facespace.evaluation.experiment import Experiment, ProtocolSource, prepare_experiment
 from facespace.evaluation.grid import Values, make_grid
 from facespace.evaluation.results import Evaluation
+from facespace.evaluation.split_scores import Role
 from facespace.images import DetectorSource
 from facespace.method import DEFAULT_METHOD, Method, MethodSource, load_method
 

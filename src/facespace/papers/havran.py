@@ -257,7 +257,7 @@ def _figures(
     """
 
     def bar(name: str, result: Result) -> Bar:
-        claims = [outcome.dev or outcome.test for outcome in result.outcomes]
+        claims = [scored.dev or scored.test for scored in result.per_split]
         size = result.settings["pca"]
         draws = resample(claims, seed=experiment.seed)["eer"]
         return Bar(size, best[name][size].eer, *interval(draws))

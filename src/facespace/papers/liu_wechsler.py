@@ -164,7 +164,7 @@ def _claims(
 
 def _spectrum(largest: Result, chosen: int) -> Chart:
     """The chart of the paper's figure 2, from the result with the most principal axes."""
-    spectrum = largest.outcomes[0].spectrum
+    spectrum = largest.per_split[0].spectrum
     assert spectrum is not None
     shares = spectrum[: 5 * _CHOSEN].tolist()
     return Chart(

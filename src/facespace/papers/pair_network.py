@@ -11,7 +11,8 @@ import numpy as np
 from facespace.arrays import Array, spans, take_rows, unit_rows
 from facespace.evaluation.evaluate import run_methods
 from facespace.evaluation.experiment import Experiment
-from facespace.evaluation.results import Outcome, Result, summarise
+from facespace.evaluation.results import Result, summarise
+from facespace.evaluation.split_scores import SplitScores
 from facespace.method import Method
 from facespace.parallel import single_threaded_blas
 
@@ -99,24 +100,24 @@ def run_with_network(experiment: Experiment, method: Method) -> Result:
     """Measure `method` with a network, learned from the training set, in place of its distance."""
     (plain,) = run_methods(replace(experiment, keeps_chains=True), [method])
     crops = experiment.crops(method)
-    outcomes = [_rescored(outcome, crops) for outcome in plain.outcomes]
-    return summarise(outcomes, experiment)
+    per_split = [_rescored(scored, crops) for scored in plain.per_split]
+    return summarise(per_split, experiment)
 
 
-def _rescored(outcome: Outcome, crops: Array) -> Outcome:
-    chain, roster, seed = outcome.chain, outcome.roster, outcome.method.seed
+def _rescored(scored: SplitScores, crops: Array) -> SplitScores:
+    chain, labels, seed = scored.chain, scored.labels, scored.method.seed
     assert chain is not None
-    train = roster.split.train
+    train = labels.split.train
     copies = min(_MOST_COPIES, _MOST_ROWS // len(train))
     copied = chain.embed(chain.embedder.with_copies(take_rows(crops, train), copies, seed))
     photos = train.repeat(1 + copies)
-    enrolled, dev, test = roster.by_role(chain.embed(take_rows(crops, roster.compared)))
+    enrolled, dev, test = labels.by_role(chain.embed(take_rows(crops, labels.compared)))
     with single_threaded_blas():
-        network = fit_pair_network(copied, roster.subjects[photos], photos, seed)
+        network = fit_pair_network(copied, labels.subjects[photos], photos, seed)
         return replace(
-            outcome,
-            test=roster.claims(network, enrolled, test, "test"),
-            dev=roster.claims(network, enrolled, dev, "dev") if len(dev) else None,
+            scored,
+            test=labels.claims(network, enrolled, test, "test"),
+            dev=labels.claims(network, enrolled, dev, "dev") if len(dev) else None,
             chain=None,
-            notes=(*outcome.notes, "A neural network compares the components, and not the angle."),
+            notes=(*scored.notes, "A neural network compares the components, and not the angle."),
         )

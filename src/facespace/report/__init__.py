@@ -9,10 +9,10 @@ from facespace.evaluation.pairs import PairEvaluation
 from facespace.evaluation.results import Evaluation
 from facespace.evaluation.sweep import Sweep
 lazy from facespace.report.canvas import house_style
-lazy from facespace.report.evaluation_figures import evaluation_figures
+lazy from facespace.report.evaluation_figures import draw_evaluation
 lazy from facespace.report.page import publish
 lazy from facespace.report.pairs_report import publish_pairs
-lazy from facespace.report.sweep_report import size_map, sweep_report
+lazy from facespace.report.sweep_report import size_map, sweep_content
 lazy from facespace.report.tables import evaluation_report
 
 __all__ = ["figures", "write_report"]
@@ -33,7 +33,7 @@ def figures(evaluation: Evaluation) -> dict[str, Figure]:
     """
 
     with house_style():
-        return {plot.name: plot.figure for plot in evaluation_figures(evaluation)}
+        return {plot.name: plot.figure for plot in draw_evaluation(evaluation)}
 
 
 def write_report(
@@ -67,5 +67,5 @@ def write_report(
         return publish_pairs(subject, Path(out), command=command)
     if isinstance(subject, Evaluation):
         return publish(evaluation_report(subject), Path(out), command=command, photos=photos)
-    report = sweep_report(subject)
+    report = sweep_content(subject)
     return publish(report, Path(out), command=command, photos=photos, size_map=size_map(subject))

@@ -44,7 +44,7 @@ _HISTOGRAM_STYLES = {
 }
 
 
-def evaluation_figures(evaluation: Evaluation) -> Iterator[Plot]:
+def draw_evaluation(evaluation: Evaluation) -> Iterator[Plot]:
     """Draw an evaluation's figures, in the order in which the page shows them."""
     results = evaluation.results + evaluation.controls
     yield from map(draw_chart, _curve_charts(evaluation))
@@ -93,8 +93,8 @@ def deviates(rates: ArrayLike) -> Array:
 def det_points(result: Result) -> tuple[Array, Array]:
     """The FARs and FRRs of the test set's DET curve. Repeated splits give the mean FRR."""
     curves = []
-    for outcome in result.outcomes:
-        test = outcome.test
+    for scored in result.per_split:
+        test = scored.test
         impostor = test.sample(_MAX_IMPOSTORS)
         curves.append(det_curve(genuine=test.genuine, impostor=impostor, points=_DET_POINTS))
     if len(curves) == 1:
@@ -147,7 +147,7 @@ def _scale_det_axes(axes: Axes, results: Sequence[Result]) -> None:
         top = 0.8
     else:
         top = 0.5
-    test = results[0].outcomes[0].test
+    test = results[0].per_split[0].test
     for axis, set_limits, claims in (
         (axes.xaxis, axes.set_xlim, test.impostor_count),
         (axes.yaxis, axes.set_ylim, test.genuine_count),
@@ -214,9 +214,9 @@ def _scores(results: Sequence[Result]) -> Plot:
     for place, result in enumerate(results):
         _draw_score_row(axes, result, floor=count - 1 - place)
     add_legend(axes, [Patch(**style) for style in _HISTOGRAM_STYLES.values()], labels)
-    outcomes = results[0].outcomes
-    shown = "The test set of the first split" if len(outcomes) > 1 else "The test set"
-    threshold_set = "validation" if outcomes[0].dev else "test"
+    per_split = results[0].per_split
+    shown = "The test set of the first split" if len(per_split) > 1 else "The test set"
+    threshold_set = "validation" if per_split[0].dev else "test"
     caption = (
         f"{shown}; each histogram is scaled to its peak. The line is the {threshold_set} set's "
         "equal-error threshold, where all clients share one."
@@ -226,9 +226,9 @@ def _scores(results: Sequence[Result]) -> Plot:
 
 def _draw_score_row(axes: Axes, result: Result, floor: int) -> None:
     """Draw one method's histograms and threshold, from x = 0 to 1 and above y = `floor`."""
-    outcome = result.outcomes[0]
-    impostor = outcome.test.sample(_MAX_IMPOSTORS)
-    genuine = outcome.test.genuine
+    scored = result.per_split[0]
+    impostor = scored.test.sample(_MAX_IMPOSTORS)
+    genuine = scored.test.genuine
     sides = [scores[np.isfinite(scores)] for scores in (impostor, genuine)]
 
     # The range leaves out each side's extreme scores, which would squeeze the rest.
@@ -249,7 +249,7 @@ def _draw_score_row(axes: Axes, result: Result, floor: int) -> None:
 
     # Each number under the row is given as its x, its value, its alignment and its colour.
     numbers = [(0.0, low, "left", FAINT), (1.0, high, "right", FAINT)]
-    threshold = (outcome.dev or outcome.test).equal_error().threshold
+    threshold = (scored.dev or scored.test).equal_error().threshold
     if result.settings.get("threshold") != "client" and low <= threshold <= high:
         x = (threshold - low) / span
         colour = look(1)["color"]
@@ -267,9 +267,9 @@ def _spectra(results: Sequence[Result]) -> Chart | None:
     """
     spectra: list[tuple[Method, Array]] = []
     for result in results:
-        outcome = result.outcomes[0]
-        if outcome.spectrum is not None and outcome.spectrum.size > 1:
-            spectra.append((outcome.method, outcome.spectrum))
+        scored = result.per_split[0]
+        if scored.spectrum is not None and scored.spectrum.size > 1:
+            spectra.append((scored.method, scored.spectrum))
     if not spectra:
         return None
     curves = []

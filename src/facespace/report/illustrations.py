@@ -10,8 +10,8 @@ from PIL import Image
 
 from facespace.arrays import Array, spans, unit_rows
 from facespace.embedders.face_space import is_on_pixels
-from facespace.evaluation.experiment import Roster
-from facespace.evaluation.results import Evaluation, Outcome
+from facespace.evaluation.results import Evaluation
+from facespace.evaluation.split_scores import SplitLabels, SplitScores
 from facespace.method import Method
 from facespace.metrics import Claims
 
@@ -43,14 +43,14 @@ def basis_illustrations(evaluation: Evaluation, *, photos: bool) -> Iterator[Ill
     Without `photos`, images in which a person could be recognised are left out.
     """
     for result in evaluation.results + evaluation.controls:
-        outcome = result.outcomes[0]
-        chain = outcome.chain
+        scored = result.per_split[0]
+        chain = scored.chain
         if chain is None:
             continue
         learned = chain.embedder.learned
         method = chain.method
-        roster = outcome.roster
-        training_people = np.unique(roster.subjects[roster.split.train])
+        labels = scored.labels
+        training_people = np.unique(labels.subjects[labels.split.train])
         may_show = photos or len(training_people) >= _MIN_ANONYMOUS_PEOPLE
         banks = [learned[name] for name in sorted(learned) if name.startswith("filters")]
         if banks:
@@ -59,10 +59,10 @@ def basis_illustrations(evaluation: Evaluation, *, photos: bool) -> Iterator[Ill
         elif is_on_pixels(chain) and chain.subspace is not None and may_show:
             mean = chain.subspace.mean - chain.subspace.mean.min()
             mean_face = 255 * mean / (mean.max() or 1)
-            basis = basis_images(outcome)
+            basis = basis_images(scored)
             is_hidden = np.zeros(len(basis), bool)
             if not photos:
-                is_hidden = _likenesses(basis, evaluation, outcome) | _unmixes_faces(method)
+                is_hidden = _likenesses(basis, evaluation, scored) | _unmixes_faces(method)
             images = [mean_face, *map(signed, basis[~is_hidden])]
             tiles = [image.reshape(method.height, method.width) for image in images]
             caption = "The mean face, then the first basis images."
@@ -75,11 +75,11 @@ def basis_illustrations(evaluation: Evaluation, *, photos: bool) -> Iterator[Ill
             yield Illustration(result.method, caption, tiled_png(tiles))
 
 
-def _likenesses(images: Array, evaluation: Evaluation, outcome: Outcome) -> Array:
+def _likenesses(images: Array, evaluation: Evaluation, scored: SplitScores) -> Array:
     """Which of these images (count, pixels) show what sets one training person apart."""
-    chain, train = outcome.chain, outcome.roster.split.train
+    chain, train = scored.chain, scored.labels.split.train
     assert chain is not None and chain.subspace is not None
-    crops, people = evaluation.experiment.crops(outcome.method), outcome.roster.subjects[train]
+    crops, people = evaluation.experiment.crops(scored.method), scored.labels.subjects[train]
 
     def standardised(rows: Array) -> Array:
         return unit_rows(rows - rows.mean(axis=1, keepdims=True))
@@ -94,7 +94,7 @@ def _likenesses(images: Array, evaluation: Evaluation, outcome: Outcome) -> Arra
     return np.asarray((best > _ALIKE) & (best - fourth > _STANDING_OUT))
 
 
-def basis_images(outcome: Outcome) -> Array:
+def basis_images(scored: SplitScores) -> Array:
     """The first few basis images of a method on pixels, as an array (count, pixels).
 
     Let P hold the principal axes, Λ their variances and y a face's coordinates along them. The
@@ -104,16 +104,16 @@ def basis_images(outcome: Outcome) -> Array:
     Architecture 2 also gives the images that z mixes, cov(x, z) = P Λ T. Each is
     often close to one person's photo, since that is the sparsest thing in a training set.
     """
-    assert outcome.chain is not None and outcome.spectrum is not None
-    method = outcome.method
-    weights = outcome.chain.projection.transform
-    assert weights is not None and outcome.chain.subspace is not None
+    assert scored.chain is not None and scored.spectrum is not None
+    method = scored.method
+    weights = scored.chain.projection.transform
+    assert weights is not None and scored.chain.subspace is not None
     if _unmixes_faces(method):
-        weights = outcome.spectrum[: len(weights), None] * weights
+        weights = scored.spectrum[: len(weights), None] * weights
     elif method.ica != "none" and method.architecture == 1 and method.discriminant == "none":
         weights = np.linalg.pinv(weights).T
     count = _TILES_PER_ROW - 1  # the mean face takes the row's first tile
-    return weights[:, :count].T @ outcome.chain.subspace.axes
+    return weights[:, :count].T @ scored.chain.subspace.axes
 
 
 def _unmixes_faces(method: Method) -> bool:
@@ -128,13 +128,13 @@ def worst_errors(evaluation: Evaluation) -> Iterator[Illustration]:
     enrolled image of the person claimed.
     """
     experiment = evaluation.experiment
-    outcome = evaluation.results[0].outcomes[0]
-    roster = outcome.roster
-    if outcome.method.features == "given":  # features made elsewhere come with no aligned faces
+    scored = evaluation.results[0].per_split[0]
+    labels = scored.labels
+    if scored.method.features == "given":  # features made elsewhere come with no aligned faces
         return
-    test = outcome.test
-    crops = experiment.crops(outcome.method)
-    if outcome.method.uses_network:
+    test = scored.test
+    crops = experiment.crops(scored.method)
+    if scored.method.uses_network:
         crops = crops["pixels"]
     faces = experiment.protocol.faces
     # Each claim is the probe's row, the claimed person's column and the score.
@@ -143,11 +143,11 @@ def worst_errors(evaluation: Evaluation) -> Iterator[Illustration]:
         ("Low genuine", genuine, False),
         ("High impostor", _best_impostor_claims(test), True),
     ):
-        scored = [(row, column, score) for row, column, score in claims if np.isfinite(score)]
-        scored.sort(key=lambda claim: claim[2], reverse=highest_first)
-        for row, column, score in scored[:_ERRORS_SHOWN]:
-            probe = roster.split.test[row]
-            enrolled = _enrolled_face(roster, column)
+        finite = [(row, column, score) for row, column, score in claims if np.isfinite(score)]
+        finite.sort(key=lambda claim: claim[2], reverse=highest_first)
+        for row, column, score in finite[:_ERRORS_SHOWN]:
+            probe = labels.split.test[row]
+            enrolled = _enrolled_face(labels, column)
             caption = f"{faces[probe].name} as {faces[enrolled].subject} ({faces[enrolled].name})"
             png = tiled_png(crops[[probe, enrolled]])
             yield Illustration(f"{title} score, {score:.3g}", caption, png)
@@ -160,10 +160,10 @@ def _best_impostor_claims(test: Claims) -> Iterator[tuple[int, int, float]]:
         yield from zip(rows, scores.argmax(axis=1), scores.max(axis=1), strict=True)
 
 
-def _enrolled_face(roster: Roster, column: int) -> int:
+def _enrolled_face(labels: SplitLabels, column: int) -> int:
     """The first image that the person of this column enrolled."""
-    enrolled = roster.split.enroll
-    return int(enrolled[roster.owner[enrolled] == column][0])
+    enrolled = labels.split.enroll
+    return int(enrolled[labels.owner[enrolled] == column][0])
 
 
 def signed(image: Array) -> Array:

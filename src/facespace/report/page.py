@@ -14,7 +14,7 @@ from facespace.evaluation.results import Evaluation, describe_experiment
 from facespace.report.canvas import house_style
 from facespace.report.content import Report, Sheet
 from facespace.report.drawing import draw_chart, draw_map
-from facespace.report.evaluation_figures import evaluation_figures
+from facespace.report.evaluation_figures import draw_evaluation
 from facespace.report.folder import Writer, file_stem, holding, replace_files
 from facespace.report.illustrations import basis_illustrations, worst_errors
 from facespace.report.score_export import score_files
@@ -39,7 +39,7 @@ def publish(
         # A sweep's or a paper's own figures come before those that every evaluation has.
         own = [draw_map(size_map)] if size_map else []
         own += [draw_chart(chart) for chart in report.charts]
-        plots = list(evaluation_figures(evaluation))
+        plots = list(draw_evaluation(evaluation))
     bases = list(basis_illustrations(evaluation, photos=photos))
     scores, score_notes = score_files(evaluation)
     sheets = {"results.csv": results_sheet(evaluation), **report.sheets}

@@ -9,8 +9,9 @@ import numpy as np
 from facespace.arrays import Array
 from facespace.datasets.score_files import write_scores
 from facespace.evaluation.claims_table import claims_table
-from facespace.evaluation.experiment import Experiment, Roster
+from facespace.evaluation.experiment import Experiment
 from facespace.evaluation.results import Evaluation, Result
+from facespace.evaluation.split_scores import SplitLabels
 from facespace.metrics import Claims
 from facespace.report.folder import Writer, file_stem
 from facespace.tables import write_table
@@ -28,27 +29,27 @@ def score_files(evaluation: Evaluation) -> tuple[dict[str, Writer], list[str]]:
     experiment = evaluation.experiment
     sets = {}
     for place, result in enumerate(evaluation.results + evaluation.controls, 1):
-        for split, outcome in enumerate(result.outcomes, 1):
+        for split, scored in enumerate(result.per_split, 1):
             stem = file_stem(place, result.method)
-            if len(result.outcomes) > 1:
+            if len(result.per_split) > 1:
                 stem += f"-split-{split}"
-            roster = outcome.roster
-            sets[f"{stem}-test"] = outcome.test, roster, roster.split.test
-            if outcome.dev:
-                sets[f"{stem}-dev"] = outcome.dev, roster, roster.split.dev
+            labels = scored.labels
+            sets[f"{stem}-test"] = scored.test, labels, labels.split.test
+            if scored.dev:
+                sets[f"{stem}-dev"] = scored.dev, labels, labels.split.dev
     most = min(_MOST_A_FILE, _MOST_IN_ALL // len(sets))
     files: dict[str, Writer] = {}
     sampled = False
-    for stem, (claims, roster, probes) in sets.items():
+    for stem, (claims, labels, probes) in sets.items():
         step = math.ceil(claims.impostor_count / most)
         name = f"scores/{stem}.txt"
         if step > 1:
             name = f"scores/{stem}-sample.txt"
             sampled = True
-        files[name] = partial(_write, experiment, roster, probes, claims, step)
+        files[name] = partial(_write, experiment, labels, probes, claims, step)
     results = evaluation.results + evaluation.controls
     for place, result in enumerate(results, 1):
-        own = [claims for each in result.outcomes for claims in (each.dev, each.test) if claims]
+        own = [claims for each in result.per_split for claims in (each.dev, each.test) if claims]
         count = sum(claims.genuine_count + claims.impostor_count for claims in own)
         step = math.ceil(count * len(results) / _MOST_IN_TABLES)
         name = f"scores/{file_stem(place, result.method)}{'-sample' * (step > 1)}.csv"
@@ -63,7 +64,12 @@ def score_files(evaluation: Evaluation) -> tuple[dict[str, Writer], list[str]]:
 
 
 def _write(
-    experiment: Experiment, roster: Roster, probes: Array, claims: Claims, step: int, path: Path
+    experiment: Experiment,
+    labels: SplitLabels,
+    probes: Array,
+    claims: Claims,
+    step: int,
+    path: Path,
 ) -> None:
     """Write the claims of every `step`-th probe to `path`."""
     if step > 1:
@@ -71,7 +77,7 @@ def _write(
         claims = Claims(claims.scores[rows], claims.owner[rows], claims.cross)
         probes = probes[rows]
     faces = experiment.protocol.faces.take(probes.tolist())
-    enrolled_people = experiment.people[roster.identity[: roster.people]]
+    enrolled_people = experiment.people[labels.identity[: labels.people]]
     write_scores(
         path,
         claims,
@@ -82,7 +88,7 @@ def _write(
 
 
 def _write_table(result: Result, step: int, path: Path) -> None:
-    table = claims_table(result.outcomes, result.experiment.protocol.faces, step)
+    table = claims_table(result.per_split, result.experiment.protocol.faces, step)
     write_table(path, list(table), zip(*table.values(), strict=True))
 
 

@@ -44,7 +44,7 @@ class SizeMap:
     caption: str
 
 
-def sweep_report(sweep: Sweep) -> Report:
+def sweep_content(sweep: Sweep) -> Report:
     """The content of a sweep's report."""
     keys = list(sweep.best.settings)
     result = sweep.evaluation.results[0]

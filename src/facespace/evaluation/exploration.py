@@ -1,6 +1,5 @@
 """Fitting PCA, both architectures of ICA and a chosen method to the same faces."""
 
-import os
 from collections.abc import Hashable
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,7 @@ import numpy as np
 
 from facespace.arrays import Array, place_in_group
 from facespace.datasets import Faces, load_faces
-from facespace.embedders import Embedder, NetworkSource, embedder_for, with_network
+from facespace.embedders import Embedder, embedder_for
 from facespace.embedders.chain import chain_in, fit_chain
 from facespace.embedders.code_histograms import BANKS, learn_filters
 from facespace.embedders.face_space import FaceSpace, is_on_pixels
@@ -17,9 +16,8 @@ from facespace.embedders.light import normalize_light
 from facespace.embedders.space import FeatureSpace
 from facespace.errors import DataError
 from facespace.images import DetectorSource, acquire
-from facespace.method import DEFAULT_METHOD, PRESETS, MethodSource, load_method
+from facespace.method import PRESETS, Method
 from facespace.parallel import parallel_map, single_threaded_blas
-lazy from facespace.exploration.page import write_page
 
 _MOST_FACES = 600
 _MOST_OF_EACH = 10
@@ -37,8 +35,8 @@ _CODES = PRESETS["ica-codes"]
 
 
 @dataclass(frozen=True, repr=False)
-class Exploration:
-    """The pieces of the page that `facespace explore` writes."""
+class ExploredFaces:
+    """Some aligned faces, and what PCA, ICA and a chosen method learned from them."""
 
     faces: Array  # (n, height, width), aligned, in grey levels
     subjects: Array  # (n,), who each face is
@@ -50,50 +48,11 @@ class Exploration:
     held_out: bool  # whether the method was fitted without the people on the maps
     notes: tuple[str, ...]
 
-    def write(self, out: str | os.PathLike[str]) -> Path:
-        """Write report.html, a page that shows people's faces, and return its path.
 
-        Parameters
-        ----------
-        out
-            The folder to write to. Of what is there, only an earlier report is replaced.
-
-        Examples
-        --------
-        >>> facespace.explore(facespace.load_sample()[:40], "eigenfaces").write("lesson").name
-        'report.html'
-        """
-
-        return write_page(self, Path(out))
-
-
-def explore(
-    faces: Faces | str | Path,
-    method: MethodSource = DEFAULT_METHOD,
-    *,
-    align: str = "auto",
-    detector: DetectorSource = None,
-    network: NetworkSource = None,
-) -> Exploration:
-    """Fit PCA and both architectures of ICA to faces, so as to look at what they learn.
-
-    Parameters
-    ----------
-    faces
-        Labelled faces, or the path of a folder or a manifest. At most 600 are used, 10 a person.
-    method
-        The method whose map of people stands beside PCA's. One on pixels shows its basis too.
-    align, detector, network
-        How faces are found, and a copy of the network's file, as in `facespace.evaluate`.
-
-    Examples
-    --------
-    >>> seen = facespace.explore(facespace.load_sample()[:40], "eigenfaces")
-    >>> space = seen.spaces["ICA I"]
-    >>> space.inverse_transform(space.transform(seen.faces[:2])).shape == seen.faces[:2].shape
-    True
-    """
-    chosen = with_network(load_method(method), network)
+def fit_explored_faces(
+    faces: Faces | str | Path, chosen: Method, *, align: str, detector: DetectorSource
+) -> ExploredFaces:
+    """Fit PCA, both architectures of ICA and the `chosen` method to a sample of the faces."""
     everyone = faces if isinstance(faces, Faces) else load_faces(faces)
     sample = _sample(everyone)
     cutters: dict[Hashable, Embedder] = {
@@ -129,7 +88,7 @@ def explore(
     if len(sample) < len(everyone):
         notes.append(f"{len(sample)} of the {len(everyone):,} images are used.")
     mapped = np.flatnonzero(is_mapped)
-    return Exploration(
+    return ExploredFaces(
         pixels, subjects, spaces, filters, lit[0], mapped, embeddings, held_out, tuple(notes)
     )
 

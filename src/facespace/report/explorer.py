@@ -1,5 +1,6 @@
-"""Drawing the pictures of an exploration, and putting them on one page."""
+"""The explorer: one page of pictures that show what PCA and ICA do to faces."""
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -7,7 +8,11 @@ import cv2
 import numpy as np
 
 from facespace.arrays import Array, unit_rows
-from facespace.exploration.fitting import Exploration
+from facespace.datasets import Faces
+from facespace.embedders import NetworkSource, with_network
+from facespace.evaluation.exploration import ExploredFaces, fit_explored_faces
+from facespace.images import DetectorSource
+from facespace.method import DEFAULT_METHOD, MethodSource, load_method
 from facespace.report.canvas import Plot, add_legend, finish, house_style, look, new_axes
 from facespace.report.folder import holding, replace_files
 from facespace.report.illustrations import Illustration, signed, tiled_png
@@ -25,32 +30,76 @@ _MEANINGS = {
 }
 
 
-def write_page(seen: Exploration, out: Path) -> Path:
-    """Write the page into the folder `out`, and return its path."""
-    with house_style():
-        maps = [_map(seen, name) for name in seen.embeddings]
-    bases = [
-        Illustration(
-            name,
-            _MEANINGS.get(name, "The method's own first basis images."),
-            tiled_png([signed(image) for image in space.basis_images[:_BASIS_SHOWN]]),
+class Exploration(ExploredFaces):
+    """What `explore` fitted, which can be written as a page."""
+
+    def write(self, out: str | os.PathLike[str]) -> Path:
+        """Write report.html, a page that shows people's faces, and return its path.
+
+        Parameters
+        ----------
+        out
+            The folder to write to. Of what is there, only an earlier report is replaced.
+
+        Examples
+        --------
+        >>> facespace.explore(facespace.load_sample()[:40], "eigenfaces").write("lesson").name
+        'report.html'
+        """
+        with house_style():
+            maps = [_map(self, name) for name in self.embeddings]
+        bases = [
+            Illustration(
+                name,
+                _MEANINGS.get(name, "The method's own first basis images."),
+                tiled_png([signed(image) for image in space.basis_images[:_BASIS_SHOWN]]),
+            )
+            for name, space in self.spaces.items()
+        ]
+        page = render(
+            "explore.html",
+            count=len(self.faces),
+            people=len(set(self.subjects)),
+            mean=Illustration("The mean face, then some aligned faces", "", _mean_and_faces(self)),
+            bases=bases,
+            frames=list(_rebuilt(self)),
+            walks=list(_walks(self)),
+            maps=maps,
+            codes=list(_codes(self)),
+            notes=self.notes,
         )
-        for name, space in seen.spaces.items()
-    ]
-    page = render(
-        "explore.html",
-        count=len(seen.faces),
-        people=len(set(seen.subjects)),
-        mean=Illustration("The mean face, then some aligned faces", "", _mean_and_faces(seen)),
-        bases=bases,
-        frames=list(_rebuilt(seen)),
-        walks=list(_walks(seen)),
-        maps=maps,
-        codes=list(_codes(seen)),
-        notes=seen.notes,
-    )
-    replace_files(out, {PAGE: holding(page.encode(errors="backslashreplace"))})
-    return out / PAGE
+        replace_files(Path(out), {PAGE: holding(page.encode(errors="backslashreplace"))})
+        return Path(out) / PAGE
+
+
+def explore(
+    faces: Faces | str | Path,
+    method: MethodSource = DEFAULT_METHOD,
+    *,
+    align: str = "auto",
+    detector: DetectorSource = None,
+    network: NetworkSource = None,
+) -> Exploration:
+    """Fit PCA and both architectures of ICA to faces, so as to look at what they learn.
+
+    Parameters
+    ----------
+    faces
+        Labelled faces, or the path of a folder or a manifest. At most 600 are used, 10 a person.
+    method
+        The method whose map of people stands beside PCA's. One on pixels shows its basis too.
+    align, detector, network
+        How faces are found, and a copy of the network's file, as in `facespace.evaluate`.
+
+    Examples
+    --------
+    >>> seen = facespace.explore(facespace.load_sample()[:40], "eigenfaces")
+    >>> space = seen.spaces["ICA I"]
+    >>> space.inverse_transform(space.transform(seen.faces[:2])).shape == seen.faces[:2].shape
+    True
+    """
+    chosen = with_network(load_method(method), network)
+    return Exploration(**vars(fit_explored_faces(faces, chosen, align=align, detector=detector)))
 
 
 def _grey(images: Sequence[Array] | Array) -> bytes:
