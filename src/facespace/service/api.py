@@ -1,19 +1,18 @@
-"""The calls under /v1. Each leaves its work on images and on the gallery to a worker thread."""
+"""The calls under /v1. Work on images is left to the worker threads."""
 
 import asyncio
 import base64
 import io
 import time
 from collections.abc import Sequence
-from functools import partial
 from typing import Annotated, Any
 
-from fastapi import FastAPI, Query, Request, Response
+from fastapi import FastAPI, Query, Request
 from PIL import Image
-from pydantic import BaseModel
 
 from facespace.arrays import Array
 from facespace.errors import UnknownPersonError
+from facespace.gallery.answers import Identification, Verification
 from facespace.gallery.gallery import Gallery
 from facespace.images import decode
 from facespace.names import person_name
@@ -29,6 +28,9 @@ lazy from facespace.datasets import Face
 # unknown name takes a little less work than a wrong face, and the timing must not reveal that.
 _REJECTION_STEP = 0.25
 _PREVIEW_SIDE = 800
+
+# An answer, which FastAPI checks against its schema.
+type Json = dict[str, Any]
 
 _Faces = Annotated[bool, Query(description="Also return the aligned faces as images.")]
 _Force = Annotated[bool, Query(description="Enroll photos that look like mistakes, too.")]
@@ -56,7 +58,7 @@ class Api:
             ("POST", self.challenge, schemas.Issued, {}),
             ("GET", self.people, schemas.People, {}),
             ("POST", self.photos, schemas.Photos, {}),
-            ("POST", self.rename, schemas.Renamed, {}),
+            ("POST", self.rename, schemas.Named, {}),
             ("POST", self.remove, schemas.Removed, {}),
             ("GET", self.session, schemas.Session, {}),
             ("GET", self.samples, schemas.Samples, {}),
@@ -69,6 +71,7 @@ class Api:
                 methods=[method],
                 operation_id=call.__name__,
                 response_model=answer,
+                response_model_exclude_unset=True,
                 openapi_extra=body | {"security": [{"token": []}]},
             )
 
@@ -78,9 +81,7 @@ class Api:
         await asyncio.to_thread(self._gallery.refresh)
         return schemas.Health(status="ok")
 
-    async def verify(
-        self, request: Request, faces: _Faces = False, typed: _Typed = False
-    ) -> Response:
+    async def verify(self, request: Request, faces: _Faces = False, typed: _Typed = False) -> Json:
         """Do this photo or these frames show the named person? A rejection is a 200.
 
         A door's token gets `accepted` and `live` alone, and an unknown name is a rejection to it.
@@ -88,10 +89,10 @@ class Api:
         form = await read_form(request)
         started = time.monotonic()
         answer = await self._workers.run(self._verify, request, form, faces, typed)
-        if request.auth != "full" and not answer.accepted:
+        if request.auth != "full" and not answer["accepted"]:
             elapsed = time.monotonic() - started
             await asyncio.sleep(_REJECTION_STEP - elapsed % _REJECTION_STEP)
-        return _json(answer)
+        return answer
 
     async def enroll(
         self,
@@ -99,80 +100,60 @@ class Api:
         faces: _Faces = False,
         force: _Force = False,
         frames: _Frames = False,
-    ) -> Response:
+    ) -> Json:
         """Add a person, or more photos of one. If any photo is refused, none is added."""
         form = await read_form(request)
-        return _json(await self._workers.run(self._enroll, form, faces, force, frames))
+        return await self._workers.run(self._enroll, form, faces, force, frames)
 
-    async def identify(self, request: Request, top: _Top = 5, faces: _Faces = False) -> Response:
+    async def identify(self, request: Request, top: _Top = 5, faces: _Faces = False) -> Json:
         """Name each face in a photo, or the subject of several frames, or say that it is unknown.
 
         The kiosk token gets the `name` of the one who stands in front, and `live`.
         """
         form = await read_form(request)
-        if request.auth == "kiosk":
-            return _json(await self._workers.run(self._recognise, request, form))
-        return _json(await self._workers.run(self._identify, request, form, top, faces))
+        return await self._workers.run(self._identify, request, form, top, faces)
 
-    async def challenge(self, request: Request) -> Response:
+    def challenge(self, request: Request) -> Json:
         """Moves of the head to ask for. Film them, and send the frames with this id, once."""
+        require_landmarks(self._gallery.refresh())
+        identifier, challenge = challenges.issue(self._gallery, _terminal(request))
+        prompts = [{"text": text, "seconds": seconds} for text, seconds in challenge.prompts]
+        life = challenges.LIFE_SECONDS
+        return {"id": identifier, "steps": challenge.steps, "prompts": prompts, "expires_in": life}
 
-        def issued() -> Response:
-            require_landmarks(self._gallery.refresh())
-            identifier, challenge = challenges.issue(self._gallery, _terminal(request))
-            prompts = [{"text": text, "seconds": seconds} for text, seconds in challenge.prompts]
-            fields = {"id": identifier, "steps": challenge.steps, "prompts": prompts}
-            life = {"expires_in": challenges.LIFE_SECONDS}
-            return _json(schemas.Issued.model_validate(fields | life))
-
-        return await self._workers.run(issued)
-
-    async def people(self) -> Response:
+    def people(self) -> Json:
         """Everyone who is enrolled, in natural order."""
+        return {"people": self._gallery.people()}
 
-        def listed() -> Response:
-            rows = [schemas.Person(**vars(person)) for person in self._gallery.people()]
-            return _json(schemas.People(people=rows))
-
-        return await self._workers.run(listed)
-
-    async def photos(self, person: schemas.Named) -> Response:
+    def photos(self, person: schemas.Named) -> Json:
         """A person's photos, the oldest first. It is a POST so that the name reaches no log."""
-        photos = await self._workers.run(self._gallery.photos, person.name)
-        return _json(schemas.Photos(photos=[schemas.Photo(**vars(photo)) for photo in photos]))
+        return {"photos": self._gallery.photos(person.name)}
 
-    async def rename(self, renaming: schemas.Renaming) -> Response:
+    def rename(self, renaming: schemas.Renaming) -> Json:
         """Give a person a name that nobody has."""
-        await self._workers.run(self._gallery.rename, renaming.name, renaming.new_name)
-        return _json(schemas.Renamed(name=person_name(renaming.new_name)))
+        self._gallery.rename(renaming.name, renaming.new_name)
+        return {"name": person_name(renaming.new_name)}
 
-    async def remove(self, removal: schemas.Removal) -> Response:
+    def remove(self, removal: schemas.Removal) -> Json:
         """Erase a person, or one of their photos. With their last photo, the person goes too."""
-        remove = partial(self._gallery.remove, removal.name, photo=removal.photo)
-        removed = await self._workers.run(remove)
-        name = person_name(removal.name)
-        return _json(schemas.Removed(name=name, removed=removed, note=removed.note))
+        removed = self._gallery.remove(removal.name, photo=removal.photo)
+        return {"name": person_name(removal.name), "removed": removed, "note": removed.note}
 
-    async def session(self, request: Request) -> Response:
+    def session(self, request: Request) -> schemas.Session:
         """What this token may do, and what kind of image the model takes."""
+        model = self._gallery.refresh()
+        return schemas.Session(
+            role=request.auth,
+            crops=model.finder.mode == "none",
+            crop_size=model.finder.crop_size,
+            challenges=can_challenge(model),
+        )
 
-        def described() -> Response:
-            model = self._gallery.refresh()
-            session = schemas.Session(
-                role=request.auth,
-                crops=model.finder.mode == "none",
-                crop_size=model.finder.crop_size,
-                challenges=can_challenge(model),
-            )
-            return _json(session)
-
-        return await self._workers.run(described)
-
-    async def samples(self) -> Response:
+    def samples(self) -> Json:
         """Photos to try. Only the demo has any."""
-        return _json(schemas.Samples(samples=self._samples))
+        return {"samples": self._samples}
 
-    def _verify(self, request: Request, form: Form, faces: bool, typed: bool) -> schemas.Verdict:
+    def _verify(self, request: Request, form: Form, faces: bool, typed: bool) -> Json:
         name, frames, challenge = form.name(), form.frames(), self._redeemed(form)
         if typed and len(spellings := self._gallery.spelled_like(name)) == 1:
             (name,) = spellings
@@ -184,20 +165,11 @@ class Api:
             self._settle(request, name, passed=False, live=error.live)
             if request.auth == "full":
                 raise
-            return schemas.Verdict(accepted=False, live=error.live)
+            return {"accepted": False, "live": error.live}
         self._settle(request, name, passed=answer.accepted, live=answer.live)
         if request.auth != "full":
-            return schemas.Verdict(accepted=answer.accepted, live=answer.live)
-        shown = {"face": _png(answer.face)} if faces else {}
-        return schemas.Verified.model_validate(answer.to_dict() | shown)
-
-    def _recognise(self, request: Request, form: Form) -> schemas.Recognised:
-        frames, challenge = form.frames(), self._redeemed(form)
-        with self._workers.room_for(frames):
-            # As a video, even one photo gives one subject, so a crowd in it is not many draws.
-            (found,) = self._gallery.identify(Video(frames), challenge=challenge)
-        self._settle(request, None, passed=bool(found), live=found.live)
-        return schemas.Recognised(name=found.name, live=found.live)
+            return {"accepted": answer.accepted, "live": answer.live}
+        return _with_face(answer, faces)
 
     def _redeemed(self, form: Form) -> Challenge | None:
         identifier = form.challenge()
@@ -210,27 +182,30 @@ class Api:
         if passed and live:
             challenges.passed(self._gallery, _terminal(request))
 
-    def _enroll(self, form: Form, faces: bool, force: bool, as_frames: bool) -> schemas.Enrolled:
+    def _enroll(self, form: Form, faces: bool, force: bool, as_frames: bool) -> Json:
         name, images = form.name(), form.frames() if as_frames else form.photos()
         with self._workers.room_for(images):
             done = self._gallery.enroll(name, Video(images) if as_frames else images, force=force)
         shown = {"faces": [_png(face) for face in done.faces]} if faces else {}
-        return schemas.Enrolled.model_validate(done.to_dict() | shown | {"name": name})
+        return done.to_dict() | shown | {"name": name}
 
-    def _identify(self, request: Request, form: Form, top: int, faces: bool) -> schemas.Identified:
+    def _identify(self, request: Request, form: Form, top: int, faces: bool) -> Json:
         frames, challenge = form.frames(), self._redeemed(form)
+        is_kiosk = request.auth == "kiosk"
         with self._workers.room_for(frames):
-            picture = decode(frames[0])
-            found = self._gallery.identify([picture, *frames[1:]], top=top, challenge=challenge)
+            images = [picture := decode(frames[0]), *frames[1:]]
+            # As a video, even one photo has one subject, so a crowd in it is not many tries.
+            source = Video(images) if is_kiosk else images
+            found = self._gallery.identify(source, top=top, challenge=challenge)
+        if is_kiosk:
+            self._settle(request, None, passed=bool(found[0]), live=found[0].live)
+            return {"name": found[0].name, "live": found[0].live}
         if found[0].live:
             challenges.passed(self._gallery, _terminal(request))
-        results = []
-        for match in found:
-            aligned = {"face": _png(match.face)} if faces else {}
-            results.append(match.to_dict() | aligned)
+        results = [_with_face(match, faces) for match in found]
         # The photo is sent back because browsers cannot show every format that the service reads.
         shown = {"photo": _png(picture.pixels)} if faces else {}
-        return schemas.Identified.model_validate({"size": picture.size, "results": results} | shown)
+        return {"size": picture.size, "results": results} | shown
 
 
 def _terminal(request: Request) -> str:
@@ -238,8 +213,8 @@ def _terminal(request: Request) -> str:
     return f"{request.auth} {request.client.host if request.client else None}"
 
 
-def _json(answer: BaseModel) -> Response:
-    return Response(answer.model_dump_json(exclude_unset=True), media_type="application/json")
+def _with_face(answer: Verification | Identification, is_wanted: bool) -> Json:
+    return answer.to_dict() | ({"face": _png(answer.face)} if is_wanted else {})
 
 
 def _png(pixels: Array) -> str:

@@ -1,26 +1,36 @@
 """What the API takes and gives, as /openapi.json describes it."""
 
 from collections.abc import Sequence
-from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, Field, StrictInt
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, create_model
 
 from facespace import limits
+from facespace.gallery.answers import Enrolment, Identification, Person, Photo, Verification
 from facespace.service.access import Role
 
-Name = Annotated[
-    str, Field(json_schema_extra={"minLength": 1, "maxLength": limits.MAX_NAME_LENGTH})
-]
+_NAME: dict[str, Any] = {"type": "string", "minLength": 1, "maxLength": limits.MAX_NAME_LENGTH}
+Name = Annotated[str, Field(json_schema_extra=_NAME)]
 Size = Annotated[Sequence[int], Field(min_length=2, max_length=2)]
 Png = Annotated[str, Field(description="A grey PNG image, as a data: URL.")]
 Threshold = Annotated[float | None, Field(description="Null if no score is high enough.")]
-Chance = Annotated[float, Field(description="The estimated chance that a stranger scores so high.")]
-Advice = Annotated[
-    str | None, Field(description="What to change, if enrolment would refuse this photo.")
-]
-Live = Annotated[bool | None, Field(description="Null if liveness was not checked.")]
-Liveness = Annotated[str, Field(description="The same in words, with the cause of a failure.")]
+
+
+def _schema(
+    title: str, answer: type, only: Sequence[str] = (), doc: str = "", **changed: Any
+) -> Any:
+    """The schema of one of the gallery's answers, or of `only` some fields, with any `changed`."""
+    kinds = get_type_hints(answer)
+    fields: dict[str, Any] = {name: kinds[name] for name in only or kinds}
+    return create_model(title, __doc__=doc or answer.__doc__, **fields | changed)
+
+
+Verified = _schema("Verified", Verification, threshold=Threshold, face=(Png | None, None))
+Identity = _schema("Identity", Identification, threshold=Threshold, face=(Png | None, None))
+_ADDED = "added", "photos", "warnings", "promise"
+Enrolled = _schema("Enrolled", Enrolment, _ADDED, name=str, faces=(list[Png] | None, None))
+Verdict = _schema("Verdict", Verification, ["accepted", "live"], "All that a door is told.")
+Recognised = _schema("Recognised", Identification, ["name", "live"], "All that a kiosk is told.")
 
 
 class Problem(BaseModel):
@@ -55,31 +65,16 @@ class Issued(BaseModel):
     expires_in: int = Field(description="In seconds.")
 
 
-class Person(BaseModel):
-    name: str
-    photos: int
-
-
 class People(BaseModel):
     people: list[Person]
-
-
-class Renaming(BaseModel):
-    name: Name
-    new_name: Name
-
-
-class Renamed(BaseModel):
-    name: str
 
 
 class Named(BaseModel):
     name: Name
 
 
-class Photo(BaseModel):
-    id: int
-    added: datetime | None = Field(description="Null for a photo from a gallery of format 1.")
+class Renaming(Named):
+    new_name: Name
 
 
 class Photos(BaseModel):
@@ -99,60 +94,9 @@ class Removed(BaseModel):
     note: str | None = Field(description="How to finish, if the model may owe something to them.")
 
 
-class Enrolled(BaseModel):
-    name: str
-    added: int = Field(description="The photos that were new.")
-    photos: int = Field(description="How many the person now has.")
-    warnings: list[str]
-    promise: str = Field(description="A sentence on how the thresholds now stand.")
-    faces: list[Png] | None = None
-
-
-class Verdict(BaseModel):
-    """All that the verify-only token is told."""
-
-    accepted: bool
-    live: Live
-
-
-class Recognised(BaseModel):
-    """All that the kiosk token is told of a search."""
-
-    name: str | None = Field(description="Null for an unknown face.")
-    live: Live
-
-
-class Verified(Verdict):
-    name: str
-    score: float
-    threshold: Threshold
-    chance: Chance
-    advice: Advice
-    liveness: Liveness
-    face: Png | None = None
-
-
-class Candidate(BaseModel):
-    name: str
-    score: float
-
-
-class Identity(BaseModel):
-    name: str | None = Field(description="Null for an unknown face.")
-    score: float | None = Field(description="Null in an empty gallery.")
-    threshold: Threshold
-    chance: Chance
-    advice: Advice
-    live: Live
-    liveness: Liveness
-    candidates: list[Candidate] = Field(description="The nearest people, matching or not.")
-    box: list[float] = Field(min_length=4, max_length=4, description="x, y, width and height.")
-    face: Png | None = None
-
-
 class Identified(BaseModel):
     size: Size = Field(description="Of the upright photo, to which boxes refer.")
-    results: list[Identity] = Field(description="One for each face, largest first.")
+    results: list[Identity] = Field(description="Largest face first.")  # type: ignore[valid-type]
     photo: Png | None = None
 
 
@@ -165,7 +109,6 @@ class Samples(BaseModel):
     samples: list[Sample]
 
 
-_NAME = {"type": "string", "minLength": 1, "maxLength": limits.MAX_NAME_LENGTH}
 _IMAGE = {"type": "string", "format": "binary", "description": "The bytes of an image file."}
 _IMAGES = {"type": "array", "items": _IMAGE, "minItems": 1, "maxItems": limits.MAX_UPLOAD_FRAMES}
 _CHALLENGE = {"type": "string", "description": "The id of the challenge that the frames answer."}
