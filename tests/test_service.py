@@ -205,10 +205,10 @@ def test_true_claims_and_refused_photos_are_not_slowed(client):
 
 
 class Clocked:
-    """Stands in for a gallery and its database, on a clock that the test moves."""
+    """Stands in for a gallery's database, on a clock that the test moves."""
 
     def __init__(self):
-        self.now, self.database, self._sqlite = 0, self, sqlite3.connect(":memory:")
+        self.now, self._sqlite = 0, sqlite3.connect(":memory:")
         self._sqlite.execute("CREATE TABLE facespace_timers (id INTEGER PRIMARY KEY, until REAL)")
         weakref.finalize(self, self._sqlite.close)
 
@@ -221,14 +221,14 @@ class Clocked:
         )
 
 
-def draws_in_an_hour(terminals, name=lambda now: "Ada", each_second=lambda gallery: None):
-    gallery, draws = Clocked(), 0
-    for gallery.now in range(3600):
+def draws_in_an_hour(terminals, name=lambda now: "Ada", each_second=lambda database: None):
+    database, draws = Clocked(), 0
+    for database.now in range(3600):
         for terminal in range(terminals):
             with suppress(Refusal):
-                settle(gallery, name(gallery.now), str(terminal), failed=True)
+                settle(database, name(database.now), str(terminal), failed=True)
                 draws += 1
-        each_second(gallery)
+        each_second(database)
     return draws
 
 
@@ -251,11 +251,11 @@ def test_a_terminal_that_tries_name_after_name_is_slowed():
 def test_failures_are_shared_outlast_a_restart_and_survive_a_flood_of_names(gallery, place):
     for name in ["Ada"] * FREE_FAILURES:
         with Gallery.open(place) as restarted:
-            settle(restarted, name, "door", failed=True)
+            settle(restarted.database, name, "door", failed=True)
     for number in range(100):
-        settle(gallery, str(number), f"terminal {number}", failed=True)
+        settle(gallery.database, str(number), f"terminal {number}", failed=True)
     with pytest.raises(Refusal):
-        settle(gallery, "Ada", "door", failed=False)
+        settle(gallery.database, "Ada", "door", failed=False)
 
 
 def test_a_timer_runs_out_and_is_deleted(gallery, place):

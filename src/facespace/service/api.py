@@ -43,7 +43,7 @@ class Api:
     """The methods' docstrings are the descriptions in /openapi.json."""
 
     def __init__(self, gallery: Gallery, samples: Sequence[Face]) -> None:
-        self._gallery = gallery
+        self._gallery, self._database = gallery, gallery.database
         self._samples = [
             schemas.Sample(name=face.subject, photo=_png(decode(face.source).pixels))
             for face in samples
@@ -116,7 +116,7 @@ class Api:
     def challenge(self, request: Request) -> Json:
         """Moves of the head to ask for. Film them, and send the frames with this id, once."""
         require_landmarks(self._gallery.refresh())
-        identifier, challenge = challenges.issue(self._gallery, _terminal(request))
+        identifier, challenge = challenges.issue(self._database, _terminal(request))
         prompts = [{"text": text, "seconds": seconds} for text, seconds in challenge.prompts]
         life = challenges.LIFE_SECONDS
         return {"id": identifier, "steps": challenge.steps, "prompts": prompts, "expires_in": life}
@@ -173,14 +173,14 @@ class Api:
 
     def _redeemed(self, form: Form) -> Challenge | None:
         identifier = form.challenge()
-        return None if identifier is None else challenges.redeem(self._gallery, identifier)
+        return None if identifier is None else challenges.redeem(self._database, identifier)
 
     def _settle(
         self, request: Request, name: str | None, *, passed: bool, live: bool | None
     ) -> None:
-        settle(self._gallery, name, _terminal(request), failed=not passed)
+        settle(self._database, name, _terminal(request), failed=not passed)
         if passed and live:
-            challenges.passed(self._gallery, _terminal(request))
+            challenges.passed(self._database, _terminal(request))
 
     def _enroll(self, form: Form, faces: bool, force: bool, as_frames: bool) -> Json:
         name, images = form.name(), form.frames() if as_frames else form.photos()
@@ -201,7 +201,7 @@ class Api:
             self._settle(request, None, passed=bool(found[0]), live=found[0].live)
             return {"name": found[0].name, "live": found[0].live}
         if found[0].live:
-            challenges.passed(self._gallery, _terminal(request))
+            challenges.passed(self._database, _terminal(request))
         results = [_with_face(match, faces) for match in found]
         # The photo is sent back because browsers cannot show every format that the service reads.
         shown = {"photo": _png(picture.pixels)} if faces else {}

@@ -2,36 +2,36 @@
 
 import secrets
 
-from facespace.gallery.gallery import Gallery
 from facespace.service.refusals import Refusal
 from facespace.service.throttle import fill, refund, timer_key
+from facespace.store.database import Database
 from facespace.store.timers import Timers
 from facespace.video.liveness import Challenge
 
 LIFE_SECONDS = 60
-# A terminal may leave this many times as many challenges unpassed as it may fail claims on a name.
+# The size of a terminal's bucket for challenges that it did not pass. See `throttle.Buckets`.
 _ALLOWANCE = 2
 
 
-def issue(gallery: Gallery, terminal: str) -> tuple[str, Challenge]:
+def issue(database: Database, terminal: str) -> tuple[str, Challenge]:
     """A new challenge and its id.
 
     It counts against the terminal until it is passed. Otherwise whoever has a recording could ask
     again and again, until the challenge is the one that they have.
     """
     challenge = Challenge()
-    # The id holds the steps. The timer, which only the service can set, vouches for them.
+    # The id spells out the steps. A client cannot alter them, since no timer has the altered id.
     identifier = ".".join([*challenge.steps, secrets.token_hex(16)])
-    with Timers.open(gallery.database, write=True) as timers:
+    with Timers.open(database, write=True) as timers:
         fill(timers, _bucket(terminal))
         timers.set({timer_key("challenge", identifier): LIFE_SECONDS})
     return identifier, challenge
 
 
-def redeem(gallery: Gallery, identifier: str) -> Challenge:
+def redeem(database: Database, identifier: str) -> Challenge:
     """Use a challenge up, whatever comes of the attempt."""
     key = timer_key("challenge", identifier)
-    with Timers.open(gallery.database, write=True) as timers:
+    with Timers.open(database, write=True) as timers:
         if not timers.left([key])[key]:
             message = "This challenge has expired, has been used, or was never issued. Get another."
             raise Refusal(409, "stale_challenge", message)
@@ -39,8 +39,8 @@ def redeem(gallery: Gallery, identifier: str) -> Challenge:
     return Challenge(identifier.split(".")[:-1])
 
 
-def passed(gallery: Gallery, terminal: str) -> None:
-    with Timers.open(gallery.database, write=True) as timers:
+def passed(database: Database, terminal: str) -> None:
+    with Timers.open(database, write=True) as timers:
         refund(timers, _bucket(terminal))
 
 

@@ -3,9 +3,9 @@
 import hashlib
 import math
 
-from facespace.gallery.gallery import Gallery
 from facespace.names import folded
 from facespace.service.refusals import Refusal
+from facespace.store.database import Database
 from facespace.store.timers import Timers
 
 FREE_FAILURES = 5
@@ -16,12 +16,13 @@ TERMINALS = 3
 # One terminal may fail on all names together this many times as often as on one.
 NAMES = 4
 
-# A leaky bucket drains steadily, so it is enough to keep a timer of when it will be empty. These
-# are the timers' keys, each with its bucket's size as a multiple of FREE_FAILURES.
+# Failures are counted in leaky buckets. A bucket drains steadily, so all that is stored is a timer
+# that runs out when it is empty. This maps each timer's key to the size of its bucket, as a
+# multiple of FREE_FAILURES.
 Buckets = dict[int, int]
 
 
-def settle(gallery: Gallery, name: str | None, terminal: str, *, failed: bool) -> None:
+def settle(database: Database, name: str | None, terminal: str, *, failed: bool) -> None:
     """Count a claim that has been judged, or raise if its verdict must be withheld.
 
     A failure fills three buckets: the terminal's, the name's, and the name's at this terminal.
@@ -34,7 +35,7 @@ def settle(gallery: Gallery, name: str | None, terminal: str, *, failed: bool) -
     if name is not None:
         buckets[timer_key("name", folded(name))] = TERMINALS
         buckets[timer_key("both", terminal, folded(name))] = 1
-    with Timers.open(gallery.database, write=failed) as timers:
+    with Timers.open(database, write=failed) as timers:
         if failed:
             fill(timers, buckets)
         else:
