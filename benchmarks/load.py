@@ -99,8 +99,9 @@ def request(call: str, name: str, photo: Upload) -> bytes:
     part = f"--{BOUNDARY}\r\nContent-Disposition: form-data; name="
     start = f'{part}"name"\r\n\r\n{name}\r\n{part}"image"; filename="{photo.name}"\r\n\r\n'.encode()
     end = f"\r\n--{BOUNDARY}--\r\n".encode()
+    query = "?force=true" if call == "enroll" else ""
     head = (
-        f"POST /v1/{call}?force=true HTTP/1.1\r\nHost: localhost\r\n"
+        f"POST /v1/{call}{query} HTTP/1.1\r\nHost: localhost\r\n"
         f"Authorization: Bearer {TOKEN}\r\n"
         f"Content-Type: multipart/form-data; boundary={BOUNDARY}\r\n"
         f"Content-Length: {len(start) + len(photo.data) + len(end)}\r\n\r\n"

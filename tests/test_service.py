@@ -119,6 +119,31 @@ def test_errors_have_one_shape_and_the_right_status(client):
     assert send(client, "enroll", "Eve", *[EVE[0]] * limits.MAX_UPLOAD_PHOTOS).is_success
 
 
+def test_an_unknown_field_or_parameter_is_refused_in_every_call(client, gallery):
+    photo, ada = {"image": encoded(ADA[4])}, {"name": "Ada"}
+    good = {
+        "POST verify": {"data": ada, "files": photo},
+        "POST enroll": {"data": ada, "files": photo},
+        "POST identify": {"data": {}, "files": photo},
+        "POST challenge": {"json": {}},
+        "POST photos": {"json": ada},
+        "POST rename": {"json": ada | {"new_name": "Bob"}},
+        "POST remove": {"json": ada},
+        **{f"GET {call}": {"json": {}} for call in ("people", "session", "samples")},
+    }
+    assert len(good) == len(client.get("/openapi.json").json()["paths"]) - 1
+    for call, request in good.items():
+        method, path = call.replace(" ", " /v1/").split()
+        body = "data" if "data" in request else "json"
+        for extra in {"params": {"far": 0.1}}, {body: request[body] | {"far": "0.1"}}:
+            response = client.request(method, path, **request | extra)
+            assert refusal(response) == (422, "bad_request"), (call, extra)
+            assert "far" in response.text or "takes no fields" in response.text
+    assert [(person.name, person.photos) for person in gallery.people()] == [("Ada", 3)]
+    misspelt = client.post("/v1/verify", data=ada | {"challenge_id": "x"}, files=photo)
+    assert "Did you mean challenge?" in misspelt.text
+
+
 def test_a_photo_needs_no_file_name(client):
     fields = {"name": (None, "Ada"), "image": (None, encoded(ADA[4]) + bytes(2_000_000))}
     assert client.post("/v1/verify", files=fields).json()["accepted"]
@@ -346,8 +371,8 @@ def test_a_refused_upload_is_freed_without_the_garbage_collector(client):
     gc.disable()
     try:
         for name, photo in ("Ada", cut_short), ("Ada", 0 * ADA[0]), ("Nobody", ADA[0]):
-            for call in "verify", "identify":
-                send(client, call, name, photo)
+            send(client, "verify", name, photo)
+            send(client, "identify", None, photo)
         send(client, "enroll", "Ada", 0 * ADA[0])
         client.get("/health")
         assert not [it for it in gc.get_objects() if type(it) is Upload and "photo1" in it.name]

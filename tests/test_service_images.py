@@ -32,7 +32,8 @@ def photos(tmp_path_factory, data, yunet):
 
 def refused_everywhere(client, image):
     """The one refusal that all three calls give, and its message."""
-    responses = [send(client, call, "Ada", image) for call in ("verify", "enroll", "identify")]
+    names = {"verify": "Ada", "enroll": "Ada", "identify": None}
+    responses = [send(client, call, name, image) for call, name in names.items()]
     (only,) = {refusal(response) for response in responses}
     assert all(r.json()["error"]["message"].startswith("photo1: ") for r in responses)
     return *only, responses[0].json()["error"]["message"]

@@ -54,6 +54,8 @@ def test_answers_without_input_fit_the_spec(client, spec, path):
 @pytest.mark.parametrize("call", ["enroll", "verify", "identify"])
 def test_answers_about_real_images_fit_the_spec(client, spec, call):
     send(client, "enroll", "Ada", ADA[3], params={"force": True})
-    response = send(client, call, "Ada", ADA[4], params={"faces": True, "force": True})
+    force = {"force": True} if call == "enroll" else {}
+    name = None if call == "identify" else "Ada"
+    response = send(client, call, name, ADA[4], params={"faces": True} | force)
     assert response.status_code == 200
     spec[f"/v1/{call}"]["POST"].validate_response(response)

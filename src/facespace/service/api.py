@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from fastapi import FastAPI, Query, Request
+from fastapi import Depends, FastAPI, Query, Request
 from PIL import Image
 
 from facespace.arrays import Array
@@ -17,15 +17,15 @@ from facespace.gallery.gallery import Gallery
 from facespace.images import decode
 from facespace.names import person_name
 from facespace.service import challenges, schemas
-from facespace.service.forms import Form, read_form
+from facespace.service.forms import Form, read_form, refuse_unknown_input
 from facespace.service.throttle import settle
 from facespace.service.workers import Workers
 from facespace.video.liveness import Challenge, can_challenge, require_landmarks
 from facespace.video.video import Video
 lazy from facespace.datasets import Face
 
-# A rejection for a door's token is delayed to a whole multiple of this many seconds. An
-# unknown name takes a little less work than a wrong face, and the timing must not reveal that.
+# An unknown name takes a little less work than a wrong face, and a door must not be able to time
+# the difference. So its rejections are delayed to a whole multiple of this many seconds.
 _REJECTION_STEP = 0.25
 _PREVIEW_SIDE = 800
 
@@ -70,6 +70,7 @@ class Api:
                 call,
                 methods=[method],
                 operation_id=call.__name__,
+                dependencies=[Depends(refuse_unknown_input)],
                 response_model=answer,
                 response_model_exclude_unset=True,
                 openapi_extra=body | {"security": [{"token": []}]},

@@ -1,8 +1,9 @@
-"""The fields of a multipart form, read in memory."""
+"""The input of a call: a multipart form is read in memory, and unknown fields are refused."""
 
 import io
 import logging
 from collections import defaultdict
+from collections.abc import Collection, Iterable
 
 from python_multipart.multipart import parse_options_header
 from starlette.datastructures import FormData, UploadFile
@@ -10,13 +11,13 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
 from facespace import limits
-from facespace.errors import LimitError, RequestError
+from facespace.errors import LimitError, RequestError, suggest
 from facespace.images import Upload
 from facespace.names import person_name
 from facespace.service.refusals import Refusal
 from facespace.service.workers import pixel_count
 
-_LONGEST_FILE_NAME = 100
+_LONGEST_QUOTE = 100  # of a file's or a field's name, in a message
 _MALFORMED = "The multipart form is malformed or cut short."
 
 
@@ -62,6 +63,16 @@ class Form:
         return values[0]
 
 
+async def refuse_unknown_input(request: Request) -> None:
+    """Refuse query parameters that the call lacks, and a body if it takes none."""
+    route = request.scope["route"]
+    known = [parameter.alias for parameter in route.dependant.query_params]
+    _refuse_unknown("query parameter", request.query_params, known)
+    takes_body = route.body_field or "requestBody" in route.openapi_extra
+    if not takes_body and b"".join((await request.body()).split()) not in (b"", b"{}"):
+        raise RequestError("This call takes no fields.")
+
+
 async def read_form(request: Request) -> Form:
     """Parse the request's body, whose size the guard has already checked."""
     media_type, options = parse_options_header(request.headers.get("content-type"))
@@ -78,15 +89,25 @@ async def read_form(request: Request) -> Form:
     fields = defaultdict(list)
     for key, part in parts.multi_items():
         assert isinstance(part, UploadFile)
-        label = (part.filename or "The photo")[-_LONGEST_FILE_NAME:]
+        label = (part.filename or "The photo")[-_LONGEST_QUOTE:]
         with part.file as file:
             fields[key].append(Upload(file.read(), label))
+    described = request.scope["route"].openapi_extra["requestBody"]["content"]
+    _refuse_unknown("field", fields, described["multipart/form-data"]["schema"]["properties"])
     return Form(fields)
 
 
 def silence_parser() -> None:
     """Keep uploads out of the log: the parser's warnings quote the bytes that it stumbled on."""
     logging.getLogger("python_multipart.multipart").setLevel(logging.CRITICAL)
+
+
+def _refuse_unknown(kind: str, given: Iterable[str], known: Collection[str]) -> None:
+    """An ignored setting, such as a misspelt challenge, would pass for one that was obeyed."""
+    for key in given:
+        if key not in known:
+            advice = suggest(key[:_LONGEST_QUOTE], known) if known else "It has none."
+            raise RequestError(f"This call has no {kind} {key[:_LONGEST_QUOTE]!r}. {advice}")
 
 
 def _too_many_frames() -> LimitError:

@@ -70,6 +70,9 @@ class People(BaseModel):
 
 
 class Named(BaseModel):
+    # An unknown field is refused. A misspelt `photo` would otherwise erase the whole person.
+    model_config = ConfigDict(extra="forbid")
+
     name: Name
 
 
@@ -82,9 +85,6 @@ class Photos(BaseModel):
 
 
 class Removal(Named):
-    # A misspelt `photo` must not erase the whole person.
-    model_config = ConfigDict(extra="forbid")
-
     photo: StrictInt | None = Field(default=None, description="The id of the one photo to erase.")
 
 
@@ -116,7 +116,12 @@ _CHALLENGE = {"type": "string", "description": "The id of the challenge that the
 
 def _form(**fields: dict[str, Any]) -> dict[str, Any]:
     required = [key for key in fields if key != "challenge"]
-    schema = {"type": "object", "properties": fields, "required": required}
+    schema = {
+        "type": "object",
+        "properties": fields,
+        "required": required,
+        "additionalProperties": False,
+    }
     content = {"multipart/form-data": {"schema": schema}}
     return {"requestBody": {"required": True, "content": content}}
 
