@@ -155,6 +155,35 @@ def test_enrolment_takes_a_few_varied_frames_of_the_one_person(door, muct, tmp_p
             gallery.enroll("Ed", Video(muct[3][:3] + muct[0][:3]))
 
 
+@pytest.mark.parametrize("call", ["enroll", "verify", "challenge"])
+def test_no_frame_is_detected_checked_or_embedded_twice(door, data, call, tmp_path, monkeypatch):
+    # Noise makes each frame unique, so that equal pixels can only be the same frame.
+    paths = [path for path, _ in itertools.groupby(moves(data))]
+    frames = [in_a_room(decode(path).colour, step) for step, path in enumerate(paths)]
+    assert len(frames) == 9
+    model, seen = door.model, {"detect": [], "check": [], "embed": []}
+
+    def spy(owner, method, stage, inputs):
+        real = getattr(type(owner), method)
+
+        def counted(self, given, *more, **options):
+            seen[stage] += [item.tobytes() for item in inputs(given)]
+            return real(self, given, *more, **options)
+
+        monkeypatch.setattr(type(owner), method, counted)
+
+    spy(model.finder.detector(), "find", "detect", lambda picture: [picture.pixels])
+    spy(model.quality, "assess", "check", list)
+    spy(model.chain, "embed", "embed", list)
+    if call == "enroll":
+        with Gallery.create(tmp_path / "g", model) as gallery:
+            assert gallery.enroll("Ada", Video(frames)).added
+    else:
+        assert door.verify("Ada", frames, challenge=Challenge(STEPS) if call != "verify" else None)
+    for stage, inputs in seen.items():
+        assert 0 < len(inputs) == len(set(inputs)) <= len(frames), stage
+
+
 @pytest.fixture(scope="module")
 def lobby(muct, tmp_path_factory):
     """Bo, a stranger in the very same place, a pause, and then Cy beside Bo."""
