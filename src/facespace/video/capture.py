@@ -21,7 +21,7 @@ _STALL_SECONDS = 10
 _SHORT_SHARE, _SHORT_SECONDS = 0.2, 1
 _USUAL_FPS = 25
 _SILENT = 0
-# Times are a little uneven, so a frame is due after this share of its interval.
+# Timestamps jitter, so a frame is taken once this share of the wanted interval has passed.
 _DUE = 0.9
 
 

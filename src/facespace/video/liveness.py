@@ -26,10 +26,13 @@ _LOOK = "Look at the camera"
 _MOVE_SECONDS, _REST_SECONDS = 1.6, 1.0
 
 # These were chosen on Pointing's first three people, on prints of them, and on NUAA's first two.
-# A frame shows a move from the first value on. One of 30 degrees has about the second.
-_TURN, _NOD = (0.1, 0.2), (0.018, 0.04)
-# A solid head shows new sides of itself. Its sameness is at most this on average, and in any move.
-_MOST_MEAN_SAMENESS, _MOST_SAMENESS = 0.85, 0.93
+# The least turn and the least nod that count as a move:
+_LEAST_TURN, _LEAST_NOD = 0.1, 0.018
+# What a turn and a nod of 30 degrees measure:
+_FULL_TURN, _FULL_NOD = 0.2, 0.04
+# A solid head shows new sides of itself, so a moved frame correlates less with the frame at rest
+# than a print's does. These are the highest correlations allowed on average, and in any one move.
+_MOST_MEAN_CORRELATION, _MOST_CORRELATION = 0.85, 0.93
 
 # Sideways turns tell a head from a print best, so every series has both, and a nod too.
 _SERIES = [
@@ -127,15 +130,17 @@ def _move_in(rest: FoundFace, face: FoundFace) -> tuple[str, float] | None:
     if face is rest:
         return None
     turn = turn_between(rest, face)
-    if abs(turn) >= _TURN[0]:
+    if abs(turn) >= _LEAST_TURN:
         # A camera faces the person, so their own left is its right.
-        return "left" if turn > 0 else "right", abs(turn) / _TURN[1]
+        return "left" if turn > 0 else "right", abs(turn) / _FULL_TURN
     nod = Parallax.between(rest, face).nod
-    if abs(nod) >= _NOD[0]:
-        return "down" if nod > 0 else "up", abs(nod) / _NOD[1]
+    if abs(nod) >= _LEAST_NOD:
+        return "down" if nod > 0 else "up", abs(nod) / _FULL_NOD
     return None
 
 
 def _is_solid(rest: FoundFace, moved: Sequence[FoundFace]) -> bool:
-    sameness = np.array([Parallax.between(rest, face).sameness for face in moved])
-    return bool(sameness.mean() <= _MOST_MEAN_SAMENESS and sameness.max() <= _MOST_SAMENESS)
+    correlation = np.array([Parallax.between(rest, face).correlation for face in moved])
+    return bool(
+        correlation.mean() <= _MOST_MEAN_CORRELATION and correlation.max() <= _MOST_CORRELATION
+    )

@@ -15,7 +15,8 @@ from facespace.arrays import Array
 from facespace.images import FoundFace
 from facespace.images.geometry import resize, scale_points
 
-# The eyes and the corners of the mouth go to these places of a square, with this eye distance.
+# Faces are warped into a square of _SIDE pixels, with the eyes _GAP pixels apart. _ANCHORS are
+# where the eyes and the corners of the mouth land.
 _SIDE, _GAP = 160, 36
 _ANCHORS = np.array([[62, 60.5], [98, 60.5], [65.75, 99.5], [94.25, 99.5]])
 _X, _Y = (np.mgrid[:_SIDE, :_SIDE][::-1] - 80) / _GAP
@@ -25,7 +26,7 @@ _FACE = (np.abs(_X) < 0.75) & (np.abs(_Y) < 0.8)
 _AROUND_THE_NOSE = _FACE & ((_X / 0.42) ** 2 + (_Y / 0.38) ** 2 > 1)
 # A bent print moves as a polynomial of the second degree does, but a nose does not.
 _POWERS = np.stack([_X**i * _Y**j for i in range(3) for j in range(3 - i)], axis=-1)
-# The sides move about this many times as far as the nose.
+# In a nod, the sides of the head move about this many times as far as the nose does.
 _SIDES_GAIN = 8
 
 
@@ -39,7 +40,7 @@ class Parallax:
     """What the optical flow from a face at rest to the same face after a move shows."""
 
     nod: float  # how far the head has tipped down; about 0.04 at 30 degrees
-    sameness: float  # the two frames' correlation after the best bend; near 1 for a print
+    correlation: float  # of the two frames, once any smooth bend is undone; near 1 for a print
 
     @classmethod
     def between(cls, rest: FoundFace, moved: FoundFace) -> Self:
@@ -61,7 +62,7 @@ class Parallax:
         unbent = cv2.remap(after, columns, rows, cv2.INTER_LINEAR)
         return cls(
             nod=float(of_nose + of_sides + in_box) / 3,
-            sameness=float(np.corrcoef(before[_FACE], unbent[_FACE])[0, 1]),
+            correlation=float(np.corrcoef(before[_FACE], unbent[_FACE])[0, 1]),
         )
 
 

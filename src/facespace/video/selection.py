@@ -15,12 +15,14 @@ from facespace.video.video import Video
 MOST_FRAMES = 5
 _RATE, _LONGEST_SIDE = 5, 1024
 _LONGEST_SECONDS, _CAMERA_SECONDS = 30, 3
-# An enrolment chooses among so many frames, of which more than this share must show one person.
-_CANDIDATES, _MAJORITY = 16, 0.6
+# An enrolment embeds this many frames, and chooses among them.
+_CANDIDATES = 16
+# More than this share of them must show one person.
+_MAJORITY = 0.6
 # Frames with a degradation over this are enrolled only if there are no better ones.
 _FAIR_DEGRADATION = 0.35
-# A frame only repeats a chosen one if their score is nearly perfect: if it covers this share of the
-# distance from the threshold to a frame's score against itself.
+# A frame that nearly repeats a chosen one is not enrolled. On a scale from the threshold (0) to a
+# frame's score against itself (1), a repeat scores at least this.
 _REPEAT_SHARE = 0.95
 
 
@@ -75,15 +77,17 @@ def to_enroll(
     candidates = [faces[place] for place in places]
     probes = model.probes(candidates, [qualities[place] for place in places])
     samples = samples_of(probes)
-    scores, threshold = rule.same_person(samples, samples).scores, rule.match_score()
+    pairs = rule.same_person(samples, samples)
+    scores = pairs.scores
     typical = int(np.median(scores, axis=1).argmax())
-    is_same = scores[typical] >= threshold
+    is_same = pairs.accepted[typical]
     if is_same.mean() <= _MAJORITY:
         raise CrowdError(f"{name}: seems to show several people. Film one, who faces the camera.")
 
     most_degradation = max(_FAIR_DEGRADATION, samples.degradations[is_same].min())
     (fair,) = np.nonzero(is_same & (samples.degradations <= most_degradation))
     chosen = [fair[scores[typical, fair].argmax()]]
+    threshold = pairs.thresholds[typical, typical]
     repeat_score = threshold + _REPEAT_SHARE * (scores[typical, typical] - threshold)
     while len(chosen) < MOST_FRAMES:
         nearest = scores[np.ix_(chosen, fair)].max(axis=0)
@@ -95,5 +99,5 @@ def to_enroll(
 
 
 def evenly(count: int, most: int) -> list[int]:
-    """At most so many of the places from 0 to `count` - 1, with the first and the last."""
+    """At most `most` evenly spaced indices below `count`, with the first and the last."""
     return [round(place) for place in np.linspace(0, count - 1, min(count, most))]

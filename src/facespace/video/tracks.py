@@ -15,12 +15,15 @@ from facespace.video.selection import MOST_FRAMES
 
 # A visit is over once its face has not been seen for this long.
 GAP_SECONDS = 2.0
-# A face that has not changed is embedded again from time to time. A new track needs a few embedded
-# frames to decide on, so its pause is shorter.
-_EARLY_SECONDS, _LATER_SECONDS, _FEW_FRAMES = 0.4, 1.0, 3
+# A face that looks unchanged is still embedded again after this many seconds.
+_LATER_SECONDS = 1.0
+# A decision needs a few embedded frames. Until a track has them, the pause is shorter.
+_FEW_FRAMES, _EARLY_SECONDS = 3, 0.4
 _THUMBNAIL = Frame(40, 48, eye_gap=0.45, eye_height=0.4)
-# Thumbnails that correlate above the first show one face. Above the second they probably do.
-_UNCHANGED, _SIMILAR = 0.85, 0.6
+# Two thumbnails with this correlation show the same face, unchanged.
+_UNCHANGED = 0.85
+# With this correlation they probably show the same face.
+_SIMILAR = 0.6
 
 
 @dataclass(eq=False)
@@ -71,9 +74,9 @@ class Tracker:
         free, changed = list(self.tracks), []
         for face in faces:
             thumbnail = _thumbnail(face)
-            track, likeness = _in_same_place(free, face, thumbnail)
+            track, correlation = _in_same_place(free, face, thumbnail)
             # Somebody else may step into the same place, so the place alone is not enough.
-            if track and likeness >= _UNCHANGED and not track.is_due(time):
+            if track and correlation >= _UNCHANGED and not track.is_due(time):
                 free.remove(track)
                 track.see(time, face)
             else:
@@ -85,8 +88,8 @@ class Tracker:
             track = self._of_same_person(free, probe)
             if track is None and probe.fault:
                 # A turned or blurred face matches nobody, and would start a visit of its own.
-                track, likeness = _in_same_place(free, face, thumbnail)
-                track = track if likeness >= _SIMILAR else None
+                track, correlation = _in_same_place(free, face, thumbnail)
+                track = track if correlation >= _SIMILAR else None
             if track:
                 free.remove(track)
             else:
@@ -107,7 +110,7 @@ class Tracker:
 def _in_same_place(
     tracks: Sequence[Track], face: FoundFace, thumbnail: Array
 ) -> tuple[Track | None, float]:
-    """The most alike of the tracks that were last seen about here, and its likeness."""
+    """The most alike of the tracks that were last seen about here, and its correlation."""
     centre = box_centre(face.box)
     near = [track for track in tracks if abs(box_centre(track.face.box) - centre) < face.side]
     found = [(track, float(track.thumbnail @ thumbnail)) for track in near]
