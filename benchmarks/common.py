@@ -1,12 +1,15 @@
 """Data, timing and tables for the benchmarks."""
 
 import os
+import subprocess
 import sys
 import threading
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -92,6 +95,23 @@ def timed(job, *, budget=2.0, most=30):
         done.set()
         watcher.join()
     return Timing(min(times), (peak - before) / 1e6, result)
+
+
+def timed_command(*words, check=True, **limits):
+    """Time a whole process, with Python's start. `limits` are those of `timed`."""
+    return timed(lambda: subprocess.run(words, capture_output=True, check=check), **limits)
+
+
+@contextmanager
+def one_core():
+    """Hold facespace and OpenCV to one thread."""
+    threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        with mock.patch.dict(os.environ, FACESPACE_WORKERS="1"):
+            yield
+    finally:
+        cv2.setNumThreads(threads)
 
 
 def duration(seconds):

@@ -1,12 +1,11 @@
-"""Time and memory of the default method on many images and many people.
+"""The time of every command and call, and time and memory on many images and many people.
 
-FACESPACE_DATA=... python benchmarks/scale.py [training|gallery|bulk]...
+FACESPACE_DATA=... python benchmarks/scale.py [commands|calls|training|gallery|bulk]...
 """
 
 import itertools
 import multiprocessing
 import resource
-import subprocess
 import sys
 import tempfile
 import time
@@ -15,12 +14,107 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import COMMAND, aligned, data, duration, header, row, timed, yunet
+from common import (
+    COMMAND,
+    aligned,
+    data,
+    duration,
+    header,
+    network,
+    one_core,
+    protocol_file,
+    row,
+    timed,
+    timed_command,
+    yunet,
+)
 from PIL import Image
 
 import facespace
 
 SIZE = (96, 112)
+
+
+def commands(folder):
+    """Every command, on a small and a large input."""
+    orl, muct, yale = (data() / name for name in ("orl", "muct", "yaleb"))
+    lausanne = muct, "--protocol", protocol_file("muct-lausanne")
+    detector = "--detector", yunet()
+    files = *detector, "--network", network()
+    to_ready = "--model", "ready", "--from", muct, "--force"
+    grid = "--method", "havran-ica", "--vary", "pca=10:100", "--vary", "keep=all"
+    photo, gallery = next((data() / "muct-photos").glob("*.jpg")), folder / "g"
+    big_photo, ready = folder / "large.jpg", folder / "copy"
+    Image.open(photo).resize((3000, 4000)).save(big_photo)
+    scores = np.random.default_rng(0).standard_normal(2_000_000)
+    (folder / "scores.txt").write_text(
+        "".join(
+            f"{-1 if i % 100 else 1} {s + 3 * (i % 100 == 0):.6f}\n" for i, s in enumerate(scores)
+        )
+    )
+    header("Command", "Input", "Time")
+    for what, *arguments in (
+        ("", "--help"),
+        ("", "methods"),
+        ("398 crops", "demo", "--out", folder / "demo"),
+        ("ORL, 400 crops", "inspect", orl),
+        ("MUCT, 2,253 photos, detected", "inspect", muct, "--align", "detect", *detector),
+        ("ORL", "evaluate", orl),
+        ("ORL, with a report", "evaluate", orl, "--out", folder / "report"),
+        ("Yale B, 2,414 crops", "evaluate", yale, "--protocol", protocol_file("yaleb-light")),
+        ("muct-lausanne", "evaluate", *lausanne),
+        ("muct-lausanne, `havran-ica`", "evaluate", *lausanne, "--method", "havran-ica"),
+        ("muct-lausanne, 5,005 cells", "sweep", *lausanne, *grid),
+        ("havran, muct-lausanne", "reproduce", "havran", *lausanne, "--out", folder / "havran"),
+        ("liu-wechsler, ORL", "reproduce", "liu-wechsler", orl, "--out", folder / "liu"),
+        ("ORL", "explore", orl, "--out", folder / "explore"),
+        ("2 million scores", "metrics", folder / "scores.txt"),
+        ("ORL", "train", orl, "--out", folder / "m", "--force"),
+        ("MUCT", "train", muct, "--out", folder / "m", "--force", *detector),
+        ("MUCT, in bulk", "enroll", gallery, "--from", muct, "--model", folder / "m"),
+        ("a 480x640 photo", "enroll", gallery, "one", photo, "--force"),
+        ("a 480x640 photo", "verify", gallery, "one", photo),
+        ("a 12-megapixel photo", "verify", gallery, "one", big_photo),
+        ("a 480x640 photo", "identify", gallery, photo),
+        ("a 12-megapixel photo", "identify", gallery, big_photo),
+        ("two 480x640 photos", "compare", photo, photo, *files),
+        ("277 people", "list", gallery),
+        ("277 people", "backup", gallery, folder / "copy", "--force"),
+        ("277 people", "restore", folder / "copy", gallery),
+        ("277 people", "calibrate", gallery, "--far", "0.002"),
+        ("277 people", "rename", gallery, "one", "two"),
+        ("277 people", "remove", gallery, "two"),
+        ("MUCT, to the ready model", "migrate", ready, *to_ready, *files),
+        ("a 480x640 photo, the ready model", "verify", ready, photo.name[1:4], photo, *files),
+    ):
+        once = arguments[0] in ("enroll", "rename", "remove", "migrate")
+        timing = timed_command(COMMAND, *arguments, budget=1, most=1 if once else 3)
+        row(f"`{arguments[0]}`", what, duration(timing.seconds))
+    for module in "numpy", "sklearn.decomposition":
+        timing = timed_command(sys.executable, "-c", f"import {module}")
+        row(f"`import {module}`", "for comparison", duration(timing.seconds))
+
+
+def calls(folder):
+    """Loading and embedding. `gallery` times the calls that decide."""
+    facespace.train(data() / "muct", detector=yunet()).save(path := folder / "calls.model")
+    model, photos = facespace.load_model(path), sorted((data() / "muct-photos").glob("*.jpg"))
+    crops = aligned("muct", 2000, model.method.width, model.method.height)[0]
+    haar = model.using("haar")
+    header("Call", "Input", "Time")
+    for name, what, call in (
+        ("load_faces", "Yale B", lambda: facespace.load_faces(data() / "yaleb")),
+        ("load_model", "", lambda: facespace.load_model(path)),
+        (
+            "chain.embed",
+            "2,000 aligned faces, one core",
+            one_core()(lambda: model.chain.embed(crops)),
+        ),
+        ("chain.embed", "2,000 aligned faces", lambda: model.chain.embed(crops)),
+        ("embed", f"{len(photos)} photos of 480x640", lambda: model.embed(photos)),
+        ("embed", "the same, with Haar", lambda: haar.embed(photos)),
+    ):
+        row(f"`{name}`", what, duration(timed(call).seconds))
 
 
 def train(path):
@@ -75,7 +169,7 @@ def gallery(folder):
             ]
         for verb in "verify", "enroll":
             command = [COMMAND, verb, path, "7", photo, *["--force"] * (verb == "enroll")]
-            jobs.append(timed(lambda command=command: subprocess.run(command, capture_output=True)))
+            jobs.append(timed_command(*command, check=False))
         times = (duration(job.seconds) for job in jobs)
         row(f"{count:,}", f"{path.stat().st_size / 1e6:.0f} MB", *times)
 
@@ -96,7 +190,7 @@ def bulk(folder, count=100_000, methods=("eigenfaces", "ica-codes")):
             job = pool.submit(timed, partial(gallery.enroll_all, faces, force=True), most=1)
             while wait([job], timeout=10).not_done:
                 command = [COMMAND, "enroll", path, f"other {len(waits)}", photo, "--force"]
-                waits.append(timed(partial(subprocess.run, command, capture_output=True), most=1))
+                waits.append(timed_command(*command, check=False, most=1))
             added = job.result().result.added
         ratio = path.stat().st_size / (4 * model.dimensions * added)
         got_in = f"{sum(w.result.returncode == 0 for w in waits)} of {len(waits)} got in"
@@ -104,7 +198,9 @@ def bulk(folder, count=100_000, methods=("eigenfaces", "ica-codes")):
         row(method, f"{added:,}", duration(job.result().seconds), f"{ratio:.2f}", got_in, longest)
 
 
+PARTS = {part.__name__: part for part in (commands, calls, training, gallery, bulk)}
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        for part in sys.argv[1:] or ["training", "gallery", "bulk"]:
-            {"training": training, "gallery": gallery, "bulk": bulk}[part](Path(scratch))
+    for name in sys.argv[1:] or PARTS:
+        with tempfile.TemporaryDirectory() as scratch:
+            PARTS[name](Path(scratch))

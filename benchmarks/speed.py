@@ -1,10 +1,9 @@
 """facespace beside its fastest peers, in one run.
 
-FACESPACE_DATA=... python benchmarks/speed.py [JOB]...
+FACESPACE_DATA=... python benchmarks/speed.py [pca|training|ica|eer|sweep|identify|ready]...
 """
 
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -20,17 +19,19 @@ import picard
 import scipy.linalg
 import sklearn.decomposition as peer
 from common import (
-    COMMAND,
     Timing,
     aligned,
     data,
     duration,
     header,
+    network,
+    one_core,
     protocol_file,
     row,
     timed,
     yunet,
 )
+from PIL import Image
 from sklearn.metrics import pairwise_distances, roc_curve
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -39,10 +40,17 @@ from facespace.embedders import embedder_for
 from facespace.embedders.chain import fit_chain
 from facespace.estimators import ICA, PCA
 from facespace.evaluation.experiment import prepare_experiment
-from facespace.evaluation.sweep import sweep_experiment
+from facespace.evaluation.sweep import sweep_together
 from facespace.metrics import equal_error_rate
 from facespace.parallel import parallel_map, worker_count
 from facespace.subspace import ica, pca
+
+SIZES = {"0.3": 640, "2": 1632, "12": 4000}  # megapixels, and the longer side
+# OpenCV's threshold for the cosine, and where its SFace expects the five landmarks.
+THRESHOLD = 0.363
+LANDMARKS = np.float32(
+    [[38.29, 51.70], [73.53, 51.50], [56.03, 71.74], [41.55, 92.37], [70.73, 92.20]]
+)
 
 
 @dataclass(frozen=True)
@@ -77,6 +85,11 @@ def at_its_best(job, **limits):
     """On small matrices a peer often runs faster on one BLAS thread, so it gets the better time."""
     both = timed(job, **limits), on_one_thread(lambda: timed(job, **limits))
     return min(both, key=lambda timing: timing.seconds)
+
+
+def each(count, *timings):
+    """The timings of one item, from those of `count` items."""
+    return [Timing(timing.seconds / count, timing.megabytes, None) for timing in timings]
 
 
 def pixels(name, count, width, height):
@@ -203,9 +216,7 @@ def race_ica():
             (g1, c1), (g2, c2) = (
                 np.mean([stationarity(y) for y in t.result], axis=0) for t in (ours, theirs)
             )
-            ours, theirs = (
-                Timing(t.seconds / len(seeds), t.megabytes, None) for t in (ours, theirs)
-            )
+            ours, theirs = each(len(seeds), ours, theirs)
             quality = f"gradient {g1:.0e} / {g2:.0e}, contrast {c1:.4f} / {c2:.4f}"
             size = f"architecture {architecture}, m {m}"
             yield Race(job, size, ours, theirs, quality, passes.call_count * 4 * X.size * m)
@@ -263,7 +274,12 @@ def race_sweep():
 
     probes = timed(lambda: refitting([55])), on_one_thread(lambda: timed(lambda: refitting([55])))
     alone = probes[1].seconds < probes[0].seconds
-    ours = timed(lambda: sweep_experiment(experiment, method, vary).best.eer, budget=8)
+
+    def sweeping():
+        cells = sweep_together(experiment, [(method, vary)], "dev")[method.name]
+        return min(cell.eer for cell in cells)
+
+    ours = timed(sweeping, budget=8)
     theirs = on_one_thread(lambda: timed(refitting)) if alone else timed(refitting)
     quality = f"best validation EER {ours.result:.2%} / {theirs.result:.2%}"
     yield Race("Havran's grid; a refit for each P", "10,010 cells", ours, theirs, quality)
@@ -286,26 +302,77 @@ def race_identify():
     quality = "rank-1 " + " / ".join(
         f"{np.mean(t.result == people[~enrolled]):.0%}" for t in (ours, theirs)
     )
-    ours, theirs = (Timing(t.seconds / len(probes), t.megabytes, None) for t in (ours, theirs))
+    ours, theirs = each(len(probes), ours, theirs)
     yield Race("Identify a face; LBPH", "1,000 images", ours, theirs, quality)
 
 
-def race_start():
-    def run(*command):
-        return timed(lambda: subprocess.run(command, capture_output=True, check=True), budget=5)
+class Recipe:
+    """Detect at full size, warp by five landmarks, embed, and compare with one template."""
 
-    python = run(sys.executable, "-c", "import numpy")
-    yield Race("`facespace --help`; `import numpy`", "", run(COMMAND, "--help"), python)
-    photos = sorted((data() / "muct-photos").glob("*.jpg"))[:2]
-    faces = facespace.load_faces(data() / "muct")[:1000]
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "g"
-        with facespace.Gallery.create(path, facespace.train(faces, detector=yunet())) as gallery:
-            gallery.enroll_all(faces, force=True)
-            gallery.enroll("claimed", photos[0], force=True)
-        ours = run(COMMAND, "verify", path, "claimed", photos[1])
-    python = run(sys.executable, "-c", "import sklearn.decomposition")
-    yield Race("Cold `verify`; `import sklearn.decomposition`", "a 480x640 photo", ours, python)
+    def __init__(self, enrolled):
+        self.detector = cv2.FaceDetectorYN.create(str(yunet()), "", (320, 320), 0.6)
+        # cv2.FaceRecognizerSF refuses this file, so its two steps are spelled out.
+        self.net = cv2.dnn.readNetFromONNX(str(network()))
+        self.template = self.embed(enrolled)
+
+    def embed(self, path):
+        image = cv2.imread(str(path))
+        self.detector.setInputSize(image.shape[1::-1])
+        faces = self.detector.detect(image)[1]
+        if faces is None:
+            return np.zeros(128)
+        warp = cv2.estimateAffinePartial2D(
+            faces[0, 4:14].reshape(5, 2), LANDMARKS, method=cv2.LMEDS
+        )[0]
+        crop = cv2.warpAffine(image, warp, (112, 112))
+        self.net.setInput(cv2.dnn.blobFromImage(crop, swapRB=True), "data")
+        output = self.net.forward()[0]
+        return output / np.linalg.norm(output)
+
+    def verify(self, path):
+        return self.embed(path) @ self.template >= THRESHOLD
+
+
+def scenes():
+    """For each kind of photo, one to enroll and some probes of the same person."""
+    portraits = sorted((data() / "muct-photos").glob("i000*.jpg"))
+    in_a_room = sorted((data() / "nuaa/live/0001").rglob("*.jpg"))
+    for title, photos in ("Portrait", portraits), ("In a room", in_a_room):
+        yield title, photos[0], [Image.open(photo) for photo in photos[1:4] or photos]
+    # A face of about 65 pixels at 0.3 megapixels: the room's photo, halved, and its walls extended.
+    far = [np.pad(Image.open(p), ((180, 180), (240, 240), (0, 0)), "edge") for p in in_a_room[1:4]]
+    yield "Far off in a room", in_a_room[0], [Image.fromarray(pixels) for pixels in far]
+
+
+def race_ready():
+    """One `verify`, from file to decision, on one core."""
+    model = facespace.load_model("ready", detector=yunet(), network=network())
+    for title, enrolled, probes in scenes():
+        recipe = Recipe(enrolled)
+        with (
+            one_core(),
+            tempfile.TemporaryDirectory() as folder,
+            facespace.Gallery.create(f"{folder}/g", model) as gallery,
+        ):
+            gallery.enroll("one", enrolled)
+            paths = [Path(folder, f"{number}.jpg") for number in range(len(probes))]
+            for megapixels, side in SIZES.items():
+                for path, probe in zip(paths, probes, strict=True):
+                    size = [round(length * side / max(probe.size)) for length in probe.size]
+                    probe.resize(size, Image.Resampling.BICUBIC).save(path, quality=90)
+                ours = timed(
+                    lambda g=gallery, p=paths: [g.verify("one", path).accepted for path in p],
+                    budget=1,
+                )
+                theirs = timed(lambda r=recipe, p=paths: [r.verify(path) for path in p], budget=1)
+                quality = f"accepted {sum(ours.result)} / {sum(theirs.result)} of {len(paths)}"
+                size = f"{title}, {megapixels} megapixels"
+                yield Race(
+                    "The ready model; OpenCV's recipe",
+                    size,
+                    *each(len(paths), ours, theirs),
+                    quality,
+                )
 
 
 JOBS = {
