@@ -9,8 +9,8 @@ import argparse
 from pathlib import Path
 
 import facespace
+from facespace.evaluation.display import points
 from facespace.papers import Reproduction
-from facespace.report.content import points
 
 # Each column's title, folder and protocol file. Without a file, the paper's default is taken.
 RUNS = {

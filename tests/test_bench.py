@@ -21,7 +21,7 @@ from facespace.images.degrade import KINDS
 from facespace.report import figures, write_report
 from facespace.report.illustrations import basis_illustrations
 from facespace.report.sweep_report import best_cell_command
-from facespace.report.tables import evaluation_report
+from facespace.report.tables import summary
 
 
 def run(*arguments, status=0):
@@ -163,10 +163,10 @@ def test_no_tile_of_a_report_is_one_persons_likeness(data, protocol):
 def test_the_headline_crowns_no_control_and_names_every_open_rival(folder):
     methods = [facespace.load_method("eigenfaces", {"seed": seed}) for seed in range(3)]
     found = facespace.evaluate(folder, methods, protocol="lausanne")
-    summary = evaluation_report(found).summary
-    assert "half total error rate" in summary and "eigenfaces (2) and eigenfaces (3)" in summary
+    headline = summary(found)
+    assert "half total error rate" in headline and "eigenfaces (2) and eigenfaces (3)" in headline
     perfect = replace(found.results[0], method="control", hter=0, eer=0)
-    assert "control" not in evaluation_report(replace(found, controls=(perfect,))).summary
+    assert "control" not in summary(replace(found, controls=(perfect,)))
 
 
 def test_a_sweep_gives_the_command_of_its_best_cell(folder):

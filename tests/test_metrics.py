@@ -168,12 +168,12 @@ def test_requests_that_cannot_be_met():
 def test_claims_by_hand():
     scores = [[9, 1, 2], [5, 5, 0], [np.nan] * 3, [7, 8, 6], [1, 3, 2], [9.5, 0, 0]]
     claims = Claims(scores, [0, 1, 1, 2, 3, 4])
-    assert (claims.genuine_count, claims.impostor_count, claims.failed) == (4, 14, 1)
+    assert (claims.genuine_count, claims.impostor_count) == (4, 14)
     assert claims.ranks().tolist() == [1, 2, 4, 3]
     assert (claims.rank1(), claims.cmc().tolist()) == (0.25, [0.25, 0.5, 0.75])
     point = claims.rates_at(np.array([9, 5, 7]))
     assert (point.false_accepts, point.false_rejects) == (2, 2)
-    assert json.dumps([point.false_accepts, point.impostor_count, claims.failed])
+    assert json.dumps([point.false_accepts, point.impostor_count])
     search = claims.open_set(0.5)
     assert (search.threshold, search.fpir, search.fnir) == (9.5, 0.5, 1)
     assert claims.open_set(0.01).fpir == 0
@@ -205,7 +205,6 @@ def test_claims_equal_their_lists_of_scores(cross, order, arrange, people, decim
         for row, score in zip(scores[mated], genuine, strict=True)
     ]
     assert claims.ranks().tolist() == ranks
-    assert claims.failed == 30
 
 
 def test_client_thresholds_remove_each_clients_offset():

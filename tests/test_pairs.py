@@ -293,7 +293,8 @@ def test_the_command_prints_and_writes_a_report(folder, pairs, model, tmp_path):
     table = run(*command, "--out", out)
     results = json.loads(run(*command, "--json"))["results"]
     assert [result["method"] for result in results] == ["eigenfaces (saved)", "eigenfaces"]
-    assert "own threshold" in table
+    assert f"The median threshold is {results[0]['threshold']:.4g}." in table
+    assert f"{100 * results[1]['accuracy']:.2f}" in (out / "results.tex").read_text()
     assert json.loads((out / "results.json").read_text())["results"] == results
 
     page = (out / "report.html").read_text("utf-8")

@@ -11,7 +11,7 @@ from synthetic import make_faces, write_faces
 import facespace
 from facespace.arrays import unit_rows
 from facespace.cli import cli
-from facespace.datasets import make_protocol
+from facespace.datasets import load_protocol
 from facespace.errors import RequestError
 from facespace.metrics import Claims, Difference
 from facespace.papers.findings import judge, lower_across
@@ -60,7 +60,7 @@ def test_verdicts(low, high, expected, verdict):
 
 def test_sizes_that_the_data_cannot_bear_are_left_out(liu):
     assert [figure.name[-1] for figure in liu.figures] == list("235678")
-    assert "m = 70, 100, 200, 369" in liu.notes[0] and "59 directions" in liu.notes[0]
+    assert "m = 70, 100, 200, 369" in liu.reading and "59 directions" in liu.reading
     assert "no figure 4" in liu.figures[1].caption and "m = 70" in liu.tables()[0].caption
     sizes = [found.claim.split()[-1] for found in liu.claims if found.source == "Figure 3"]
     assert sizes == ["30", "50"]
@@ -89,7 +89,7 @@ def test_havran_chooses_as_a_sweep_does(havran):
     protocol = havran.evaluation.experiment.protocol
     vary = {"pca": range(10, len(protocol.splits[0].train)), "keep": "all"}
     sweep = facespace.sweep(protocol.faces, "havran-ica", vary=vary, protocol=protocol)
-    row = next(row for row in havran.rows if row["method"] == "ICA, angle")
+    row = next(row for row in havran.table.records if row["method"] == "ICA, angle")
     assert {"pca": row["pca"], "keep": row["keep"]} == sweep.best.settings
     assert (row["chosen_eer"], row["hter"]) == (sweep.best.eer, sweep.evaluation.results[0].hter)
     assert (row["paper_pca"], row["paper_keep"], row["paper_hter"]) == (81, 71, 0.0521)
@@ -104,9 +104,11 @@ def test_the_test_set_has_no_say_in_havrans_choices(havran):
     faces = replace(protocol.faces, items=items)
     other = facespace.reproduce("havran", faces, protocol=replace(protocol, faces=faces))
     assert other.figures == havran.figures
-    for ours, theirs in zip(havran.rows, other.rows, strict=True):
+    for ours, theirs in zip(havran.table.records, other.table.records, strict=True):
         assert ours | {"hter": 0} == theirs | {"hter": 0}
-    assert [row["hter"] for row in havran.rows] != [row["hter"] for row in other.rows]
+    assert [row["hter"] for row in havran.table.records] != [
+        row["hter"] for row in other.table.records
+    ]
 
 
 def test_selection_can_only_help_on_the_set_that_selects(havran):
@@ -162,13 +164,13 @@ def test_the_network_learns_which_components_tell_people_apart(havran):
     learned = network.scores(probes, network.references(enrolled, np.arange(50)))
     errors = [Claims(s, np.arange(50)).equal_error().rate for s in (learned, probes @ enrolled.T)]
     assert errors[0] < errors[1] / 2
-    assert havran.rows[-1]["method"] == "ICA, neural network"
+    assert havran.table.records[-1]["method"] == "ICA, neural network"
 
 
 def test_without_a_validation_set_havran_is_called_optimistic(tmp_path):
     faces = hard_faces(6, 4)
-    found = facespace.reproduce("havran", faces, protocol=make_protocol(faces, "first:2"))
-    assert found.to_dict()["optimistic"] and found.rows[0]["hter"] is None
+    found = facespace.reproduce("havran", faces, protocol=load_protocol(faces, "first:2"))
+    assert found.to_dict()["optimistic"] and found.table.records[0]["hter"] is None
     assert "optimistic" in found.write(tmp_path).read_text(encoding="utf-8")
     with (tmp_path / "claims.csv").open(newline="") as file:
         assert [row["verdict"] for row in csv.DictReader(file)] == [c.verdict for c in found.claims]
@@ -180,7 +182,9 @@ def test_the_command_prints_json_and_writes_its_report(tmp_path, monkeypatch):
     run = CliRunner().invoke(cli, ["reproduce", "liu-wechsler", "faces", "--json"])
     assert run.exit_code == 0, run.output
     document = json.loads(run.stdout)
-    assert document["protocol"]["name"] == "first:2" and "stands in" in document["notes"][1]
+    assert document["protocol"]["name"] == "first:2" and "stands in" in document["notes"][0]
+    page = (tmp_path / "facespace-liu-wechsler" / "report.html").read_text("utf-8")
+    assert run.stdout.count("Left out, with") == page.count("Left out, with") == 1
     assert (tmp_path / "facespace-liu-wechsler" / "figures" / "figure-8.pdf").is_file()
 
 

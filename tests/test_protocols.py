@@ -12,7 +12,6 @@ from facespace.datasets import (
     duplicate_groups,
     load_faces,
     load_protocol,
-    make_protocol,
 )
 from facespace.datasets.published import XM2VTS_DEV_IMPOSTORS, XM2VTS_TEST_IMPOSTORS
 from facespace.errors import DataError, RequestError
@@ -46,29 +45,29 @@ def sizes(protocol):
 
 
 def test_first():
-    protocol = make_protocol(labelled(2, 3), "first:2")
+    protocol = load_protocol(labelled(2, 3), "first:2")
     assert values(protocol, "train") == values(protocol, "enroll")
     assert values(protocol, "test") == ["2.png", "5.png"]
 
 
 def test_random_splits_follow_the_seed():
     faces = labelled(10, 6)
-    protocol = make_protocol(faces, "random:2")
+    protocol = load_protocol(faces, "random:2")
     assert len({split.enroll.tobytes() for split in protocol.splits}) == 10
     assert sizes(protocol) == (20, 20, 0, 40)
-    assert make_protocol(faces, "random:2x3").splits == protocol.splits[:3]
-    assert make_protocol(faces, "random:2", seed=1).splits != protocol.splits
+    assert load_protocol(faces, "random:2x3").splits == protocol.splits[:3]
+    assert load_protocol(faces, "random:2", seed=1).splits != protocol.splits
 
 
 def test_unseen_people_and_sessions():
-    protocol = make_protocol(labelled(10, 3, "ab"), "unseen:2")
+    protocol = load_protocol(labelled(10, 3, "ab"), "unseen:2")
     assert sizes(protocol) == (30, 10, 0, 15)
     assert people(protocol, "train").isdisjoint(people(protocol, "enroll"))
     assert set(values(protocol, "test", "session")) == {"b"}
 
 
 def test_lausanne_has_the_published_proportions_and_splits_by_session():
-    protocol = make_protocol(labelled(295, 2, [10, 2, 1, 3]))
+    protocol = load_protocol(labelled(295, 2, [10, 2, 1, 3]))
     clients = people(protocol, "enroll")
     dev, test = (people(protocol, role) - clients for role in ("dev", "test"))
     assert (protocol.name, len(clients), len(dev), len(test)) == ("lausanne", 200, 25, 70)
@@ -91,7 +90,7 @@ def test_lausanne_has_the_published_proportions_and_splits_by_session():
     ],
 )
 def test_the_default_fits_the_data(faces, name, expected):
-    protocol = make_protocol(faces)
+    protocol = load_protocol(faces)
     assert (protocol.name, sizes(protocol)) == (name, expected)
     assert "because" in protocol.description
 
@@ -106,7 +105,7 @@ def test_no_generated_split_leaks(shots, name):
     sessions = [session for person in shots for session in person]
     faces = Faces.from_images(np.zeros((len(subjects), 1, 1)), subjects, sessions=sessions)
     try:
-        protocol = make_protocol(faces, name)
+        protocol = load_protocol(faces, name)
     except RequestError:
         assert name or len(shots) < 2 or len(subjects) == len(shots)
         return
@@ -139,12 +138,12 @@ def test_no_generated_split_leaks(shots, name):
 )
 def test_requests_that_cannot_be_met(name, message):
     with pytest.raises(RequestError, match=message):
-        make_protocol(labelled(3, 3), name)
+        load_protocol(labelled(3, 3), name)
 
 
 def test_a_leaking_protocol_cannot_be_made_by_hand():
     with pytest.raises(DataError, match="leaks"):
-        Protocol("mine", labelled(2, 2), (Split([0, 1], [0], [], [1]),))
+        Protocol("mine", labelled(2, 2), (Split.of([0, 1], [0], [], [1]),))
 
 
 def from_file(root, rows):
@@ -188,7 +187,7 @@ def test_a_protocol_file_wins_over_the_manifest(tmp_path):
 
 
 def test_copies_leave_generated_probes():
-    protocol = make_protocol(labelled(2, 4), "first:1")
+    protocol = load_protocol(labelled(2, 4), "first:1")
     assert protocol.without_duplicates([*range(6), None, None]) is protocol
     cleaned = protocol.without_duplicates("aabbcdef")
     assert values(cleaned, "test") == ["2.png", "5.png", "6.png", "7.png"]
@@ -210,16 +209,16 @@ def test_copies_across_a_protocol_file_are_refused(tmp_path):
 def test_real_data_hold_no_leak(data, protocols, name, files):
     faces = load_faces(data / name)
     assert not duplicate_groups(decode(face.source).digest for face in faces)
-    made = [make_protocol(faces, path) for path in protocols.glob(f"{name}-*.csv")]
+    made = [load_protocol(faces, path) for path in protocols.glob(f"{name}-*.csv")]
     assert len(made) == files
 
 
 def test_yale_b_subsets(data, protocols):
     faces = load_faces(data / "yaleb")
-    subsets = [make_protocol(faces, f"yaleb:{n}") for n in (2, 3, 4, 5)]
+    subsets = [load_protocol(faces, f"yaleb:{n}") for n in (2, 3, 4, 5)]
     assert [values(p, "test", "subject").count("yaleB01") for p in subsets] == [12, 12, 14, 19]
-    assert sizes(make_protocol(faces, "yaleb")) == (263, 263, 0, 2151)
-    fixed = make_protocol(faces, protocols / "yaleb-light.csv")
+    assert sizes(load_protocol(faces, "yaleb")) == (263, 263, 0, 2151)
+    fixed = load_protocol(faces, protocols / "yaleb-light.csv")
     assert {name for p in subsets[1:] for name in values(p, "test")} == set(values(fixed, "test"))
 
 
@@ -240,7 +239,7 @@ def xm2vts(tmp_path_factory):
     ],
 )
 def test_xm2vts_claims(xm2vts, name, enrolled, claims):
-    protocol = make_protocol(xm2vts, name)
+    protocol = load_protocol(xm2vts, name)
     clients = people(protocol, "enroll")
     for role, expected in zip(("dev", "test"), claims, strict=True):
         genuine = [subject in clients for subject in values(protocol, role, "subject")]
@@ -249,7 +248,7 @@ def test_xm2vts_claims(xm2vts, name, enrolled, claims):
     assert {name[-7:-4] for name in values(protocol, "enroll")} == set(enrolled.split())
     assert values(protocol, "enroll", "eyes")[0] == (300, 280, 410, 282)
     with pytest.raises(DataError, match="all 8 images"):
-        make_protocol(xm2vts[1:], name)
+        load_protocol(xm2vts[1:], name)
 
 
 def test_xm2vts_impostors_are_the_published_ones(data):
@@ -268,14 +267,14 @@ def test_grey_feret(data, tmp_path):
         ("dup1", 402, 722),
         ("dup2", 501, 234),
     ]:
-        protocol = make_protocol(faces, f"feret-{name}:{lists}")
+        protocol = load_protocol(faces, f"feret-{name}:{lists}")
         assert sizes(protocol) == (train, 1196, 0, test)
         assert bool(protocol.notes) == (train < 501)
         assert all(face.eyes for face in protocol.faces)
     with pytest.raises(DataError, match="feret-fb:FOLDER"):
-        make_protocol(faces, "feret-fb")
+        load_protocol(faces, "feret-fb")
     with pytest.raises(DataError, match="that the data lack"):
-        make_protocol(faces[100:], f"feret-fb:{lists}")
+        load_protocol(faces[100:], f"feret-fb:{lists}")
 
 
 def test_colour_feret(tmp_path):

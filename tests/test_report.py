@@ -14,6 +14,7 @@ from scipy.stats import norm
 from synthetic import make_faces
 
 import facespace
+from facespace.cli.results import show_evaluation
 from facespace.errors import StorageError
 from facespace.evaluation.score_summary import measure_scores
 from facespace.report import score_export, write_report
@@ -106,8 +107,8 @@ def test_score_files_give_the_same_rates(evaluation, out):
     result, scores = evaluation["eigenfaces"], out / "scores"
     summary = measure_scores(scores / "2-eigenfaces-dev.txt", test=scores / "2-eigenfaces-test.txt")
     assert result.hter > 0
-    assert summary.equal_error.rate == pytest.approx(result.dev_eer)
-    assert summary.test.rate == pytest.approx(result.hter)
+    assert summary["eer"] == pytest.approx(result.dev_eer)
+    assert summary["hter"] == pytest.approx(result.hter)
 
 
 def test_figures_are_vector_files_with_real_fonts(out):
@@ -172,9 +173,9 @@ def test_det_points_are_exact_and_on_normal_deviates(evaluation):
 def test_a_sweep_has_its_map_and_a_rerun_leaves_nothing_stale(faces, evaluation, tmp_path):
     vary = {"pca": "4:8:2", "keep": "all", "metric": "angle,l1"}
     sweep = facespace.sweep(faces, "havran-ica", vary=vary, protocol="random:3x2", settings=SMALL)
-    found = size_map(sweep)
-    assert found.rates.shape == (8, 3) and np.isfinite(found.rates).sum() == 4 + 6 + 8
-    assert np.nanmin(found.rates) == sweep.best.eer
+    _, _, rates = size_map(sweep)
+    assert rates.shape == (8, 3) and np.isfinite(rates).sum() == 4 + 6 + 8
+    assert np.nanmin(rates) == sweep.best.eer
     (tmp_path / "figures").mkdir()
     (tmp_path / "figures" / "mine.pdf").write_text("mine")
     assert "optimistic" in Page(write_report(sweep, tmp_path)).text
@@ -215,3 +216,26 @@ def test_outside_features_with_ties_and_failures(faces, tmp_path):
     found = facespace.evaluate(faces, features={"flat": rows}, protocol="first:3")
     assert "50.00%" in Page(write_report(found, tmp_path, photos=True)).text
     assert np.isnan(np.loadtxt(tmp_path / "scores" / "1-flat-test.txt")[:, 1]).sum() == 14
+
+
+def test_a_saved_model_on_pixels_has_a_report_without_its_axes(faces, tmp_path):
+    others = facespace.Faces.from_images(*make_faces(16, 4, seed=2))
+    model = facespace.train(others, "eigenfaces", align="none", far=0.05)
+    found = facespace.evaluate(faces, model=model, protocol="first:3")
+    page = Page(write_report(found, tmp_path))
+    assert "Each person alone in a gallery" in page.text and not page.images("png")
+
+
+def test_every_renderer_shows_the_cells_of_the_one_table(evaluation, out, capsys):
+    show_evaluation(evaluation)
+    console, page = capsys.readouterr().out, Page(out / "report.html").text
+    for result in evaluation.results + evaluation.controls:
+        for measure in "rank1", "eer", "hter", "far", "frr":
+            low, high = result.intervals[measure]
+            rate, ends = (
+                f"{100 * getattr(result, measure):.2f}",
+                f"{100 * low:.1f}–{100 * high:.1f}",
+            )
+            assert f"{rate} ({ends})" in console and f"{rate} ({ends})" in evaluation._repr_html_()
+            assert f"{rate} ({ends.replace('–', '--')})" in evaluation.to_latex()
+            assert re.search(rf"{rate}\s*{ends}", page)

@@ -1,4 +1,3 @@
-import csv
 import json
 
 import numpy as np
@@ -10,7 +9,6 @@ from facespace.datasets import score_files as module
 from facespace.datasets.score_files import read_scores, write_scores
 from facespace.errors import DataError, FacespaceError, LimitError, RequestError
 from facespace.evaluation.score_summary import measure_scores
-from facespace.metrics import Claims
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 
@@ -28,7 +26,7 @@ def save(tmp_path_factory):
 
 def test_measures_are_those_of_bob_measure(data):
     for name, expected in json.loads((data / "scores/expected.json").read_text()).items():
-        found = measure_scores(data / "scores" / name, far=[0.01]).to_dict()
+        found = measure_scores(data / "scores" / name, far=[0.01])
         points = {"eer": found, "min_hter": found["min_hter"], "far_0.01": found["at_far"][0]}
         for key, point in points.items():
             rates = {rate: point[rate] for rate in expected[key]}
@@ -43,7 +41,7 @@ def test_measures_are_those_of_bob_measure(data):
 
 
 def test_presentation_attacks_are_no_impostors(data):
-    found = measure_scores(data / "scores/bob.bio.base/scores.csv").to_dict()
+    found = measure_scores(data / "scores/bob.bio.base/scores.csv")
     assert (found["genuine"], found["impostor"]) == (5000, 5000)
     assert [point["asked"] for point in found["at_far"]] == [0.01, 0.001]
     assert "5,000 presentation attacks" in found["notes"][0]
@@ -127,7 +125,7 @@ def test_a_decimal_comma_far_down_makes_a_point_mark_thousands(save):
 def test_distances_and_a_test_file(save):
     dev = save("1 1\n1 2\n1 3\n1 6\n-1 4\n-1 7\n-1 8\n-1 9\n")
     test = save("1 5\n1 5.5\n1 nan\n-1 6\n-1 7\n", "test.txt")
-    found = measure_scores(dev, test=test, distances=True, far=[0.25]).to_dict()
+    found = measure_scores(dev, test=test, distances=True, far=[0.25])
     assert (found["eer"], found["threshold"], found["hter"]) == (0.25, 5, 0.25)
     assert [found["test"][key] for key in ("far", "frr", "failed")] == [0, 0.5, 1]
     assert found["at_far"][0]["threshold"] == 4
@@ -147,47 +145,21 @@ def test_ranks_and_open_set_rates_take_a_persons_best_model(save):
         for probe, row in table.items()
         for model, score in zip(models, row, strict=True)
     ]
-    found = measure_scores(save("".join(lines)), fpir=0.5).to_dict()
+    found = measure_scores(save("".join(lines)), fpir=0.5)
     assert found["cmc"] == [0.5, 1]
     assert found["open_set"] == {"threshold": 8, "fpir": 0.5, "fnir": 0.5}
-    assert measure_scores(save("".join(lines[:-1]))).cmc is None
-
-
-names = st.text(st.sampled_from("ab =+-@'\",;#\t\n\r07é"), max_size=3) | st.just("NA")
+    assert measure_scores(save("".join(lines[:-1])))["cmc"] is None
 
 
 @seeded
-@given(
-    st.lists(names, min_size=4, max_size=4, unique=True),
-    st.booleans(),
-    st.sampled_from(["out.csv", "out.txt"]),
-    st.lists(st.floats(width=32), min_size=15, max_size=15),
-)
-def test_written_scores_come_back_the_same(save, people, cross, name, values):
-    owner, path = np.array([0, 1, 2, 3, 1]), save("", name)
-    claims = Claims(np.array(values, np.float32).reshape(5, 3), owner, cross)
-    subjects = [people[number] for number in owner]
-    write_scores(path, claims, people=people[:3], probe_subjects=subjects, probe_names="=b+d@")
+@given(st.lists(st.floats(width=32), min_size=6, max_size=6))
+def test_written_scores_come_back_the_same(save, values):
+    scores, path = np.array(values, np.float32).reshape(2, 3), save("", "out.txt")
+    is_genuine = np.array([[True, False, False], [False, True, False]])
+    write_scores(path, zip(is_genuine, scores, strict=True))
     file = read_scores(path)
-    np.testing.assert_array_equal(file.genuine, claims.genuine)
-    np.testing.assert_array_equal(file.impostor, claims.impostor)
-    if name == "out.csv":
-        with path.open(newline="", encoding="utf-8") as text:
-            cells = [cell for row in csv.reader(text) for cell in row[:3]]
-        assert all(cell[0].isalnum() or cell[0] == "'" for cell in cells)
-        assert not cross or file.claims.cmc().tolist() == claims.cmc().tolist()
-
-
-def test_names_that_contradict_the_owners_are_refused(tmp_path):
-    with pytest.raises(RequestError, match="agree"):
-        write_scores(
-            tmp_path / "out.csv",
-            Claims([[1, 0]], [0]),
-            people=["a", "b"],
-            probe_subjects=["b"],
-            probe_names=["x"],
-        )
-    assert not list(tmp_path.iterdir())
+    np.testing.assert_array_equal(file.genuine, scores[is_genuine])
+    np.testing.assert_array_equal(file.impostor, scores[~is_genuine])
 
 
 pieces = ["1", "-1", "0.5", "nan", "inf", "a", " ", ",", ";", "\t", "\n", "\r", '"', "\0", "\xa0"]
@@ -200,7 +172,7 @@ pieces = ["1", "-1", "0.5", "nan", "inf", "a", " ", ",", ";", "\t", "\n", "\r", 
 )
 def test_any_text_gives_rates_or_a_message(save, start, rest):
     try:
-        found = measure_scores(save(start + "".join(rest))).to_dict()
+        found = measure_scores(save(start + "".join(rest)))
     except FacespaceError as error:
         assert "scores.txt" in str(error)
     else:

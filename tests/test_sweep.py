@@ -60,11 +60,11 @@ def test_an_interrupted_sweep_resumes(faces, tmp_path, monkeypatch):
     def run(**request):
         return facespace.sweep(faces, "havran-ica", vary={"pca": "3:8"}, **request).cells
 
-    def counted(task):
-        fitted.append(task.series[0].method.pca)
+    def counted(labels, role, task):
+        fitted.append(task[0][0].method.pca)
         if fitted == [3, 4, 5, 6]:
             raise KeyboardInterrupt
-        return measure(task)
+        return measure(labels, role, task)
 
     expected, measure, fitted, checkpoint = run(), cells._measure, [], tmp_path / "checkpoint"
     monkeypatch.setenv("FACESPACE_WORKERS", "1")

@@ -109,9 +109,10 @@ class CsvFile:
                 next(reader)
             return self.header_line + reader.line_num + 1
 
-    def error(self, row: Row, message: str) -> DataError:
-        """An error that points at `row`."""
-        return self._error_at(row.index, message)
+    def error(self, row: Row | int, message: str) -> DataError:
+        """An error that points at a row, or at the row with this index."""
+        index = row.index if isinstance(row, Row) else row
+        return DataError(f"{self.path}, line {self.line(index)}: {message}")
 
     def number(self, row: Row, column: str) -> float:
         """A cell's value, with a decimal point or comma. `nan` and `inf` are numbers too."""
@@ -160,8 +161,8 @@ class CsvFile:
 
     @contextmanager
     def _reader(self) -> Iterator[Reader]:
-        with open_text(self.path) as file:
-            lines = islice(text_lines(file), self.header_line, None)
+        with open_lines(self.path) as text:
+            lines = islice(text, self.header_line, None)
             yield csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
 
     def _next_rows(self, reader: Reader, start: int) -> list[list[str]]:
@@ -170,7 +171,7 @@ class CsvFile:
             rows.extend(islice(reader, _BATCH_ROWS))
         except csv.Error as error:
             message = f"is not valid CSV ({error}). Look for a quotation mark that is not closed."
-            raise self._error_at(start + len(rows), message) from error
+            raise self.error(start + len(rows), message) from error
         return rows
 
     def _batch(self, rows: list[list[str]], start: int) -> Batch:
@@ -196,7 +197,7 @@ class CsvFile:
         """False for an empty row or a repeated header. A row with too many values is refused."""
         width = len(self.header)
         if "".join(cells[width:]).strip():
-            raise self._error_at(
+            raise self.error(
                 index,
                 f"has {len(cells)} values, but the header has {width}. "
                 f"Put quotation marks around any value that holds {self.delimiter!r}.",
@@ -204,9 +205,6 @@ class CsvFile:
         wanted = [cells[place] for place in self.columns.values() if place < len(cells)]
         # A header comes again where files were joined end to end.
         return cells[:width] != self.header and any(map(str.strip, wanted))
-
-    def _error_at(self, index: int, message: str) -> DataError:
-        return DataError(f"{self.path}, line {self.line(index)}: {message}")
 
 
 def read_table(
@@ -247,8 +245,8 @@ def read_table(
 
 def first_lines(path: Path) -> list[str]:
     """The lines among which a table must begin."""
-    with open_text(path) as file:
-        return list(islice(text_lines(file), _HEAD_LINES))
+    with open_lines(path) as text:
+        return list(islice(text, _HEAD_LINES))
 
 
 def find_delimiter(line: str, delimiters: str = DELIMITERS) -> str:
@@ -276,7 +274,7 @@ def split_line(line: str, delimiter: str) -> list[str]:
     return cells
 
 
-def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     """Write UTF-8 CSV, whole or not at all."""
     with whole_file(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         write_rows(file, chain([header], rows))
@@ -288,32 +286,28 @@ def write_rows(file: TextIO, rows: Iterable[Iterable[object]], line_end: str = "
 
 
 @contextmanager
-def open_text(path: Path) -> Iterator[TextIO]:
-    """Open a UTF-8 file, and turn whatever stops it being read into a message."""
+def open_lines(path: Path) -> Iterator[Iterator[str]]:
+    """The lines of a UTF-8 file. Whatever stops it being read becomes a message."""
     try:
         if path.stat().st_size > MAX_TABLE_BYTES:
             raise LimitError(f"{path}: over the limit of {MAX_TABLE_BYTES:,} bytes for a table.")
         with path.open(encoding="utf-8-sig", newline="") as file:
-            yield file
+            yield chain.from_iterable(_blocks_of_lines(file))
     except UnicodeDecodeError as error:
         raise DataError(f'{path}: is not UTF-8 text. Save it as "CSV UTF-8".') from error
     except OSError as error:
         raise DataError(f"{path}: cannot be read: {error.strerror or error}.") from error
 
 
-def text_lines(file: TextIO) -> Iterator[str]:
-    """The lines of a file, without ever holding an endless one in memory."""
-
-    def blocks_of_lines() -> Iterator[io.StringIO]:
-        while block := file.read(_BLOCK_CHARACTERS):
-            rest_of_line = file.readline(_MAX_LINE_LENGTH)
-            if len(rest_of_line) == _MAX_LINE_LENGTH:
-                raise LimitError(
-                    f"{file.name}: a line is over the limit of {_MAX_LINE_LENGTH:,} bytes."
-                )
-            yield io.StringIO(block + rest_of_line, newline="")
-
-    return chain.from_iterable(blocks_of_lines())
+def _blocks_of_lines(file: TextIO) -> Iterator[io.StringIO]:
+    """Read a block at a time, so that an endless line is never held in memory."""
+    while block := file.read(_BLOCK_CHARACTERS):
+        rest_of_line = file.readline(_MAX_LINE_LENGTH)
+        if len(rest_of_line) == _MAX_LINE_LENGTH:
+            raise LimitError(
+                f"{file.name}: a line is over the limit of {_MAX_LINE_LENGTH:,} bytes."
+            )
+        yield io.StringIO(block + rest_of_line, newline="")
 
 
 def _column_names(

@@ -9,12 +9,12 @@ import click
 
 import facespace
 from facespace.cli import options
-from facespace.cli.output import print_json, say
-from facespace.cli.research import report
-from facespace.cli.results import identity, show_evaluation, show_experiment, verdict
+from facespace.cli.output import command_line, print_json, say
+from facespace.cli.results import identity, show_evaluation, verdict
 from facespace.cli.serve import port_option, require_service, serve_samples
 lazy from facespace.datasets import Faces
 lazy from facespace.gallery.gallery import Gallery
+lazy from facespace.report import write_report
 
 _METHODS = ("ica-codes", "liu-ica", "havran-ica", "fisherfaces", "whitened-pca", "eigenfaces")
 _TRAINED, _ENROLLED, _PHOTOS = 28, 8, 5
@@ -49,7 +49,6 @@ def demo(out: Path, serve: bool, port: int, as_json: bool) -> None:
     evaluation = facespace.evaluate(faces, _METHODS, protocol="lausanne", align="none")
     if not as_json:
         say("The ORL faces, from AT&T Laboratories Cambridge (Samaria and Harter, 1994).")
-        show_experiment(evaluation.experiment)
         show_evaluation(evaluation)
     with tempfile.TemporaryDirectory() as folder:
         gallery, clients, strangers = _sample_gallery(faces, Path(folder) / "demo.gallery")
@@ -57,7 +56,7 @@ def demo(out: Path, serve: bool, port: int, as_json: bool) -> None:
             door = _at_the_door(gallery, clients, strangers, quiet=as_json)
     if as_json:
         print_json(evaluation.to_dict() | door)
-    report(evaluation, out, photos=False)
+    say(f"\nReport: {write_report(evaluation, out, command=command_line())}", err=True)
 
 
 def _serve(port: int) -> None:

@@ -4,9 +4,11 @@ import json
 import re
 import shlex
 import sys
+import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import click
@@ -73,7 +75,6 @@ def print_json(document: Any) -> None:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, text: int = 1) -> None:
     """Print a table whose first `text` columns are aligned left, and the others right."""
-
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for place, title in enumerate(header):
         table.add_column(title, justify="left" if place < text else "right", overflow="fold")
@@ -85,11 +86,6 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, text: i
         markup=False, emoji=False, highlight=False, force_terminal=on_screen, width=width
     )
     console.print(table)
-
-
-def percent(rate: float | None, digits: int = 2) -> str:
-    """A fraction as a percentage with no percent sign, or a dash for None."""
-    return "-" if rate is None else f"{100 * rate:.{digits}f}"
 
 
 def one_in(chance: float) -> str:
@@ -112,48 +108,30 @@ def progress_bars() -> Iterator[None]:
     """Show long loops on standard error, if that is a terminal."""
     with ExitStack() as stack:
         if sys.stderr.isatty():
-            stack.enter_context(listening(_Bars(stack).follow))
+            stack.enter_context(listening(partial(_follow, threading.Lock(), stack)))
         yield
 
 
-class _Bars:
-    """Shows a progress bar for the outermost loop, once it has run for a moment."""
-
-    def __init__(self, cleanup: ExitStack) -> None:
-        self._cleanup = cleanup
-        self._busy = False
-
-    def follow(self, items: Iterable[Any], label: str, total: int) -> Iterator[Any]:
-        """Yield the items, and show their progress unless an outer loop is being followed."""
-        if self._busy or total < 2:
-            yield from items
-            return
-        self._busy = True
-        started = time.monotonic()
-        bar = None
-        try:
-            for done, item in enumerate(items, 1):
-                if bar is None and time.monotonic() - started > _QUIET_SECONDS:
-                    bar = self._bar(label, total)
-                if bar is not None:
-                    bar.update(bar.task_ids[0], completed=done)
-                # The consumer may never come back after the last item, so the bar ends before it.
-                if done == total:
-                    self._finish(bar)
-                yield item
-        finally:
-            self._finish(bar)
-
-    def _bar(self, label: str, total: int) -> Any:
-
-        bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-        bar.add_task(label, total=total)
-        return self._cleanup.enter_context(bar)
-
-    def _finish(self, bar: Any) -> None:
-        self._busy = False
-        if bar is not None:
-            bar.stop()
+def _follow(
+    busy: threading.Lock, cleanup: ExitStack, items: Iterable[Any], label: str, total: int
+) -> Iterator[Any]:
+    """Yield the items. The outermost loop gets a progress bar, once it has run for a moment."""
+    if total < 2 or not busy.acquire(blocking=False):
+        yield from items
+        return
+    started, bar = time.monotonic(), None
+    with cleanup.enter_context(ExitStack()) as loop:
+        loop.callback(busy.release)
+        for done, item in enumerate(items, 1):
+            if bar is None and time.monotonic() - started > _QUIET_SECONDS:
+                bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+                task = loop.enter_context(bar).add_task(label, total=total)
+            if bar is not None:
+                bar.update(task, completed=done)
+            # The consumer may never come back after the last item, so the bar ends before it.
+            if done == total:
+                loop.close()
+            yield item
 
 
 def _printable(text: str) -> str:

@@ -1,5 +1,6 @@
 """The command that runs a paper's experiment."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -7,11 +8,10 @@ import click
 
 import facespace
 from facespace.cli import options
-from facespace.cli.output import command_line, note, print_json, print_table, say
-from facespace.cli.research import faces_at
-from facespace.cli.results import show_experiment
+from facespace.cli.output import note, say
+from facespace.cli.research import run
+from facespace.cli.results import show_experiment, show_tables
 lazy from facespace.papers import Reproduction
-lazy from facespace.report.content import Entry
 
 
 @click.command()
@@ -22,16 +22,7 @@ lazy from facespace.report.content import Entry
 @options.reporting
 @options.scheduler
 @options.as_json
-def reproduce(
-    paper: str,
-    data: Path,
-    pattern: str | None,
-    out: Path | None,
-    photos: bool,
-    scheduler: str | None,
-    as_json: bool,
-    **request: Any,
-) -> None:
+def reproduce(paper: str, out: Path | None, **request: Any) -> None:
     """Run a paper's experiment on your faces, and judge its claims.
 
     The protocol is by default first:2 for liu-wechsler, and lausanne for havran. The report goes
@@ -41,27 +32,12 @@ def reproduce(
     Example:
       facespace reproduce havran photos/ --out havran/
     """
-    with facespace.cluster(scheduler):
-        found = facespace.reproduce(paper, faces_at(data, pattern), **request)
-    if as_json:
-        print_json(found.to_dict())
-    else:
-        _show(found)
-    page = found.write(out or f"facespace-{paper}", command=command_line(), photos=photos)
-    say(f"\nReport: {page}", err=True)
+    out = out or Path(f"facespace-{paper}")
+    run(partial(facespace.reproduce, paper), _show, Reproduction.write, out=out, **request)
 
 
 def _show(found: Reproduction) -> None:
-    """Print the experiment, its tables, the summary and any notes."""
     show_experiment(found.evaluation.experiment)
-    for table in found.tables():
-        say(f"\n{table.title}\n")
-        rows = [list(map(_as_text, row)) for row in table.rows]
-        print_table(table.header, rows)
-        say(f"\n{table.caption}")
+    show_tables(found.tables())
     say(f"\n{found.summary} {found.caution}".rstrip())
     note(found.notes)
-
-
-def _as_text(cell: Entry) -> str:
-    return f"{cell.text} ({cell.detail})" if cell.detail else cell.text

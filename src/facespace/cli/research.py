@@ -1,25 +1,24 @@
 """Commands that measure methods."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import click
 
 import facespace
 from facespace.cli import options
-from facespace.cli.output import command_line, percent, print_json, print_table, say
-from facespace.cli.results import show_evaluation, show_experiment, show_scores
+from facespace.cli.output import command_line, print_json, print_table, say
+from facespace.cli.results import show_evaluation, show_scores
 lazy from facespace.datasets import Faces
-lazy from facespace.evaluation.pairs import PairEvaluation
-lazy from facespace.evaluation.results import Evaluation
 lazy from facespace.evaluation.score_summary import measure_scores
 lazy from facespace.evaluation.sweep import Sweep
 lazy from facespace.method import DEFAULT_METHOD, KEYS, PRESETS, SUMMARIES, Method, load_method
 lazy from facespace.report import write_report
+lazy from facespace.report.tables import cells_table
 
 _CHECKPOINT = "sweep.checkpoint"
-_BEST_CELLS_SHOWN = 5
 
 
 @click.command()
@@ -66,17 +65,7 @@ _BEST_CELLS_SHOWN = 5
 @options.reporting
 @options.scheduler
 @options.as_json
-def evaluate(
-    data: Path,
-    features: tuple[Path, ...],
-    model: str | None,
-    pattern: str | None,
-    out: Path | None,
-    photos: bool,
-    scheduler: str | None,
-    as_json: bool,
-    **request: Any,
-) -> None:
+def evaluate(features: tuple[Path, ...], model: str | None, **request: Any) -> None:
     """Measure identification and authentication on a data set.
 
     DATA is a folder of faces or a CSV manifest. --protocol may also name a file of pairs in LFW's
@@ -93,15 +82,7 @@ def evaluate(
     distinct = len({path.stem for path in features}) == len(features)
     named = {path.stem if distinct else str(path): path for path in features}
     saved = None if model is None else options.model_at(model)
-    faces = faces_at(data, pattern)
-    with facespace.cluster(scheduler):
-        evaluation = facespace.evaluate(faces, features=named, model=saved, **request)
-    if as_json:
-        print_json(evaluation.to_dict())
-    else:
-        show_experiment(evaluation.experiment)
-        show_evaluation(evaluation)
-    report(evaluation, out, photos=photos)
+    run(facespace.evaluate, show_evaluation, write_report, features=named, model=saved, **request)
 
 
 @click.command()
@@ -125,16 +106,7 @@ def evaluate(
 @options.reporting
 @options.scheduler
 @options.as_json
-def sweep(
-    data: Path,
-    by: Literal["eer", "rank1"],
-    pattern: str | None,
-    out: Path | None,
-    photos: bool,
-    scheduler: str | None,
-    as_json: bool,
-    **request: Any,
-) -> None:
+def sweep(out: Path | None, **request: Any) -> None:
     """Try a grid of settings, and test the best.
 
     The best cell is chosen on the validation set. With --out, an interrupted sweep resumes when
@@ -144,14 +116,12 @@ def sweep(
     Example:
       facespace sweep photos/ --method havran-ica --vary pca=10:100 --vary keep=all
     """
+
+    def show(found: Sweep) -> None:
+        show_evaluation(found.evaluation, [cells_table(found)])
+
     checkpoint = out / _CHECKPOINT if out else None
-    with facespace.cluster(scheduler):
-        found = facespace.sweep(faces_at(data, pattern), by=by, checkpoint=checkpoint, **request)
-    if as_json:
-        print_json(found.to_dict())
-    else:
-        _show_sweep(found)
-    report(found, out, photos=photos)
+    run(facespace.sweep, show, write_report, out=out, checkpoint=checkpoint, **request)
     if checkpoint:
         checkpoint.unlink(missing_ok=True)
 
@@ -172,10 +142,9 @@ def metrics(scores: Path, as_json: bool, **request: Any) -> None:
     Example:
       facespace metrics dev.txt --test test.txt
     """
-
     summary = measure_scores(scores, **request)
     if as_json:
-        print_json(summary.to_dict())
+        print_json(summary)
     else:
         show_scores(summary)
 
@@ -190,7 +159,6 @@ def methods(method: str | None, as_json: bool) -> None:
     Example:
       facespace methods liu-ica > mine.toml
     """
-
     if method is not None and as_json:
         print_json(load_method(method).settings())
     elif method is not None:
@@ -207,24 +175,8 @@ def methods(method: str | None, as_json: bool) -> None:
         print_table(["Key", "Meaning"], KEYS.items(), text=2)
 
 
-def _show_sweep(found: Sweep) -> None:
-    """Print a sweep's best cells, and then the best one's rates on the test set."""
-    show_experiment(found.evaluation.experiment)
-    rows = []
-    for cell in found.leaders(_BEST_CELLS_SHOWN):
-        values = [str(value) for value in cell.settings.values()]
-        rows.append([*values, percent(cell.rank1), percent(cell.eer)])
-    say()
-    say(f"The best {len(rows)} of {len(found.cells):,} cells. {found.caution}")
-    print_table([*found.best.settings, "Rank-1 %", "EER %"], rows, text=0)
-    say()
-    say("The best cell on the test set:")
-    show_evaluation(found.evaluation)
-
-
 def _show_as_toml(method: Method) -> None:
     """Print a method as a TOML file, with each key's meaning in a comment."""
-
     is_preset = method.name in PRESETS
     say(f"base = {json.dumps(method.name)}" if is_preset else "")
     for key, value in method.settings().items():
@@ -243,8 +195,26 @@ def faces_at(data: Path, pattern: str | None) -> Faces | Path:
     return data if pattern is None else facespace.load_faces(data, pattern=pattern)
 
 
-def report(subject: Evaluation | PairEvaluation | Sweep, out: Path | None, *, photos: bool) -> None:
-    """Write a report and say where it is, if the user named a folder for one."""
+def run(
+    measure: Callable[..., Any],
+    show: Callable[[Any], None],
+    write: Callable[..., Path],
+    *,
+    data: Path,
+    pattern: str | None,
+    scheduler: str | None,
+    as_json: bool,
+    out: Path | None,
+    photos: bool,
+    **request: Any,
+) -> None:
+    """Call `measure` on the faces and the `request`. Print what it found, and write its report."""
+    with facespace.cluster(scheduler):
+        found = measure(faces_at(data, pattern), **request)
+    if as_json:
+        print_json(found.to_dict())
+    else:
+        show(found)
     if out is not None:
-        page = write_report(subject, out, command=command_line(), photos=photos)
+        page = write(found, out, command=command_line(), photos=photos)
         say(f"\nReport: {page}", err=True)

@@ -1,15 +1,15 @@
 """The library's results as lines and tables."""
 
+from collections.abc import Iterable
 from typing import Any
 
-from facespace.cli.output import note, one_in, percent, print_table, say
+from facespace.cli.output import note, one_in, print_table, say
 lazy from facespace.comparison import Likeness
+lazy from facespace.evaluation.display import Table, method_notes, percent
+lazy from facespace.evaluation.evaluation import Evaluation
 lazy from facespace.evaluation.experiment import Experiment
-lazy from facespace.evaluation.pairs import PairEvaluation
-lazy from facespace.evaluation.results import Evaluation, Result
-lazy from facespace.evaluation.score_summary import ScoreSummary
 lazy from facespace.gallery.answers import Identification, Verification
-lazy from facespace.metrics import Difference
+lazy from facespace.report.tables import evaluation_tables
 
 _IN_A_GALLERY = (
     "A gallery checks these thresholds on its own people. They are stricter until it has 10."
@@ -24,129 +24,61 @@ def show_experiment(experiment: Experiment) -> None:
     note(experiment.notes)
 
 
-def show_evaluation(evaluation: Evaluation | PairEvaluation) -> None:
-
-    if isinstance(evaluation, PairEvaluation):
-        _show_pairs(evaluation)
-        return
-    results = evaluation.results + evaluation.controls
-    columns = {"Rank-1 %": "rank1", "EER %": "eer"}
-    if results[0].hter is not None:
-        columns |= {"FAR %": "far", "FRR %": "frr", "HTER %": "hter"}
-    say()
-    print_table(
-        ["Method", *columns],
-        [[r.method, *(_rate(r, measure) for measure in columns.values())] for r in results],
-    )
-    say()
-    say("In brackets: 95% intervals, from resampling people.")
-    if results[0].hter is not None:
-        say("FAR, FRR and HTER are of the test set, at the validation set's threshold.")
-    if promised := results[0].promised:
-        say()
-        print_table(
-            ["The saved model's thresholds", "FAR %", "FRR %", "FPIR %", "FNIR %"],
-            [[title, *(percent(rate, 3) for rate in rates)] for title, rates in promised.rows()],
-        )
-    if evaluation.comparisons:
-        say()
-        print_table(
-            ["Paired difference, in points", "Rank-1", "EER"],
-            [
-                [f"{c.first} - {c.second}", *(_gap(c.differences[m]) for m in ("rank1", "eer"))]
-                for c in evaluation.comparisons
-            ],
-        )
-    _show_groups(evaluation)
-    for kind in dict.fromkeys(curve.meaning for curve in evaluation.curves):
-        rows = [
-            [curve.method, f"{level:g}", *(_rate(point, measure) for measure in columns.values())]
-            for curve in evaluation.curves
-            for level, point in zip(curve.levels, curve.results, strict=True)
-            if curve.meaning == kind
-        ]
-        say(f"\n{kind}:")
-        print_table(["Method", "Level", *columns], rows)
-    note(f"{result.method}: {text}" for result in evaluation.results for text in result.notes)
+def show_tables(tables: Iterable[Table]) -> None:
+    """Print each table between its title and its caption."""
+    for table in tables:
+        say(f"\n{table.title}\n")
+        print_table(table.header, [list(map(str, row)) for row in table.rows])
+        say(f"\n{table.caption}")
 
 
-def _show_groups(evaluation: Evaluation) -> None:
-    rows = []
-    for method, groups in evaluation.groups.items():
-        for group in groups:
-            row = [method, group.group or "(none)", str(group.people)]
-            for measure in "far", "frr", "rank1":
-                ends = group.intervals.get(measure)
-                detail = f" ({100 * ends.low:.1f}-{100 * ends.high:.1f})" if ends else ""
-                row.append(percent(getattr(group, measure)) + detail)
-            rows.append(row)
-    if rows:
-        say("\nEach group of probes, at the one threshold that all share:")
-        header = ["Method", str(evaluation.by), "People", "FAR %", "FRR %", "Rank-1 %"]
-        print_table(header, rows, text=2)
+def show_evaluation(evaluation: Evaluation[Any], own_tables: Iterable[Table] = ()) -> None:
+    """Print what was measured, any tables that a sweep adds, and then the evaluation's."""
+    show_experiment(evaluation.experiment)
+    show_tables([*own_tables, *evaluation_tables(evaluation)])
+    note(method_notes(evaluation.results + evaluation.controls))
 
 
-def _show_pairs(evaluation: PairEvaluation) -> None:
-    rows = []
-    for result in evaluation.results:
-        rates = map(percent, (result.accuracy, result.standard_error, result.eer))
-        rows.append([result.method, *rates, f"{result.failed_pairs:,}"])
-    say()
-    print_table(["Method", "Accuracy %", "Standard error", "EER %", "Failed pairs"], rows)
-    say()
-    say(evaluation.how_measured)
-    if any(result.failed_pairs for result in evaluation.results):
-        say("A failed pair has an image that gave no face, and is never accepted.")
-    first = evaluation.results[0]
-    if first.threshold is not None:
-        say(
-            f"At the saved model's own threshold, {first.threshold:.4g}, the FAR is "
-            f"{percent(first.far, 3)}% (it promises {percent(first.promised_far, 3)}%) and the "
-            f"FRR is {percent(first.frr, 3)}%."
-        )
-    note(f"{result.method}: {text}" for result in evaluation.results for text in result.notes)
-
-
-def show_scores(summary: ScoreSummary) -> None:
-    point = summary.equal_error
+def show_scores(found: dict[str, Any]) -> None:
+    """Print what `measure_scores` found."""
     say(
-        f"{point.genuine_count:,} genuine and {point.impostor_count:,} impostor scores; "
-        f"{summary.failed.total:,} failures to acquire."
+        f"{found['genuine']:,} genuine and {found['impostor']:,} impostor scores; "
+        f"{found['failed']:,} failures to acquire.\n"
     )
-    points = {"Equal error": point, "Least HTER": summary.min_hter}
-    points |= {f"FAR {far:g}": found for far, found in summary.at_far.items()}
-    if summary.test:
-        points["Test file, at equal error"] = summary.test
-    say()
+    test = found["test"]
+    has_failures = found["failed"] or (test and test["failed"])
+    points = {"Equal error": {"hter": found["eer"]}, "Least HTER": found["min_hter"]}
+    for point in found["at_far"]:
+        points[f"{'FMR' if has_failures else 'FAR'} {point['asked']:g}"] = point
+    if test:
+        points["Test file, at equal error"] = test
     header = ["FAR %", "FRR %", "HTER %"]
-    has_failures = summary.failed.total or (summary.test_failed and summary.test_failed.total)
     if has_failures:
         header = ["FMR %", "FNMR %", "HTER %", "FAR %", "FRR %"]
     rows = []
-    for name, found in points.items():
-        failed = (found is summary.test and summary.test_failed) or summary.failed
-        rates = found.far, found.frr, found.rate, *failed.counted_in(found)
-        title = name.replace("FAR", "FMR") if has_failures else name
-        rows.append([title, f"{found.threshold:.6g}", *map(percent, rates[: len(header)])])
+    for title, own in points.items():
+        # Only the test file has counts of its own.
+        point = found | own
+        far = point["far"] * point["impostor"] / (point["impostor"] + point["failed_impostor"])
+        acquired = point["genuine"] / (point["genuine"] + point["failed_genuine"])
+        rates = point["far"], point["frr"], point["hter"], far, 1 - (1 - point["frr"]) * acquired
+        rows.append([title, f"{point['threshold']:.6g}", *map(percent, rates[: len(header)])])
     print_table(["Operating point", "Threshold", *header], rows)
-    say()
-    say(f"EER {percent(point.rate)}%. AUC {summary.auc:.4f}.")
+    say(f"\nEER {percent(found['eer'])}%. AUC {found['auc']:.4f}.")
     if has_failures:
         say(
             "FAR and FRR count the failures as rejections, and the other figures leave them out. "
-            f"With them, as in a report, the EER is {percent(summary.eer_with_failures)}%."
+            f"With them, as in a report, the EER is {percent(found['eer_with_failures'])}%."
         )
-    if cmc := summary.cmc:
-        ranks = [
-            f"rank {rank}: {percent(cmc[rank - 1])}%" for rank in (1, 5, 10) if rank <= len(cmc)
-        ]
+    if cmc := found["cmc"]:
+        ranks = [f"rank {k}: {percent(cmc[k - 1])}%" for k in (1, 5, 10) if k <= len(cmc)]
         say(f"Identified within {', '.join(ranks)}.")
-    if search := summary.open_set:
+    if search := found["open_set"]:
         say(
-            f"Open set, at threshold {search.threshold:.6g}: FPIR {percent(search.fpir)}%, "
-            f"FNIR {percent(search.fnir)}%."
+            f"Open set, at threshold {search['threshold']:.6g}: FPIR {percent(search['fpir'])}%, "
+            f"FNIR {percent(search['fnir'])}%."
         )
-    note(summary.notes)
+    note(found["notes"])
 
 
 def show_model(model: dict[str, Any]) -> None:
@@ -193,15 +125,3 @@ def evidence(answer: Verification | Identification | Likeness) -> str:
     if answer.advice is None:
         return figures
     return f"{figures}. In this photo, {answer.advice}"
-
-
-def _rate(result: Result, measure: str) -> str:
-    value = percent(getattr(result, measure))
-    if measure in ("far", "frr"):
-        return value
-    low, high = result.intervals[measure]
-    return f"{value} ({100 * low:.1f}-{100 * high:.1f})"
-
-
-def _gap(gap: Difference) -> str:
-    return f"{100 * gap.mean:+.2f} ({100 * gap.low:+.1f} to {100 * gap.high:+.1f})"

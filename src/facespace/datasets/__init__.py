@@ -2,7 +2,7 @@
 
 from facespace.datasets.faces import Face, Faces
 from facespace.datasets.loading import load_faces
-from facespace.datasets.protocols import PROTOCOLS, load_protocol, make_protocol
+from facespace.datasets.protocols import PROTOCOLS, load_protocol
 from facespace.datasets.sample import load_sample
 from facespace.datasets.splits import Protocol, Split, duplicate_groups
 
@@ -16,5 +16,4 @@ __all__ = [
     "load_faces",
     "load_protocol",
     "load_sample",
-    "make_protocol",
 ]

@@ -161,7 +161,7 @@ class Faces(Sequence[Face]):
 
 
 def counted(count: int, noun: str) -> str:
-    """`1 image`, `2,414 images`."""
+    """A count with its noun, as in `1 image` or `2,414 images`."""
     plural = "people" if noun == "person" else f"{noun}s"
     return f"{count:,} {noun if count == 1 else plural}"
 

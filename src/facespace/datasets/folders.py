@@ -4,11 +4,10 @@ import math
 import os
 import re
 from collections import Counter, deque
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from facespace.datasets.faces import Face, counted, examples
+from facespace.datasets.faces import Face, Faces, counted, examples
 from facespace.errors import DataError, ImageError, LimitError
 from facespace.images import image_size
 from facespace.limits import MAX_MANIFEST_ROWS
@@ -114,7 +113,7 @@ def without_odd_frames(root: Path, faces: list[Face]) -> tuple[list[Face], list[
     odd = {name for name, size in sizes.items() if size not in (usual, None)}
     kept = [face for face in faces if face.name not in odd]
     loses_many_images = len(kept) < _CROP_SHARE * len(faces)
-    loses_a_person = _people(kept) != _people(faces)
+    loses_a_person = Faces(kept).people != Faces(faces).people
     if not odd or loses_many_images or loses_a_person:
         return faces, []
     return kept, [
@@ -160,7 +159,3 @@ def _file_type(name: str) -> str:
     """What a note calls this kind of file: `*.txt`, or the whole name if it has no suffix."""
     path = Path(name)
     return f"*{path.suffix}" if path.suffix else path.name
-
-
-def _people(faces: Sequence[Face]) -> set[str]:
-    return {face.subject for face in faces}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from facespace.datasets.faces import Faces, counted
-from facespace.datasets.splits import Protocol, Split, assemble, split_of
+from facespace.datasets.splits import Protocol, Split, assemble
 from facespace.errors import RequestError
 from facespace.names import natural_key
 
@@ -90,7 +90,7 @@ def unseen(faces: Faces, count: int, seed: int) -> Protocol:
         f"{counted(count, 'image')} to enroll and {tested} to test."
     )
     train = _flat(_flat(person) for person in training)
-    split = split_of(train, enroll, [], test)
+    split = Split.of(train, enroll, [], test)
     return assemble(f"unseen:{count}", faces, [split], description)
 
 
@@ -109,7 +109,7 @@ def holdout(faces: Faces, seed: int) -> Protocol:
         f"Each person's images are split {how}: {len(enroll):,} to train and enroll, "
         f"{dev_size} to validate and {len(test):,} to test."
     )
-    split = split_of(enroll, enroll, dev, test)
+    split = Split.of(enroll, enroll, dev, test)
     return assemble("holdout", faces, [split], description, _untested(len(cuts) - tested))
 
 
@@ -141,7 +141,7 @@ def lausanne(faces: Faces, seed: int) -> Protocol:
         f"{clients:,} clients, whose images are split {how} to train and enroll, validate and "
         f"test; {for_dev:,} validation impostors and {len(impostors) - for_dev:,} test impostors."
     )
-    split = split_of(enroll, enroll, dev, test, cross_claims=False)
+    split = Split.of(enroll, enroll, dev, test, cross_claims=False)
     return assemble("lausanne", faces, [split], description)
 
 
@@ -153,7 +153,7 @@ def _by_count(
     for people in draws:
         enroll = _flat(images[:count] for images in people)
         test = _flat(images[count:] for images in people)
-        splits.append(split_of(enroll, enroll, [], test))
+        splits.append(Split.of(enroll, enroll, [], test))
     sizes = [len(images) for images in people]
     if max(sizes) <= count:
         advice = f"The most that works is {max(sizes) - 1}." if max(sizes) > 1 else "Add images."

@@ -2,8 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Sequence
 from unicodedata import normalize
 
 from facespace.datasets.faces import counted, examples
@@ -11,6 +10,8 @@ from facespace.datasets.folders import IMAGE_SUFFIX
 from facespace.errors import DataError, RequestError
 
 Label = tuple[str, str | None]  # A person and, if it is known, a session.
+# Each path's label, and notes. A path that has none was left out, as one of the notes says.
+Labels = tuple[dict[str, Label], tuple[str, ...]]
 Folder = tuple[str, ...]  # The parts of a folder's path.
 
 _SEXES = re.compile(r"(fe)?males?|(wo)?men|malestaff", re.IGNORECASE)
@@ -39,14 +40,6 @@ _SEPARATOR = re.compile(r"[ ._-]")
 
 class UnclearLayoutError(DataError):
     """The paths do not say plainly who is in each image."""
-
-
-@dataclass(frozen=True)
-class Labels:
-    """The person and session by path. A path that is absent was left out, as a note says."""
-
-    by_name: dict[str, Label]
-    notes: tuple[str, ...] = ()
 
 
 def stem(name: str) -> str:
@@ -78,7 +71,7 @@ def by_pattern(names: Sequence[str], pattern: str) -> Labels:
             f"`pattern='{pattern}'` matches no image, such as {names[0]}. It is matched against "
             "the file name, or against the whole path if it holds a slash."
         )
-    return Labels(labels, left_out(names, labels, "that the pattern does not match"))
+    return labels, left_out(names, labels, "that the pattern does not match")
 
 
 def by_layout(names: Sequence[str]) -> Labels:
@@ -90,9 +83,8 @@ def by_layout(names: Sequence[str]) -> Labels:
         loose = [name for name in names if not folders[name]]
         if len(distinct) > 1:
             raise _unclear(f"{loose[0]} is in no person's folder, unlike {inside[0]}")
-        labels = _by_file_name(loose)
-        notes = labels.notes + left_out(names, labels.by_name, "in a subfolder")
-        return Labels(labels.by_name, notes)
+        labels, notes = _by_file_name(loose)
+        return labels, notes + left_out(names, labels, "in a subfolder")
     folder_names = {part for folder in distinct for part in folder}
     if all(_GROUP.fullmatch(part) or _SESSION.fullmatch(part) for part in folder_names):
         return _by_file_name(names)
@@ -107,11 +99,11 @@ def by_layout(names: Sequence[str]) -> Labels:
     if any(len(folder) > 1 for folder in distinct):
         deepest = max(inside, key=lambda name: len(folders[name]))
         notes += (_assumed("nested folders", deepest, found[deepest][0]),)
-    return Labels(found, notes)
+    return found, notes
 
 
-def left_out(names: Sequence[str], kept: dict[str, Label], reason: str) -> tuple[str, ...]:
-    """A note on the names that got no label, if there are any."""
+def left_out(names: Sequence[str], kept: Container[str], reason: str) -> tuple[str, ...]:
+    """A note on the names that were not kept, if there are any."""
     lost = [name for name in names if name not in kept]
     return (f"Left out {counted(len(lost), 'image')} {reason}: {examples(lost)}.",) if lost else ()
 
@@ -188,7 +180,7 @@ def _by_file_name(names: Sequence[str]) -> Labels:
         name: (person, _session(tuple(name.split("/")[:-1])))
         for name, person in zip(names, people, strict=True)
     }
-    return Labels(labels, (_assumed("file names", names[0], people[0]),))
+    return labels, (_assumed("file names", names[0], people[0]),)
 
 
 def _people_in(stems: list[str]) -> list[str] | None:

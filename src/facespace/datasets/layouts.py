@@ -9,7 +9,7 @@ from facespace.datasets.faces import Face
 from facespace.datasets.labels import Label, Labels, left_out, stem
 from facespace.errors import DataError
 from facespace.images.geometry import Eyes, checked_eyes
-from facespace.tables import open_text, text_lines
+from facespace.tables import open_lines
 
 XM2VTS = re.compile(r"(?P<subject>\d{3})_(?P<session>[1-4])_(?P<shot>[12])")
 GREY_FERET = re.compile(r"(?P<subject>\d{5})[a-z]{2}\d{3}[a-z]{0,2}_(?P<session>\d{6})")
@@ -18,6 +18,7 @@ MUCT = re.compile(r"i(?P<subject>\d{3})(?P<session>[q-z])[a-e]-[fm][gn]")
 YALE_B = re.compile(r"yaleB\d\d_P00A(?P<azimuth>[+-]\d{3})E(?P<elevation>[+-]\d\d)")
 YALE_B_AMBIENT = re.compile(r"yaleB\d\d_P\d\d_Ambient")
 
+_FERET_EYE = re.compile(r"(?:left|right)_eye_coord(?:inate)?s= ?(-?[\d.]+) (-?[\d.]+)")
 _REDUCED_COPY = re.compile(r"(^|/)(smaller|thumbnails)/")
 
 
@@ -39,7 +40,7 @@ def by_published_names(names: Sequence[str]) -> Labels | None:
     labels: dict[str, Label] = {
         name: (match["subject"], match["session"]) for name, match in matches.items()
     }
-    return Labels(labels, left_out(names, labels, "of another size or naming"))
+    return labels, left_out(names, labels, "of another size or naming")
 
 
 def with_published_eyes(faces: Sequence[Face], folder: Path, files: Iterable[str]) -> list[Face]:
@@ -59,15 +60,11 @@ def with_published_eyes(faces: Sequence[Face], folder: Path, files: Iterable[str
     def eyes_of(key: str) -> Eyes | None:
         if XM2VTS.fullmatch(key) and (name := by_file_name.get(f"{key}.pos")):
             return _eyes(words_in(folder / name), folder / name)
-        suffix = (
-            "txt" if COLOUR_FERET.fullmatch(key) else "gnd" if GREY_FERET.fullmatch(key) else ""
-        )
-        if suffix and (name := by_file_name.get(f"{key}.{suffix}")):
-            text = " ".join(words_in(folder / name))
-            pairs = re.findall(r"(?:left|right)_eye_coord(?:inate)?s= ?(-?[\d.]+) (-?[\d.]+)", text)
-            return (
-                _eyes([*pairs[0], *pairs[1]], folder / name) if len(pairs) == 2 else table.get(key)
-            )
+        for layout, suffix in (COLOUR_FERET, "txt"), (GREY_FERET, "gnd"):
+            if layout.fullmatch(key) and (name := by_file_name.get(f"{key}.{suffix}")):
+                pairs = _FERET_EYE.findall(" ".join(words_in(folder / name)))
+                if len(pairs) == 2:
+                    return _eyes([*pairs[0], *pairs[1]], folder / name)
         return table.get(key)
 
     completed = []
@@ -79,8 +76,8 @@ def with_published_eyes(faces: Sequence[Face], folder: Path, files: Iterable[str
 
 def words_in(path: Path) -> list[str]:
     """The words of a small text file."""
-    with open_text(path) as file:
-        return [word for line in text_lines(file) for word in line.split()]
+    with open_lines(path) as text:
+        return [word for line in text for word in line.split()]
 
 
 def _matches(layout: re.Pattern[str], names: Sequence[str]) -> dict[str, re.Match[str]]:
@@ -90,8 +87,8 @@ def _matches(layout: re.Pattern[str], names: Sequence[str]) -> dict[str, re.Matc
 def _eye_table(path: Path) -> dict[str, Eyes]:
     """Grey FERET's eyes by image. Each line holds an image's name and then its coordinates."""
     table = {}
-    with open_text(path) as file:
-        for number, line in enumerate(text_lines(file), 1):
+    with open_lines(path) as text:
+        for number, line in enumerate(text, 1):
             words = line.split()
             if words and (image := GREY_FERET.match(words[0])):
                 table[image[0]] = _eyes(words[1:5], f"{path}, line {number}")

@@ -12,7 +12,7 @@ from facespace.datasets.folders import (
     list_folder,
     without_odd_frames,
 )
-from facespace.datasets.labels import UnclearLayoutError, by_layout, by_pattern, stem
+from facespace.datasets.labels import UnclearLayoutError, by_layout, by_pattern, left_out, stem
 from facespace.datasets.layouts import YALE_B_AMBIENT, by_published_names, with_published_eyes
 from facespace.datasets.manifests import open_manifest, read_rows
 from facespace.errors import DataError, FacespaceError, LimitError, RequestError
@@ -68,8 +68,18 @@ def load_faces(data: str | Path | Any, *, pattern: str | None = None) -> Faces:
     return _from_manifest(open_manifest(path), None)
 
 
+def known_faces(data: Faces | str | Path) -> Faces:
+    """The data's faces, for a protocol file. That names the people, so any layout will do."""
+    if isinstance(data, Faces):
+        return data
+    try:
+        return load_faces(data)
+    except UnclearLayoutError:
+        return Faces((), Path(data).expanduser())
+
+
 def _from_data_frame(frame: Any) -> Faces:
-    """It is read as the manifest that it would make, so the same rules hold for both."""
+    """Read a data frame by saving it as a manifest, so that the same rules hold for both."""
     with tempfile.TemporaryDirectory() as folder:
         frame.to_csv(path := Path(folder, "faces.csv"), index=False)
         try:
@@ -118,11 +128,9 @@ def _from_manifest(table: CsvFile, listing: Listing | None) -> Faces:
     if len(rows) > len(faces) and "role" not in table.columns:
         notes.append(f"Left out {counted(len(rows) - len(faces), 'repeated row')}.")
     if listing:
-        listed = {face.name for face in faces}
-        rest = [name for name in listing.files if name not in listed and IMAGE_SUFFIX.search(name)]
+        images = list(filter(IMAGE_SUFFIX.search, listing.files))
         notes.append(f"Used the manifest {table.path.name}.")
-        if rest:
-            notes.append(f"Left out {counted(len(rest), 'image')} not in it: {examples(rest)}.")
+        notes += left_out(images, {face.name for face in faces}, "not in it")
     return Faces(faces, root, tuple(notes))
 
 
@@ -137,13 +145,13 @@ def _scan(root: Path, listing: Listing, pattern: str | None) -> Faces:
         raise DataError(" ".join([f"{root}: holds no images.", *notes]))
     try:
         if pattern:
-            labels = by_pattern(names, pattern)
+            labels, label_notes = by_pattern(names, pattern)
         else:
-            labels = by_published_names(names) or by_layout(names)
+            labels, label_notes = by_published_names(names) or by_layout(names)
     except UnclearLayoutError as error:
         raise UnclearLayoutError(f"{root}: {error}") from error
     faces = []
-    for name, (subject, session) in labels.by_name.items():
+    for name, (subject, session) in labels.items():
         try:
             faces.append(Face(root / name, person_name(subject), name, session))
         except (RequestError, LimitError) as error:
@@ -152,4 +160,4 @@ def _scan(root: Path, listing: Listing, pattern: str | None) -> Faces:
     if not any(face.eyes for face in faces):
         faces, odd_frame_notes = without_odd_frames(root, faces)
         notes += odd_frame_notes
-    return Faces(faces, root, (*labels.notes, *notes))
+    return Faces(faces, root, (*label_notes, *notes))

@@ -1,7 +1,6 @@
 """Protocols that list pairs of images in folds, in the format of LFW's pairs.txt."""
 
 import re
-from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,12 +9,11 @@ import numpy as np
 from facespace.arrays import Array, grouped
 from facespace.datasets.faces import Face, Faces, counted, examples
 from facespace.datasets.folders import IMAGE_SUFFIX, list_folder
-from facespace.datasets.labels import UnclearLayoutError
-from facespace.datasets.loading import load_faces
-from facespace.datasets.splits import Protocol, duplicate_groups
+from facespace.datasets.loading import known_faces
+from facespace.datasets.splits import Protocol
 from facespace.errors import DataError, LimitError
 from facespace.limits import MAX_MANIFEST_ROWS
-from facespace.tables import first_lines, open_text, text_lines
+from facespace.tables import first_lines, open_lines
 
 _NUMBER = "[0-9]{1,9}"
 _HEADER = re.compile(rf"{_NUMBER}(\s+{_NUMBER})?")
@@ -33,15 +31,6 @@ class PairProtocol(Protocol):
 
     pairs: Array = field(kw_only=True, repr=False, compare=False)
 
-    def without_duplicates(self, digests: Sequence[Hashable]) -> PairProtocol:
-        """Only note the copies, since published figures are of the pairs as they are listed."""
-        groups = duplicate_groups(digests)
-        if not groups:
-            return self
-        copies = [" = ".join(face.name for face in self.faces.take(group)) for group in groups]
-        note = f"Found {counted(len(groups), 'image')} under several names: {examples(copies)}."
-        return replace(self, notes=(*self.notes, note))
-
 
 def starts_as_pairs(path: Path) -> bool:
     """Whether the first line that is not blank holds just one or two whole numbers."""
@@ -52,7 +41,7 @@ def starts_as_pairs(path: Path) -> bool:
 def read_pairs(data: Faces | str | Path, path: Path) -> PairProtocol:
     """Read a file that `starts_as_pairs`, and find the images that it names among `data`."""
     folds, count, lines = _read_lines(path)
-    known = _known_faces(data)
+    known = known_faces(data)
     files = _files_by_stem(known)
 
     faces: list[Face] = []
@@ -78,8 +67,8 @@ def read_pairs(data: Faces | str | Path, path: Path) -> PairProtocol:
 def _read_lines(path: Path) -> tuple[int, int, list[tuple[int, str]]]:
     """The number of folds, a fold's number of matched pairs, and each pair's numbered line."""
     lines = []
-    with open_text(path) as file:
-        for number, line in enumerate(text_lines(file), 1):
+    with open_lines(path) as text:
+        for number, line in enumerate(text, 1):
             if number > MAX_MANIFEST_ROWS:
                 raise LimitError(f"{path}: over the limit of {MAX_MANIFEST_ROWS:,} lines.")
             if line.strip():
@@ -121,16 +110,6 @@ def _parse_pair(line: str, where: str, count: int, *, is_matched: bool) -> list[
     if person == other_person:
         raise DataError(f"{where}: a mismatched pair needs two people, but both are {person}.")
     return [(person, int(first)), (other_person, int(second))]
-
-
-def _known_faces(data: Faces | str | Path) -> Faces:
-    """The data's own faces. The pairs name the people, so an unclear layout does no harm."""
-    if isinstance(data, Faces):
-        return data
-    try:
-        return load_faces(data)
-    except UnclearLayoutError:
-        return Faces((), Path(data).expanduser())
 
 
 def _files_by_stem(known: Faces) -> dict[str, list[Face]]:

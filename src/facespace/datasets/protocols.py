@@ -6,11 +6,10 @@ from pathlib import Path
 
 from facespace.datasets import generic, published
 from facespace.datasets.faces import Face, Faces, counted
-from facespace.datasets.labels import UnclearLayoutError
-from facespace.datasets.loading import load_faces
+from facespace.datasets.loading import known_faces, load_faces
 from facespace.datasets.manifests import open_manifest, read_rows
 from facespace.datasets.pairs import starts_as_pairs
-from facespace.datasets.splits import ROLES, Protocol, split_of
+from facespace.datasets.splits import ROLES, Protocol, Split
 from facespace.errors import DataError, LimitError, RequestError, suggest
 
 PROTOCOLS = {
@@ -39,17 +38,20 @@ _ROLE_WORDS = {
 }
 
 
-def make_protocol(faces: Faces, protocol: str | Path | None = None, *, seed: int = 0) -> Protocol:
+def load_protocol(
+    data: Faces | str | Path, protocol: str | Path | None = None, *, seed: int = 0
+) -> Protocol:
     """Split faces into images to train on, to enroll, to set thresholds on and to test.
 
     Parameters
     ----------
-    faces : Faces
-        The labelled images, as from `load_faces`.
+    data : Faces, str or Path
+        Faces that are already loaded, a folder of images, or a CSV manifest.
     protocol : str or Path, optional
         A name in `PROTOCOLS`, such as "first:5", "random:5x20", "holdout" or "lausanne", or a
-        CSV file with the columns `path`, `subject` and `role`. By default, "lausanne" if there
-        are enough people and images for it, and otherwise "holdout".
+        CSV file with the columns `path`, `subject` and `role`. A file names the people itself,
+        so the folder may then have any layout. By default, "lausanne" if there are enough people
+        and images for it, and otherwise "holdout".
     seed : int, default 0
         The seed of every random choice. It cannot be negative.
 
@@ -67,61 +69,18 @@ def make_protocol(faces: Faces, protocol: str | Path | None = None, *, seed: int
 
     Examples
     --------
-    >>> protocol = make_protocol(load_sample(), "first:5")
+    >>> protocol = load_protocol(load_sample(), "first:5")
     >>> len(protocol.splits[0].enroll)
     200
     """
     if seed < 0:
         raise RequestError(f"`seed` is {seed}, but cannot be negative.")
+    if protocol is not None and _is_file(protocol):
+        return _from_file(known_faces(data), Path(protocol).expanduser())
+    faces = data if isinstance(data, Faces) else load_faces(data)
     if protocol is None:
         return generic.automatic(faces, seed)
-    if _is_file(protocol):
-        return _from_file(faces, Path(protocol).expanduser())
     return _from_name(faces, str(protocol), seed)
-
-
-def load_protocol(
-    data: Faces | str | Path,
-    protocol: str | Path | None = None,
-    *,
-    pattern: str | None = None,
-    seed: int = 0,
-) -> Protocol:
-    """Load faces and split them: `load_faces`, and then `make_protocol`.
-
-    Parameters
-    ----------
-    data : Faces, str or Path
-        Faces that are already loaded, a folder of images, or a CSV manifest.
-    protocol : str or Path, optional
-        A name in `PROTOCOLS` or a protocol file, as for `make_protocol`. A file names the people
-        itself, so the folder may then have any layout. By default, one that suits the data.
-    pattern : str, optional
-        A regular expression that finds the person in each path, as for `load_faces`. It is not
-        used if `data` is already loaded.
-    seed : int, default 0
-        The seed of every random choice. It cannot be negative.
-
-    Returns
-    -------
-    Protocol
-        The faces that are used, their `splits`, and a `description` in words.
-
-    Examples
-    --------
-    >>> protocol = load_protocol("photos/", "random:5x20", seed=1)
-    >>> len(protocol.splits)
-    20
-    """
-    if isinstance(data, Faces):
-        return make_protocol(data, protocol, seed=seed)
-    try:
-        faces = load_faces(data, pattern=pattern)
-    except UnclearLayoutError:
-        if protocol is None or not _is_file(protocol):
-            raise
-        faces = Faces((), Path(data).expanduser())
-    return make_protocol(faces, protocol, seed=seed)
 
 
 def pairs_file(protocol: object) -> Path | None:
@@ -197,7 +156,7 @@ def _from_file(known: Faces, path: Path) -> Protocol:
     if not train or not enroll:
         absent, given = ("enroll", "train") if train else ("train", "enroll")
         notes.append(f"No row has the role {absent}, so the {given} images serve for both.")
-    split = split_of(train or enroll, enroll or train, dev, test)
+    split = Split.of(train or enroll, enroll or train, dev, test)
     by_name = {face.name: face for face in known}
     faces = replace(known, items=[_completed(face, by_name.get(face.name)) for face in listed])
     description = (

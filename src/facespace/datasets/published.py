@@ -18,7 +18,7 @@ from facespace.datasets.layouts import (
     with_published_eyes,
     words_in,
 )
-from facespace.datasets.splits import Protocol, assemble, split_of
+from facespace.datasets.splits import Protocol, Split, assemble
 from facespace.errors import DataError
 
 # The Lausanne protocol's impostors (Messer and others 1999, as listed by Idiap). The other 200
@@ -86,7 +86,7 @@ def xm2vts(faces: Faces, configuration: int, folder: Path | None) -> Protocol:
         f"XM2VTS, Lausanne configuration {numeral}: 200 clients, "
         "25 validation impostors and 70 test impostors."
     )
-    split = split_of(enroll, enroll, dev, test, cross_claims=False)
+    split = Split.of(enroll, enroll, dev, test, cross_claims=False)
     return assemble(name, faces, [split], description)
 
 
@@ -125,7 +125,7 @@ def feret(faces: Faces, probes: str, folder: Path | None) -> Protocol:
     )
     faces = replace(faces, items=with_published_eyes(faces, folder, files))
     train = (train - test) or enroll
-    split = split_of(list(train), list(enroll), [], list(test))
+    split = Split.of(list(train), list(enroll), [], list(test))
     return assemble(name, faces, [split], description, notes)
 
 
@@ -144,7 +144,7 @@ def yale_b(faces: Faces, subset: int | None) -> Protocol:
         "Extended Yale B: light subset 1 (within 12° of the camera) to train and enroll; "
         f"{tested_in_words} to test."
     )
-    return assemble(name, faces, [split_of(subsets[1], subsets[1], [], test)], description)
+    return assemble(name, faces, [Split.of(subsets[1], subsets[1], [], test)], description)
 
 
 def _named(

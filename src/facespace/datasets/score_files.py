@@ -4,10 +4,10 @@ import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import count
 from pathlib import Path
 from statistics import mode
@@ -15,10 +15,10 @@ from statistics import mode
 import numpy as np
 
 from facespace.arrays import Array
-from facespace.errors import DataError, RequestError
+from facespace.errors import DataError
 from facespace.files import whole_file
 from facespace.limits import MAX_SCORE_ROWS
-from facespace.metrics import Claims
+from facespace.metrics import Claims, area_under_curve
 from facespace.tables import (
     DELIMITERS,
     Batch,
@@ -29,7 +29,6 @@ from facespace.tables import (
     first_lines,
     read_table,
     split_line,
-    write_table,
 )
 
 # The columns have the names that bob.bio.base gives them.
@@ -75,6 +74,22 @@ class ScoreFile:
     claims: Claims | None
     attacks: int
 
+    @cached_property
+    def acquired(self) -> dict[str, Array]:
+        """The "genuine" and the "impostor" scores, without the failures to acquire."""
+        both = {"genuine": self.genuine, "impostor": self.impostor}
+        return {kind: scores[~np.isnan(scores)] for kind, scores in both.items()}
+
+    @cached_property
+    def auc(self) -> float:
+        """The area under the ROC curve of the acquired scores."""
+        return area_under_curve(**self.acquired)
+
+    @property
+    def failed(self) -> int:
+        """How many scores are failures to acquire."""
+        return int(np.isnan(self.genuine).sum() + np.isnan(self.impostor).sum())
+
 
 def read_scores(path: Path | str, *, distances: bool = False) -> ScoreFile:
     """Read a score file. With `distances`, lower values mean more alike, and they are negated."""
@@ -96,61 +111,15 @@ def read_scores(path: Path | str, *, distances: bool = False) -> ScoreFile:
     return ScoreFile(scores[is_genuine], scores[~is_genuine], _claims(scores, codes), attacks)
 
 
-def write_scores(
-    path: Path | str,
-    claims: Claims,
-    *,
-    people: Sequence[str],
-    probe_subjects: Sequence[str],
-    probe_names: Sequence[str],
-) -> None:
-    """Write every claim, whole or not at all. `people` names the columns; the others, the rows.
+def write_scores(path: Path, blocks: Iterable[tuple[Array, Array]]) -> None:
+    """Write bob.measure's two columns, label and score, whole or not at all.
 
-    A `.csv` file has bob.bio.base's columns. Any other has bob.measure's two, label and score.
+    Each block holds two flat arrays: whether each claim is genuine, and its score.
     """
-    path = Path(path)
-    row_counts = {len(probe_subjects), len(probe_names)}
-    if len(people) != claims.people or row_counts != {claims.probes}:
-        raise RequestError("Give a name for each enrolled person, and two for each probe.")
-    if path.suffix.lower() != ".csv":
-        with whole_file(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-            for _, owner, scores in _by_probe(claims):
-                file.writelines(
-                    f"{1 if column == owner else -1} {score!r}\n" for column, score in scores
-                )
-        return
-    enrolled = [_as_text(name) for name in people]
-    subjects = [_as_text(name) for name in probe_subjects]
-    probes = [_as_text(name) for name in probe_names]
-    column_of = {name: column for column, name in enumerate(enrolled)}
-    # For this check, all strangers count as one owner, just past the last column.
-    owners = claims.owner.clip(max=claims.people).tolist()
-    named_owners = [column_of.get(name, claims.people) for name in subjects]
-    if len(column_of) < claims.people or named_owners != owners:
-        raise RequestError("People's names must be distinct, and agree with the probes' owners.")
-    rows = (
-        (enrolled[column], subjects[row], probes[row], score)
-        for row, _, scores in _by_probe(claims)
-        for column, score in scores
-    )
-    write_table(path, _LAYOUTS[4], rows)
-
-
-def _by_probe(claims: Claims) -> Iterator[tuple[int, int, Iterator[tuple[int, float]]]]:
-    """Each probe's row and owner, with the column and score of each claim that it makes."""
-    for row, owner in enumerate(claims.owner.tolist()):
-        claims_only_itself = not claims.cross and owner < claims.people
-        start, stop = (owner, owner + 1) if claims_only_itself else (0, claims.people)
-        yield row, owner, enumerate(claims.scores[row, start:stop].tolist(), start)
-
-
-def _as_text(name: str) -> str:
-    """Apostrophes go round a name that a reader might run, trim or take for a missing value.
-
-    Other names start with a letter or a digit, so distinct names stay distinct.
-    """
-    plain = name[:1].isalnum() and name == _clean(name) and name.casefold() not in _MISSING
-    return name if plain else _clean(f"'{name}'")
+    with whole_file(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+        for is_genuine, scores in blocks:
+            lines = zip(np.where(is_genuine, 1, -1).tolist(), scores.tolist(), strict=True)
+            file.writelines(f"{label} {score!r}\n" for label, score in lines)
 
 
 def _open(path: Path) -> CsvFile:

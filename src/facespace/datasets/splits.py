@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -36,9 +37,11 @@ class Split:
     test: Array
     cross_claims: bool = True
 
-    def __post_init__(self) -> None:
-        for role in ROLES:
-            object.__setattr__(self, role, np.asarray(getattr(self, role), dtype=np.intp))
+    @classmethod
+    def of(cls, *roles: Sequence[int] | Array, cross_claims: bool = True) -> Self:
+        """A split from the plain indices of each role, in the order of `ROLES`."""
+        train, enroll, dev, test = (np.asarray(indices, np.intp) for indices in roles)
+        return cls(train, enroll, dev, test, cross_claims)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Split) and all(
@@ -69,7 +72,7 @@ class Protocol:
             self._refuse_leaks(split, _originals(len(files), groups))
             self._refuse_empty(split)
 
-    def without_duplicates(self, digests: Sequence[Hashable]) -> Protocol:
+    def without_duplicates(self, digests: Sequence[Hashable]) -> Self:
         """Deal with equal pixels under several names, given a digest (or None) for each face.
 
         A probe that copies a training, enrolled or earlier probe image is dropped; in a fixed
@@ -80,7 +83,9 @@ class Protocol:
         groups = duplicate_groups(digests)
         if not groups:
             return self
-        self.faces.refuse_two_people(groups)
+        # A list of pairs has no splits. It is run as published, even where its labels disagree.
+        if self.splits:
+            self.faces.refuse_two_people(groups)
         original = _originals(len(digests), groups)
         names = [face.name for face in self.faces]
         pairs = examples([f"{names[first]} = {names[second]}" for first, second, *_ in groups])
@@ -140,25 +145,11 @@ def assemble(
     used = np.unique(np.concatenate(members))
 
     def renumbered(split: Split) -> Split:
-        train, enroll, dev, test = (
-            np.searchsorted(used, np.unique(getattr(split, role))) for role in ROLES
-        )
-        return Split(train, enroll, dev, test, split.cross_claims)
+        roles = (used.searchsorted(np.unique(getattr(split, role))) for role in ROLES)
+        return Split.of(*roles, cross_claims=split.cross_claims)
 
     kept = faces.take(used.tolist())
     return Protocol(name, kept, tuple(map(renumbered, splits)), description, tuple(notes))
-
-
-def split_of(
-    train: list[int],
-    enroll: list[int],
-    dev: list[int],
-    test: list[int],
-    *,
-    cross_claims: bool = True,
-) -> Split:
-    """A split from plain indices."""
-    return Split(np.array(train), np.array(enroll), np.array(dev), np.array(test), cross_claims)
 
 
 def _originals(count: int, groups: list[list[int]]) -> Array:

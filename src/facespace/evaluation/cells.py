@@ -1,7 +1,12 @@
-"""The rates of a sweep's cells: one PCA for all, one ICA for each P, and Q by truncation."""
+"""The rates of a sweep's cells, where a cell is one combination of settings.
+
+All cells share one PCA. ICA runs once for each P, the number of principal axes. Each Q, the number
+of components kept, then only drops columns.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +22,9 @@ from facespace.parallel import parallel_map
 
 # Q, the EER and the rank-1 rate of each cell of one series.
 _Rates = list[tuple[int, float, float]]
+# Series that share one projection, their training set, and the PCA coordinates of the enrolled
+# images and of the probes.
+_Task = tuple[list[Series], TrainingRows, Array, Array]
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,23 +35,15 @@ class Cell:
     eer: float
     rank1: float
 
-
-@dataclass(frozen=True)
-class _Task:
-    """Series that share one projection, with all that a distant worker needs for them."""
-
-    series: list[Series]
-    rows: TrainingRows
-    labels: SplitLabels
-    role: Role
-    enrolled: Array  # PCA coordinates of the enrolled images
-    probed: Array  # and of the probes
+    def to_dict(self) -> dict[str, Any]:
+        """The values and the rates as one row, for JSON and CSV."""
+        return self.settings | {"rank1": self.rank1, "eer": self.eer}
 
 
 def sweep_cells(
     experiment: Experiment, grid: Sequence[Series], *, role: Role, checkpoint: Path | None = None
-) -> list[list[Cell]]:
-    """For each series of the grid, its cells' rates on the probes of `role`.
+) -> dict[str, list[Cell]]:
+    """The grid's cells, with their rates on the probes of `role`, under each method's name.
 
     Finished work is appended to `checkpoint`, and what is found there is not done again.
     """
@@ -54,7 +54,10 @@ def sweep_cells(
         for labels in experiment.split_labels(sharing[0].method):
             for series, of_split in _sweep_split(sharing, crops, labels, role, done):
                 rates[series].append(of_split)
-    return [list(_mean_cells(series, rates[series])) for series in grid]
+    cells: dict[str, list[Cell]] = {series.method.name: [] for series in grid}
+    for series in grid:
+        cells[series.method.name] += _mean_cells(series, rates[series])
+    return cells
 
 
 def _sweep_split(
@@ -67,7 +70,9 @@ def _sweep_split(
     to_do = {key: group for key, group in by_key.items() if key not in done.rates}
     if to_do:
         tasks = _tasks(list(to_do.values()), crops, labels, role)
-        measured = parallel_map(_measure, tasks, label="Sweeping", remote=True)
+        measured = parallel_map(
+            partial(_measure, labels, role), tasks, label="Sweeping", remote=True
+        )
         for key, rates in zip(to_do, measured, strict=True):
             done.add(key, rates)
     for key, group in by_key.items():
@@ -86,30 +91,25 @@ def _tasks(
         choose_axes(space.rows(largest), largest)
     enrolled = space.coordinates(methods, take_rows(crops, labels.split.enroll))
     probed = space.coordinates(methods, take_rows(crops, labels.probes(role)))
-    return [
-        _Task(group, space.rows(method), labels, role, *coordinates)
-        for group, method, *coordinates in zip(groups, methods, enrolled, probed, strict=True)
-    ]
+    return list(zip(groups, map(space.rows, methods), enrolled, probed, strict=True))
 
 
-def _measure(task: _Task) -> list[_Rates]:
-    projection = fit_projection(task.rows, task.series[0].method)
-    return [list(_series_rates(task, projection, series)) for series in task.series]
+def _measure(labels: SplitLabels, role: Role, task: _Task) -> list[_Rates]:
+    group, rows, enrolled, probed = task
+    projection = fit_projection(rows, group[0].method)
+    enrolled, probed = projection.apply(enrolled), projection.apply(probed)
 
-
-def _series_rates(
-    task: _Task, projection: Projection, series: Series
-) -> Iterator[tuple[int, float, float]]:
-    enrolled, probed = projection.apply(task.enrolled), projection.apply(task.probed)
-    for keep in _kept_counts(projection, series):
+    def rates(series: Series, keep: int) -> tuple[int, float, float]:
         kept = projection.keeping(keep)
         matcher = Matcher(series.method, kept.between, kept.cohort)
-        claims = task.labels.claims(matcher, enrolled[:, :keep], probed[:, :keep], task.role)
+        claims = labels.claims(matcher, enrolled[:, :keep], probed[:, :keep], role)
         if series.method.threshold == "client":
             point = claims.rates_at(claims.client_thresholds())
         else:
             point = claims.equal_error()
-        yield keep, point.rate, claims.rank1()
+        return keep, point.rate, claims.rank1()
+
+    return [[rates(series, keep) for keep in _kept_counts(projection, series)] for series in group]
 
 
 def _kept_counts(projection: Projection, series: Series) -> Sequence[int]:

@@ -65,10 +65,7 @@ def _claims(per_split: Sequence[SplitScores], step: int) -> Iterator[tuple[Array
             if claims is None:
                 continue
             rows = np.arange(0, claims.probes, step)
-            is_own = claims.owner[rows, None] == np.arange(claims.people)
-            # Without cross claims, an enrolled person claims to be nobody else.
-            is_made = is_own | claims.cross | (claims.owner[rows, None] >= claims.people)
-            row, column = np.nonzero(is_made)
+            row, column = np.nonzero(claims.made(rows))
             probes = labels.probes("test" if is_test else "dev")[rows[row]]
             constants = (np.full(len(row), value) for value in (split, is_test))
             yield probes, labels.identity[column], *constants, claims.scores[rows[row], column]
@@ -91,12 +88,9 @@ def rates_by(per_split: Sequence[SplitScores], values: Array, seed: int) -> list
     for value in sorted(set(values[tested]), key=natural_key):
         parts = []
         for scored, threshold in zip(per_split, thresholds, strict=True):
-            test, rows = scored.test, values[scored.labels.split.test] == value
+            rows = values[scored.labels.split.test] == value
             if rows.any():
-                own = Claims(
-                    test.scores[rows], test.owner[rows], test.cross, identity=test.identity
-                )
-                parts.append((own, threshold))
+                parts.append((scored.test.take(rows), threshold))
         probes = tested[values[tested] == value]
         people = len(np.unique(per_split[0].labels.subjects[probes]))
         groups.append(GroupRates(value, people, len(probes), *_rates(parts, seed)))

@@ -1,4 +1,4 @@
-"""Error against something that changes: worse probes, or less to learn from."""
+"""Robustness and learning curves: the error with degraded probes, or with less training data."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -84,7 +84,7 @@ def degraded_curves(
 
 
 def _rescorer(scored: SplitScores, clean: Array, probes: Array) -> Callable[[Array], SplitScores]:
-    """What scores this split again, given other crops for each of `probes`."""
+    """A function that scores this split again, given a degraded crop for each of `probes`."""
     chain, labels = scored.chain, scored.labels
     assert chain is not None
     enrolled = chain.embed(take_rows(clean, labels.split.enroll))
@@ -100,7 +100,7 @@ def _rescorer(scored: SplitScores, clean: Array, probes: Array) -> Callable[[Arr
 def learning_curves(
     experiment: Experiment, run: Callable[[Experiment], list[Result]], levels: Levels
 ) -> Iterator[Curve]:
-    """Fit the methods again on less and less. The probes stay the same."""
+    """Fit the methods again on smaller training sets. The probes stay the same."""
     protocol = experiment.protocol
     subjects = np.searchsorted(experiment.people, protocol.faces.subjects)
     # One random order serves every size, so each training set holds the smaller ones.

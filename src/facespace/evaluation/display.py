@@ -5,7 +5,7 @@ A table is built once. The console, the page, a notebook, CSV and LaTeX only ren
 
 import html
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
@@ -73,6 +73,11 @@ class Table:
         columns = "l" + "r" * (len(self.header) - 1)
         lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", line(self.header), r"\hline"]
         return "\n".join([*lines, *map(line, self.rows), r"\hline", r"\end{tabular}", ""])
+
+
+def method_notes(results: Iterable[Any]) -> list[str]:
+    """The remarks on each result's fit, each after its method's name."""
+    return [f"{result.method}: {note}" for result in results for note in result.notes]
 
 
 def percent(rate: float | None, digits: int = 2) -> str:

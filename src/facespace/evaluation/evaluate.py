@@ -12,7 +12,6 @@ from facespace.datasets import Faces
 from facespace.datasets.pairs import PairProtocol, read_pairs
 from facespace.datasets.protocols import pairs_file
 from facespace.embedders import NetworkSource, with_network
-from facespace.embedders.chain import chain_in
 from facespace.errors import RequestError
 from facespace.evaluation.claims_table import group_column
 from facespace.evaluation.curves import (
@@ -21,11 +20,17 @@ from facespace.evaluation.curves import (
     learning_curves,
     learning_levels,
 )
-from facespace.evaluation.experiment import Experiment, ProtocolSource, prepare_experiment
+from facespace.evaluation.evaluation import Evaluation
+from facespace.evaluation.experiment import (
+    Experiment,
+    ProtocolSource,
+    fit_methods,
+    prepare_experiment,
+)
 from facespace.evaluation.grid import Values
 from facespace.evaluation.outside import FeatureSource, embeddings_of, method_for_embeddings
-from facespace.evaluation.pairs import PairEvaluation, check_methods, evaluate_pairs
-from facespace.evaluation.results import Evaluation, Result, compare, summarise
+from facespace.evaluation.pairs import check_methods, run_on_pairs
+from facespace.evaluation.results import Result, compare, summarise
 from facespace.evaluation.saved_model import measure_model
 from facespace.evaluation.split_scores import SplitLabels, SplitScores
 from facespace.images import DetectorSource
@@ -49,7 +54,7 @@ def evaluate(
     detector: DetectorSource = None,
     network: NetworkSource = None,
     seed: int = 0,
-) -> Evaluation | PairEvaluation:
+) -> Evaluation[Any]:
     """Measure how well methods identify and authenticate, all on the same splits.
 
     Parameters
@@ -72,7 +77,7 @@ def evaluate(
         "features". A row with NaN is a failure to acquire.
     model
         A saved model, or "ready", to be measured as it is. Its result comes first, with `promised`:
-        the rates that it promises, beside the real ones. All faces are then found in its way.
+        the rates that it promises, beside the real ones. It then finds the faces for all.
     by
         A column of the manifest, "session" or "person". `groups` then has each group's rates.
     degrade
@@ -109,13 +114,13 @@ def evaluate(
     outside = [method_for_embeddings(name, settings) for name in features]
     chosen = _named_apart([*own, *outside])
 
-    worse, fewer = degrade_levels(degrade), learning_levels(learn)
-    if worse and features:
+    degrading, learning = degrade_levels(degrade), learning_levels(learn)
+    if degrading and features:
         raise RequestError("`degrade` needs images, and `features` were made from the clean ones.")
-    if fewer and not chosen:
+    if learning and not chosen:
         raise RequestError("`learn` needs a method to fit, and a saved model is not fitted again.")
     if path := pairs_file(protocol):
-        if by or worse or fewer:
+        if by or degrading or learning:
             raise RequestError("`by`, `degrade` and `learn` need splits, and don't work on pairs.")
         protocol = read_pairs(faces, path)
         check_methods(protocol, chosen)
@@ -129,15 +134,17 @@ def evaluate(
         method.given: embeddings_of(experiment.protocol.faces, source, method.name, faces)
         for method, source in zip(outside, features.values(), strict=True)
     }
-    experiment = replace(experiment, given=given, keeps_chains=bool(worse))
+    experiment = replace(experiment, given=given, keeps_chains=bool(degrading))
     if isinstance(protocol, PairProtocol):
-        return evaluate_pairs(experiment, protocol.pairs, chosen, model)
+        return Evaluation(
+            run_on_pairs(experiment, protocol.pairs, chosen, model), (), (), experiment
+        )
     if by is not None:
         group_column(experiment.protocol.faces, by)  # a mistyped name is refused before any fit
-    curves = list(learning_curves(experiment, partial(run_methods, methods=chosen), fewer))
+    curves = list(learning_curves(experiment, partial(run_methods, methods=chosen), learning))
     found = evaluate_experiment(experiment, chosen, model)
-    if worse:
-        curves += degraded_curves(experiment, found.results, worse)
+    if degrading:
+        curves += degraded_curves(experiment, found.results, degrading)
     groups = {result.method: result.by(by) for result in found.results} if by else {}
     return replace(found, curves=tuple(curves), by=by, groups=groups)
 
@@ -166,7 +173,7 @@ def evaluate_experiment(
 
 
 def control_of(method: Method, others: Iterable[Method] = ()) -> Method:
-    """The same chain without ICA's rotation: one of `others`, if it is just that.
+    """The same chain without ICA's rotation. If one of `others` is that chain, it is returned.
 
     Architecture 2 rotates whitened PCA, and architecture 1 plain PCA.
     """
@@ -178,9 +185,8 @@ def control_of(method: Method, others: Iterable[Method] = ()) -> Method:
         scale="unit",
     )
     for other in others:
-        if other.settings() == control.settings() and other.up_to("features") == control.up_to(
-            "features"
-        ):
+        has_same_features = other.up_to("features") == control.up_to("features")
+        if has_same_features and other.settings() == control.settings():
             return other
     return control
 
@@ -214,14 +220,11 @@ def _run_split(task: tuple[list[Method], Array, SplitLabels, bool]) -> list[Spli
     """Fit and score, on one split, methods that have the same features."""
     methods, crops, labels, keeps_chain = task
     space = labels.feature_space(methods[0], crops)
-    # This runs each PCA, on all cores, before the fits are shared out among threads.
-    coordinates = space.coordinates(methods, take_rows(crops, labels.compared))
-    chains = list(parallel_map(partial(chain_in, space), methods, label="Fitting"))
-
+    fitted = fit_methods(space, methods, take_rows(crops, labels.compared))
     per_split = []
-    for method, chain, own_coordinates in zip(methods, chains, coordinates, strict=True):
+    for method, (chain, coordinates) in zip(methods, fitted, strict=True):
         with single_threaded_blas():
-            embeddings = map(chain.projection.apply, labels.by_role(own_coordinates))
+            embeddings = map(chain.projection.apply, labels.by_role(coordinates))
             scored = SplitScores.of_embeddings(chain, labels, *embeddings)
         principal = space.rows(method).principal
         spectrum = None if principal is None else principal.variances / principal.total_variance

@@ -1,20 +1,27 @@
 """A data set made ready for methods: split, decoded, aligned and checked for leaks."""
 
-from collections.abc import Hashable, Iterable, Mapping
+import hashlib
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from facespace.arrays import Array
 from facespace.datasets import Faces, Protocol, Split, load_protocol
+from facespace.datasets.pairs import PairProtocol
 from facespace.embedders import embedder_for
+from facespace.embedders.chain import Chain, chain_in
+from facespace.embedders.space import FeatureSpace
 from facespace.errors import DataError
 from facespace.evaluation.split_scores import SplitLabels
-from facespace.images import Acquired, Cutter, DetectorSource, FaceFinder, acquire
+from facespace.images import Acquired, Cutter, Detector, DetectorSource, FaceFinder, acquire
 from facespace.method import Method
 from facespace.model.model import Model
+from facespace.parallel import parallel_map
+from facespace.version import __version__
 
 ProtocolSource = str | Path | Protocol | None
 
@@ -59,7 +66,7 @@ class Experiment:
         return self.acquired.found
 
     def split_labels(self, method: Method) -> list[SplitLabels]:
-        """Who is who in each split, given the images that failed under `method`."""
+        """Each split's labels. Images that gave `method` no face are not trained on or enrolled."""
         found = self.found(method)
         subjects = np.searchsorted(self.people, self.protocol.faces.subjects)
         return [self._labels(split, subjects, found) for split in self.protocol.splits]
@@ -71,6 +78,30 @@ class Experiment:
             rows = labels.feature_space(method, self.crops(method)).rows(largest)
             most = min(most, rows.coordinates.shape[1])
         return most
+
+    def to_dict(self) -> dict[str, Any]:
+        """The data, protocol and alignment of the run, as plain values for JSON."""
+        protocol, acquired = self.protocol, self.acquired
+        root = protocol.faces.root
+        return {
+            "data": {
+                "root": str(root) if root else None,
+                "images": len(protocol.faces),
+                "people": len(self.people),
+            },
+            "protocol": {
+                "name": protocol.name,
+                "description": protocol.description,
+                "seed": self.seed,
+                **_sizes(protocol),
+            },
+            "detector": _detector(acquired.finder),
+            "align": acquired.finder.mode,
+            "alignment": acquired.alignment,
+            "failures": [str(error) for error in acquired.failures.values()],
+            "notes": list(self.notes),
+            "version": __version__,
+        }
 
     def _labels(self, split: Split, subjects: Array, found: Array) -> SplitLabels:
         train, enroll = split.train[found[split.train]], split.enroll[found[split.enroll]]
@@ -100,7 +131,7 @@ def prepare_experiment(
 ) -> Experiment:
     """Split `faces`, and cut each image once for every kind of crop that `methods` use.
 
-    With a saved `model`, faces are found in its way, and also cut for it and its quality check.
+    With a saved `model`, its own settings find the faces, and it gets the crops that it needs.
     """
     if not isinstance(protocol, Protocol):
         protocol = load_protocol(faces, protocol, seed=seed)
@@ -110,3 +141,34 @@ def prepare_experiment(
         cutters |= {model.method.up_to("crop"): model.chain.embedder, "quality": model.quality}
     acquired = acquire(protocol.faces, cutters, align=align, detector=detector)
     return Experiment(protocol.without_duplicates(acquired.face_digests()), acquired, seed)
+
+
+def fit_methods(
+    space: FeatureSpace, methods: Sequence[Method], crops: Array
+) -> Iterable[tuple[Chain, Array]]:
+    """Fit methods that share one space. Each chain comes with the `crops` on its principal axes."""
+    # This runs each PCA, on all cores, before the fits are shared out among threads.
+    coordinates = space.coordinates(methods, crops)
+    chains = list(parallel_map(partial(chain_in, space), methods, label="Fitting"))
+    return zip(chains, coordinates, strict=True)
+
+
+def _detector(finder: FaceFinder) -> str | None:
+    """The detector that found the faces, with the start of its file's SHA-256, if one was used."""
+    detector = finder.detector_source
+    if not isinstance(detector, Detector):
+        return None
+    checksum = hashlib.sha256(detector.weights).hexdigest()[:12]
+    return f"{detector.kind} {checksum}" if detector.weights else detector.kind
+
+
+def _sizes(protocol: Protocol) -> dict[str, int]:
+    """How many folds and pairs a protocol has, or how many splits and images in each role."""
+    if isinstance(protocol, PairProtocol):
+        return {"folds": len(protocol.pairs), "pairs": protocol.pairs.size // 2}
+    split = protocol.splits[0]
+    return {
+        "splits": len(protocol.splits),
+        "enrolled_people": len(set(protocol.faces.take(split.enroll).subjects)),
+        **{role: len(getattr(split, role)) for role in ("train", "enroll", "dev", "test")},
+    }

@@ -21,7 +21,7 @@ _AS_THEY_ARE = Method(features="given", pca="none", metric="angle", light="none"
 
 
 def method_for_embeddings(name: str, settings: Mapping[str, Any] | None) -> Method:
-    """The method that evaluates outside embeddings. Keys that act on images pass it by."""
+    """The method that evaluates outside embeddings. Settings that act on images don't apply."""
     later = {
         key: value
         for key, value in (settings or {}).items()

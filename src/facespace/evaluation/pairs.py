@@ -13,14 +13,14 @@ import numpy as np
 from facespace.arrays import Array, grouped, spans, take_rows
 from facespace.datasets.pairs import PairProtocol
 from facespace.embedders import Embedder, embedder_for
-from facespace.embedders.chain import Chain, chain_in
+from facespace.embedders.chain import Chain
 from facespace.embedders.given import GivenEmbedder
 from facespace.embedders.matcher import Matcher
 from facespace.embedders.projection import Projection
 from facespace.embedders.space import FeatureSpace, coordinates_in
-from facespace.errors import DataError, RequestError, suggest
-from facespace.evaluation.experiment import Experiment
-from facespace.evaluation.results import describe_experiment
+from facespace.errors import DataError, RequestError
+from facespace.evaluation.display import Table, percent
+from facespace.evaluation.experiment import Experiment, fit_methods
 from facespace.evaluation.saved_model import decide_pairs, refuse_training_images, samples_under
 from facespace.method import Method
 from facespace.metrics import OperatingPoint, equal_error_rate, min_hter, rates_at
@@ -29,6 +29,8 @@ from facespace.parallel import parallel_map, single_threaded_blas
 
 # A matcher compares every probe with every reference, so it is given only a few pairs at a time.
 _PAIRS_AT_ONCE = 32
+_COLUMNS = ("method", "accuracy", "standard_error", "eer", "failed", "failed_pairs")
+_MODEL_COLUMNS = ("threshold", "promised_far", "far", "frr")
 
 # The scores of all pairs under one fit, and the fitted chain's method and notes.
 _Scored = tuple[Array, Method, tuple[str, ...]]
@@ -51,35 +53,17 @@ class PairResult:
     # These two have the shape (folds, n). A pair with an image that gave no face has NaN.
     matched: Array = field(repr=False)
     mismatched: Array = field(repr=False)
-    # Only a saved model has these: its median threshold, the promised FAR, and `compare`'s rates.
+    # Only a saved model has these: the median of the thresholds that `compare` applies to the
+    # pairs, the FAR that the model promises, and the FAR and FRR of `compare`'s answers.
     threshold: float | None = None
     promised_far: float | None = None
     far: float | None = None
     frr: float | None = None
 
-    def to_dict(self) -> dict[str, Any]:
-        """The rates and settings as plain values, for JSON."""
-        left_out = ("matched", "mismatched")
-        return {name: value for name, value in vars(self).items() if name not in left_out}
-
-
-@dataclass(frozen=True)
-class PairEvaluation:
-    """The results of some methods on the same pairs."""
-
-    results: tuple[PairResult, ...]
-    experiment: Experiment = field(repr=False)
-
-    def __getitem__(self, method: str) -> PairResult:
-        named = {result.method: result for result in self.results}
-        if method not in named:
-            raise RequestError(f"{method!r} was not evaluated. {suggest(str(method), named)}")
-        return named[method]
-
     @property
     def how_measured(self) -> str:
-        """A sentence on where the thresholds came from."""
-        if len(self.results[0].thresholds) == 1:
+        """A sentence on where the folds' thresholds came from."""
+        if len(self.thresholds) == 1:
             return (
                 "There is only one fold, so the threshold was chosen on the same pairs, "
                 "and the accuracy is optimistic."
@@ -87,12 +71,26 @@ class PairEvaluation:
         return "Accuracy is the mean over the folds, each at the best threshold of the other folds."
 
     def to_dict(self) -> dict[str, Any]:
-        """What `facespace evaluate --json` prints."""
-        return {
-            "results": [result.to_dict() for result in self.results],
-            "how_measured": self.how_measured,
-            **describe_experiment(self.experiment),
-        }
+        """The rates and settings as plain values, for JSON."""
+        left_out = ("matched", "mismatched")
+        return {name: value for name, value in vars(self).items() if name not in left_out}
+
+
+def accuracy_table(results: Sequence[PairResult]) -> Table:
+    """The table of each method's accuracy on the pairs."""
+    rows, records = [], []
+    for result in results:
+        rates = map(percent, (result.accuracy, result.standard_error, result.eer))
+        rows.append([result.method, *rates, f"{result.failed_pairs:,}"])
+        own = {column: getattr(result, column) for column in _COLUMNS}
+        # The prefix keeps a saved model's threshold apart from the setting "threshold".
+        saved = {f"model_{column}": getattr(result, column) for column in _MODEL_COLUMNS}
+        records.append(own | saved | result.settings)
+    caption = results[0].how_measured
+    if any(result.failed_pairs for result in results):
+        caption += " A failed pair has an image that gave no face, and is never accepted."
+    header = ["Method", "Accuracy %", "Standard error", "EER %", "Failed pairs"]
+    return Table("On the pairs", header, rows, caption, name="results", records=records)
 
 
 def check_methods(protocol: PairProtocol, methods: Sequence[Method]) -> None:
@@ -110,9 +108,9 @@ def check_methods(protocol: PairProtocol, methods: Sequence[Method]) -> None:
             )
 
 
-def evaluate_pairs(
-    experiment: Experiment, pairs: Array, methods: Sequence[Method], model: Model | None = None
-) -> PairEvaluation:
+def run_on_pairs(
+    experiment: Experiment, pairs: Array, methods: Sequence[Method], model: Model | None
+) -> tuple[PairResult, ...]:
     """Measure a saved model, if there is one, and then `methods`, on a protocol's `pairs`."""
     results = [] if model is None else [_measure_model(experiment, pairs, model)]
     fits: dict[Method, list[_Scored]] = {method: [] for method in methods}
@@ -122,7 +120,7 @@ def evaluate_pairs(
             scores = _pair_scores(chain.matcher, embeddings, pairs, found)
             fits[method].append((scores, chain.method, chain.projection.notes))
     results += [_summarise(fits[method], pairs, experiment.found(method)) for method in methods]
-    return PairEvaluation(tuple(results), experiment)
+    return tuple(results)
 
 
 def _measure_model(experiment: Experiment, pairs: Array, model: Model) -> PairResult:
@@ -185,8 +183,8 @@ def _fit_and_embed(
     for fold in range(len(pairs)):
         train = _training_images(experiment, pairs, fold, experiment.found(first))
         space = FeatureSpace(embedder, take_rows(crops, train), subjects[train])
-        for method, coordinates in zip(learning, space.coordinates(learning, crops), strict=True):
-            chain = chain_in(space, method)
+        fitted = fit_methods(space, learning, crops)
+        for method, (chain, coordinates) in zip(learning, fitted, strict=True):
             with single_threaded_blas():
                 embeddings = chain.projection.apply(coordinates)
             yield method, chain, embeddings

@@ -1,24 +1,17 @@
-"""What an evaluation found: rates, their intervals, and differences between methods."""
+"""A method's rates on a protocol's splits, their intervals, and differences between methods."""
 
-import hashlib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from facespace.arrays import Array
-from facespace.datasets import Protocol
-from facespace.datasets.pairs import PairProtocol
-from facespace.errors import RequestError, suggest
 from facespace.evaluation.claims_table import GroupRates, claims_table, group_column, rates_by
 from facespace.evaluation.display import MEASURES, Table, TableCell, rate_cell
 from facespace.evaluation.experiment import Experiment
 from facespace.evaluation.split_scores import SplitScores
-from facespace.images import Detector
-from facespace.method import KEYS
 from facespace.metrics import Difference, Interval, interval, paired_difference, resample
-from facespace.version import __version__
 
 
 class DecisionRates(NamedTuple):
@@ -37,15 +30,7 @@ class ModelRates:
     far: float
     fpir: float
     in_gallery: DecisionRates  # in one gallery of all the enrolled people
-    unchecked: DecisionRates  # with each person alone in a gallery, which cannot check itself
-
-    def rows(self) -> list[tuple[str, tuple[float | None, ...]]]:
-        """A table with the columns FAR, FRR, FPIR and FNIR."""
-        return [
-            ("Promised", (self.far, None, self.fpir, None)),
-            ("In a gallery of these people", self.in_gallery),
-            ("Each person in a gallery alone", self.unchecked),
-        ]
+    unchecked: DecisionRates  # the mean over galleries that each hold one of those people alone
 
     def to_dict(self) -> dict[str, Any]:
         """The same as plain values, for JSON."""
@@ -127,6 +112,11 @@ class Result:
         """The names of the rates that this result has. HTER, FAR and FRR need a validation set."""
         return [measure for measure in MEASURES if measure in self.intervals]
 
+    @property
+    def error_measure(self) -> str:
+        """The error that methods are ranked by: "hter" or, without a validation set, "eer"."""
+        return "eer" if self.hter is None else "hter"
+
     def cell(self, measure: str) -> TableCell:
         """One of its rates with the interval, as every table shows it."""
         return rate_cell(getattr(self, measure), self.intervals[measure])
@@ -180,11 +170,11 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Curve:
-    """One method's `results` at each of some `levels` of a `kind` of degrading or of learning."""
+    """One method's `results` at several `levels` of one `kind`, such as "blur" or "people"."""
 
     method: str
     kind: str
-    meaning: str  # of a level, in words
+    meaning: str  # what a level measures, in words
     levels: tuple[float, ...]
     results: tuple[Result, ...]
 
@@ -193,89 +183,6 @@ class Curve:
         intervals = [result.intervals for result in self.results]
         about = {"method": self.method, "kind": self.kind, "levels": self.levels}
         return about | rates | {"intervals": intervals}
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """The results of the methods that were asked for, and of their controls without ICA."""
-
-    results: tuple[Result, ...]
-    controls: tuple[Result, ...]
-    comparisons: tuple[Comparison, ...]
-    experiment: Experiment = field(repr=False)
-    curves: tuple[Curve, ...] = ()
-    by: str | None = None  # the column whose groups are in `groups`, for each method
-    groups: dict[str, list[GroupRates]] = field(default_factory=dict)
-
-    def to_latex(self) -> str:
-        """The table of rates with their intervals, as a LaTeX tabular that needs no package."""
-        return rates_table(self.results, self.controls).to_latex()
-
-    def _repr_html_(self) -> str:
-        return rates_table(self.results, self.controls).to_html()
-
-    def __getitem__(self, method: str) -> Result:
-        named = {result.method: result for result in self.results + self.controls}
-        if method not in named:
-            raise RequestError(f"{method!r} was not evaluated. {suggest(str(method), named)}")
-        return named[method]
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `facespace evaluate --json` prints."""
-        return {
-            "results": [result.to_dict() for result in self.results],
-            "controls": [result.to_dict() for result in self.controls],
-            "comparisons": [asdict(comparison) for comparison in self.comparisons],
-            "curves": [curve.to_dict() for curve in self.curves],
-            "groups": {name: list(map(asdict, rates)) for name, rates in self.groups.items()},
-            **describe_experiment(self.experiment),
-        }
-
-
-def describe_experiment(experiment: Experiment) -> dict[str, Any]:
-    """The data, protocol and alignment of a run, as JSON."""
-    protocol = experiment.protocol
-    root = protocol.faces.root
-    return {
-        "data": {
-            "root": str(root) if root else None,
-            "images": len(protocol.faces),
-            "people": len(experiment.people),
-        },
-        "protocol": {
-            "name": protocol.name,
-            "description": protocol.description,
-            "seed": experiment.seed,
-            **_sizes(protocol),
-        },
-        "detector": _detector(experiment),
-        "align": experiment.acquired.finder.mode,
-        "alignment": experiment.acquired.alignment,
-        "failures": [str(error) for error in experiment.acquired.failures.values()],
-        "notes": list(experiment.notes),
-        "version": __version__,
-    }
-
-
-def _detector(experiment: Experiment) -> str | None:
-    """The detector that found the faces, with the start of its file's SHA-256, if one was used."""
-    detector = experiment.acquired.finder.detector_source
-    if not isinstance(detector, Detector):
-        return None
-    checksum = hashlib.sha256(detector.weights).hexdigest()[:12]
-    return f"{detector.kind} {checksum}" if detector.weights else detector.kind
-
-
-def _sizes(protocol: Protocol) -> dict[str, int]:
-    """How many folds and pairs a protocol has, or how many splits and images in each role."""
-    if isinstance(protocol, PairProtocol):
-        return {"folds": len(protocol.pairs), "pairs": protocol.pairs.size // 2}
-    split = protocol.splits[0]
-    return {
-        "splits": len(protocol.splits),
-        "enrolled_people": len(set(protocol.faces.take(split.enroll).subjects)),
-        **{role: len(getattr(split, role)) for role in ("train", "enroll", "dev", "test")},
-    }
 
 
 def summarise(per_split: Sequence[SplitScores], experiment: Experiment) -> Result:
@@ -297,9 +204,7 @@ def summarise(per_split: Sequence[SplitScores], experiment: Experiment) -> Resul
     found = per_split[0].labels.found
     probes = np.unique(np.concatenate([scored.labels.split.test for scored in per_split]))
     notes = [note for scored in per_split for note in scored.notes]
-    converged = None
-    if per_split[0].converged is not None:
-        converged = all(scored.converged for scored in per_split)
+    has_ica = per_split[0].converged is not None
 
     def mean(points: Sequence[Any], rate: str) -> Any:
         return float(np.mean([getattr(point, rate) for point in points])) if points else None
@@ -318,7 +223,7 @@ def summarise(per_split: Sequence[SplitScores], experiment: Experiment) -> Resul
         dev_eer=mean(dev_points, "rate"),
         threshold=dev_points[0].threshold if one_threshold else None,
         intervals={measure: interval(values) for measure, values in draws.items()},
-        converged=converged,
+        converged=all(scored.converged for scored in per_split) if has_ica else None,
         notes=tuple(dict.fromkeys(notes)),
         settings=method.settings(),
         cmc=cmc,
@@ -330,10 +235,8 @@ def summarise(per_split: Sequence[SplitScores], experiment: Experiment) -> Resul
 
 def compare(first: Result, second: Result) -> Comparison:
     """Subtract `second` from `first` in rank-1 rate, EER and, where they have it, HTER."""
-    measures = [measure for measure in ("rank1", "eer", "hter") if measure in first.draws]
-    differences: dict[str, Difference] = {
-        measure: first.minus(second, measure) for measure in measures
-    }
+    measures = [measure for measure in first.measures if measure not in ("far", "frr")]
+    differences = {measure: first.minus(second, measure) for measure in measures}
     return Comparison(first.method, second.method, differences)
 
 
@@ -351,7 +254,7 @@ def rates_table(results: Sequence[Result], controls: Sequence[Result] = ()) -> T
             ends = result.intervals.get(measure, (None, None))
             record[f"{measure}_low"], record[f"{measure}_high"] = ends
         record["failed"] = result.failed
-        records.append(record | {key: result.settings.get(key) for key in KEYS})
+        records.append(record | result.settings)
     caption = "Each rate has its 95% interval, from resampling people."
     if "hter" in measures:
         caption += " HTER, FAR and FRR are at the validation set's equal-error threshold."

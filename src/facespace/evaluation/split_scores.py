@@ -29,18 +29,18 @@ class Scorer(typing.Protocol):
 
 @dataclass(frozen=True)
 class SplitLabels:
-    """Who is who in one split. Images are given by their places among the protocol's faces."""
+    """One split, with the person in each image. An image is an index into the protocol's faces."""
 
     split: Split  # its training and enrolment hold only the images that gave a face
     found: Array  # for each image, whether it gave a face
-    subjects: Array  # for each image, its person's place among all the protocol's people
+    subjects: Array  # for each image, its person's index in `Experiment.people`
     owner: Array  # for each image, its person's column in the scores; strangers come after those
-    identity: Array  # for each owner, their place among all the protocol's people
+    identity: Array  # for each value of `owner`, that person's index in `Experiment.people`
     people: int  # how many people the protocol enrolls
 
     @cached_property
     def _enrolled(self) -> tuple[Array, Array]:
-        """The columns of the people who have a face, and which of them each enrolled image is."""
+        """The columns that have an enrolled face, and each such face's index among them."""
         columns, of_image = np.unique(self.owner[self.split.enroll], return_inverse=True)
         return columns, of_image
 
@@ -50,7 +50,7 @@ class SplitLabels:
         return np.concatenate([self.split.enroll, self.split.dev, self.split.test])
 
     def by_role(self, rows: Array) -> list[Array]:
-        """One row for each of `compared`, cut into those three parts."""
+        """Cut `rows`, one for each image of `compared`, into the enrolled, dev and test parts."""
         return np.split(rows, np.cumsum([len(self.split.enroll), len(self.split.dev)]))
 
     def probes(self, role: Role) -> Array:

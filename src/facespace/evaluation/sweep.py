@@ -7,14 +7,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from facespace.arrays import grouped
 from facespace.datasets import Faces
 from facespace.embedders import NetworkSource, with_network
 from facespace.errors import RequestError
 from facespace.evaluation.cells import Cell, sweep_cells
 from facespace.evaluation.evaluate import evaluate_experiment
+from facespace.evaluation.evaluation import Evaluation
 from facespace.evaluation.experiment import Experiment, ProtocolSource, prepare_experiment
 from facespace.evaluation.grid import Values, make_grid
-from facespace.evaluation.results import Evaluation
 from facespace.evaluation.split_scores import Role
 from facespace.images import DetectorSource
 from facespace.method import DEFAULT_METHOD, Method, MethodSource, load_method
@@ -48,24 +49,16 @@ class Sweep:
             )
         return "The best cell was chosen on the validation set; the test set was read once."
 
-    def leaders(self, count: int) -> list[Cell]:
-        """The best cells, the best first."""
-        return leaders(self.cells, self.by, count)
-
     def to_dict(self) -> dict[str, Any]:
         """What `facespace sweep --json` prints."""
-
-        def row(cell: Cell) -> dict[str, Any]:
-            return cell.settings | {"eer": cell.eer, "rank1": cell.rank1}
-
         return {
-            "best": row(self.best),
+            "best": self.best.to_dict(),
             "chosen_on": self.chosen_on,
             "by": self.by,
             "optimistic": self.optimistic,
             "caution": self.caution,
             **self.evaluation.to_dict(),
-            "cells": [row(cell) for cell in self.cells],
+            "cells": [cell.to_dict() for cell in self.cells],
         }
 
 
@@ -102,11 +95,8 @@ def sweep(
         What makes a cell the best: the least "eer" or the highest "rank1".
     checkpoint
         A file for finished cells, from which an interrupted sweep resumes.
-    align, detector
-        How faces are found, as in `evaluate`.
-    network
-        A copy of the network's file, for a method that has one. By default FACESPACE_NETWORK, or
-        else SFace from the hub.
+    align, detector, network
+        How faces are found, and a copy of the network's file, as in `evaluate`.
     seed
         Draws the splits and the intervals.
 
@@ -116,37 +106,24 @@ def sweep(
     >>> [cell.settings["pca"] for cell in grid.cells]
     [20, 30, 40]
     """
+    if by not in ("eer", "rank1"):
+        raise RequestError(f"The best cell is chosen by eer or rank1, not {by!r}.")
     base = load_method(method, settings)
-    methods = [series.method for series in make_grid(base, vary)]
+    grid = make_grid(base, vary)
+    methods = [series.method for series in grid]
     for cell in {cell.up_to("crop"): cell for cell in methods}.values():
         with_network(cell, network)
     experiment = prepare_experiment(
         faces, methods, protocol=protocol, align=align, detector=detector, seed=seed
     )
-    return sweep_experiment(
-        experiment, base, vary, by=by, checkpoint=Path(checkpoint) if checkpoint else None
-    )
-
-
-def sweep_experiment(
-    experiment: Experiment,
-    method: Method,
-    vary: Mapping[str, Values],
-    *,
-    by: Criterion = "eer",
-    checkpoint: Path | None = None,
-) -> Sweep:
-    """The same on data that are already prepared. Of equal cells, the first is the best."""
-    if by not in ("eer", "rank1"):
-        raise RequestError(f"The best cell is chosen by eer or rank1, not {by!r}.")
     role: Role = "dev" if experiment.has_validation_set else "test"
-    by_series = sweep_cells(experiment, make_grid(method, vary), role=role, checkpoint=checkpoint)
-    cells = [cell for of_series in by_series for cell in of_series]
+    path = Path(checkpoint) if checkpoint else None
+    (cells,) = sweep_cells(experiment, grid, role=role, checkpoint=path).values()
     if not cells:
         raise RequestError("Every value of keep is more than the components there are.")
     best = leaders(cells, by, 1)[0]
-    evaluation = evaluate_experiment(experiment, [method.with_settings(best.settings)])
-    return Sweep(method, tuple(cells), best, role, by, evaluation)
+    evaluation = evaluate_experiment(experiment, [base.with_settings(best.settings)])
+    return Sweep(base, tuple(cells), best, role, by, evaluation)
 
 
 def sweep_together(
@@ -154,14 +131,17 @@ def sweep_together(
 ) -> dict[str, list[Cell]]:
     """The cells of several methods, under their names. They share their features and PCA."""
     grid = [series for method, vary in sweeps for series in make_grid(method, vary)]
-    cells: dict[str, list[Cell]] = {method.name: [] for method, _ in sweeps}
-    for series, of_series in zip(grid, sweep_cells(experiment, grid, role=role), strict=True):
-        cells[series.method.name] += of_series
-    return cells
+    return sweep_cells(experiment, grid, role=role)
+
+
+def best_at_each(cells: Iterable[Cell], key: str, by: Criterion = "eer") -> dict[Any, Cell]:
+    """The best cell at each value of `key`."""
+    groups = grouped(cells, lambda cell: cell.settings[key])
+    return {group[0].settings[key]: leaders(group, by, 1)[0] for group in groups}
 
 
 def leaders(cells: Iterable[Cell], by: Criterion, count: int) -> list[Cell]:
-    """The `count` best cells. The other measure settles ties."""
+    """The `count` best cells. The other measure settles ties, and then the earlier cell wins."""
     if by == "eer":
         return heapq.nsmallest(count, cells, key=lambda cell: (cell.eer, -cell.rank1))
     return heapq.nsmallest(count, cells, key=lambda cell: (-cell.rank1, cell.eer))

@@ -117,6 +117,10 @@ class Claims:
             raise RequestError(f"`scores` must be {self.scores.shape}, not {other.scores.shape}.")
         return other
 
+    def take(self, rows: Array) -> Claims:
+        """The claims of some of the probes."""
+        return Claims(self.scores[rows], self.owner[rows], self.cross, identity=self.identity)
+
     @property
     def genuine(self) -> Array:
         """(genuine_count,): the scores of the genuine claims, in row order."""
@@ -132,15 +136,6 @@ class Claims:
             gathered[start : start + scores.size] = scores
             start += scores.size
         return gathered
-
-    @property
-    def failed(self) -> int:
-        """How many probes have no score at all."""
-        suspects = np.flatnonzero(np.isnan(self.scores[:, 0]))
-        count = 0
-        for _, block in self.row_blocks(suspects):
-            count += int(np.isnan(block).all(axis=1).sum())
-        return count
 
     def row_blocks(self, rows: Array) -> Iterator[tuple[Array, Array]]:
         """Yield the sorted row numbers `rows` a few at a time, together with their scores.
@@ -161,6 +156,11 @@ class Claims:
     def others(self, rows: Array) -> Array:
         """(rows, people): true where the column is not the probe's own."""
         return self.owner[rows, None] != np.arange(self.people)
+
+    def made(self, rows: Array) -> Array:
+        """(rows, people): true for the cells that count as claims, genuine or impostor."""
+        is_stranger = self.owner[rows, None] >= self.people
+        return ~self.others(rows) | is_stranger | self.cross
 
     def equal_error(self) -> OperatingPoint:
         """The equal error point of the claims, as `equal_error_rate` defines it."""

@@ -128,8 +128,8 @@ def min_hter(*, genuine: ArrayLike, impostor: ArrayLike) -> OperatingPoint:
     genuine, impostor = checked(genuine, impostor)
     # Raising a threshold as far as the next genuine score costs nothing, so only those compete.
     candidates = np.concatenate([np.unique(genuine[np.isfinite(genuine)]), [math.inf]])
-    false_accepts = _accepted(impostor, candidates)
-    false_rejects = genuine.size - _accepted(genuine, candidates)
+    false_accepts = accepted_counts(impostor, candidates)
+    false_rejects = genuine.size - accepted_counts(genuine, candidates)
     # FAR + FRR is scaled to a whole number, so that ties are exact.
     errors = false_accepts * genuine.size + false_rejects * impostor.size
     best = candidates[errors == errors.min()].max()
@@ -203,8 +203,8 @@ def det_curve(*, genuine: ArrayLike, impostor: ArrayLike, points: int = 400) -> 
     highest = float(thresholds.max(initial=-math.inf))
     above_all = between(highest, math.inf, genuine.dtype, impostor.dtype)
     thresholds = np.concatenate([thresholds, [above_all]])
-    far = _accepted(impostor, thresholds) / impostor.size
-    frr = (genuine.size - _accepted(genuine, thresholds)) / genuine.size
+    far = accepted_counts(impostor, thresholds) / impostor.size
+    frr = (genuine.size - accepted_counts(genuine, thresholds)) / genuine.size
     return DetCurve(thresholds, far, frr)
 
 
@@ -219,7 +219,7 @@ def _tail_marks(scores: Array, count: int) -> Array:
     return ordered[(shares * ordered.size).astype(np.intp)]
 
 
-def _accepted(scores: Array, thresholds: Array) -> Array:
+def accepted_counts(scores: Array, thresholds: Array) -> Array:
     """How many scores are ≥ each of the rising thresholds."""
     counts = np.zeros(thresholds.size, np.int64)
     for span in spans(scores.size, max(_SORTED_AT_ONCE, thresholds.size)):

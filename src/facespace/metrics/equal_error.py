@@ -18,6 +18,7 @@ from facespace.metrics.rates import (
     between,
     blocks,
     checked,
+    count_accepted,
     highest_below,
     spread_sample,
 )
@@ -75,7 +76,7 @@ def equal_error_point(genuine: Array, others: Array, *, mixed: bool = False) -> 
 
     def accepted_at(score: Any) -> tuple[int, int]:
         if score not in counted:
-            counted[score] = _count_from(genuine, score), _count_from(others, score)
+            counted[score] = count_accepted(genuine, score), count_accepted(others, score)
         return counted[score]
 
     marks = _sampled_marks(genuine, others)
@@ -112,10 +113,6 @@ def _sampled_marks(genuine: Array, others: Array) -> Array:
     samples = [spread_sample(scores, _SAMPLE_SIZE) for scores in (genuine, others)]
     marks = np.concatenate([*samples, ends])
     return np.unique(marks[~np.isnan(marks)])
-
-
-def _count_from(scores: Array, lowest: Any) -> int:
-    return sum(int(np.count_nonzero(block >= lowest)) for block in blocks(scores))
 
 
 def _sorted_between(scores: Array, low: Any, high: Any) -> Array:

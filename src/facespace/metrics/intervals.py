@@ -18,9 +18,11 @@ import numpy as np
 from facespace.arrays import Array
 from facespace.errors import RequestError
 from facespace.metrics.claims import Claims
+from facespace.metrics.curves import accepted_counts
 
 Verdict = Literal["holds", "does not hold", "too close to call"]
 
+_CONFIDENCE = 0.95
 # With more people than this, they are dealt into groups whose members share a weight. That bounds
 # the cost, and the groups are as independent of each other as the people are.
 _MAX_GROUPS = 320
@@ -106,15 +108,13 @@ def resample(
     return measures
 
 
-def interval(draws: Array, *, level: float = 0.95) -> Interval:
-    """The central interval of one measure's draws."""
-    if not 0 < level < 1:
-        raise RequestError(f"`level` must be between 0 and 1, such as 0.95, not {level:g}.")
-    low, high = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2])
+def interval(draws: Array) -> Interval:
+    """The central 95% interval of one measure's draws."""
+    low, high = np.quantile(draws, [(1 - _CONFIDENCE) / 2, (1 + _CONFIDENCE) / 2])
     return Interval(float(low), float(high))
 
 
-def paired_difference(first: Array, second: Array, *, level: float = 0.95) -> Difference:
+def paired_difference(first: Array, second: Array) -> Difference:
     """Compare one measure's draws for two methods, made with the same seed and people.
 
     Two methods would mostly fail on the same unseen claims, which then cancel. A share of them is
@@ -125,7 +125,7 @@ def paired_difference(first: Array, second: Array, *, level: float = 0.95) -> Di
         raise RequestError("Paired draws must come from `resample` with the same settings.")
     twin = np.roll(second, second.size // 2)
     differences = first - ((1 - _UNSHARED) * second + _UNSHARED * twin)
-    return Difference(float(differences.mean()), *interval(differences, level=level))
+    return Difference(float(differences.mean()), *interval(differences))
 
 
 def _resample_split(
@@ -162,7 +162,11 @@ def _levels(claims: Claims, threshold: float, eer: float) -> Array:
 
     They lie closest together around `threshold`, that of the unweighted sample.
     """
-    scores, frr, far = _rates_at_every_score(claims.genuine, claims.sample(_SAMPLE))
+    genuine, impostor = claims.genuine, claims.sample(_SAMPLE)
+    scores = np.sort(np.concatenate((genuine, impostor)))
+    scores = scores[np.isfinite(scores)]
+    frr = 1 - accepted_counts(genuine, scores) / genuine.size
+    far = accepted_counts(impostor, scores) / impostor.size
     people = np.unique(claims.owner[claims.genuine_rows]).size
     # FRR − FAR varies most if each person's claims are all right or all wrong. The levels reach
     # five standard errors of that case to either side.
@@ -172,18 +176,6 @@ def _levels(claims: Claims, threshold: float, eer: float) -> Array:
     places[gaps < 0] -= 1  # round outward on both sides
     marks = scores[places.clip(0, scores.size - 1)] if scores.size else scores
     return np.unique(np.append(marks, marks.dtype.type(threshold)))
-
-
-def _rates_at_every_score(genuine: Array, impostor: Array) -> tuple[Array, Array, Array]:
-    """Every finite score in rising order, and the FRR and FAR with each as the threshold."""
-    scores = np.sort(np.concatenate((genuine, impostor)))
-    scores = scores[np.isfinite(scores)]
-
-    def share_accepted(claims: Array) -> Array:
-        ordered = np.sort(claims[~np.isnan(claims)])
-        return (ordered.size - ordered.searchsorted(scores)) / claims.size
-
-    return scores, 1 - share_accepted(genuine), share_accepted(impostor)
 
 
 def _genuine_rates(wrong: Array, group: Array, drawn: _Draws) -> Array:

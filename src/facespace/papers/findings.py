@@ -8,13 +8,18 @@ from typing import Literal
 import numpy as np
 
 from facespace.arrays import Array
+from facespace.evaluation.display import MEASURES, Table, TableCell, difference_cell, percent
 from facespace.evaluation.results import Result
 from facespace.metrics import Difference, paired_difference
 from facespace.metrics.intervals import Verdict
-from facespace.report.content import MEASURES, percent
 
 CONTROL = "Control"  # the source of a test that the paper lacks
 Expected = Literal["higher", "lower", "similar", "no higher"]
+_TONES: dict[str, Literal["good", "bad", "open"]] = {
+    "holds": "good",
+    "does not hold": "bad",
+    "too close to call": "open",
+}
 
 
 @dataclass(frozen=True)
@@ -112,4 +117,19 @@ def tally(findings: Sequence[Finding]) -> str:
         f"The paper's {count.total()} claims on these faces: {count['holds']} upheld, "
         f"{count['does not hold']} contradicted, {count['too close to call']} too close to call. "
         f"Clear wins of ICA over whitened PCA: {controls.count('holds')} of {len(controls)}."
+    )
+
+
+def verdicts_table(findings: Sequence[Finding], caption: str) -> Table:
+    """The table of a paper's claims, with the evidence and the verdict on each."""
+    rows, records = [], []
+    for found in findings:
+        claim = TableCell(found.claim, f"{found.source} · {found.evidence}")
+        verdict = TableCell(found.verdict, tone=_TONES[found.verdict])
+        gap = found.difference
+        rows.append([claim, difference_cell(gap), verdict])
+        records.append(vars(found) | {"difference": gap.mean, "low": gap.low, "high": gap.high})
+    header = ["Claim", "Difference, points", "Verdict"]
+    return Table(
+        "The paper's claims", header, rows, caption, name="claims", records=records, prose=True
     )

@@ -11,21 +11,30 @@ from typing import Any
 
 import numpy as np
 
-from facespace.arrays import Array, grouped
+from facespace.arrays import Array
 from facespace.datasets import Faces, load_protocol
 from facespace.errors import RequestError
 from facespace.evaluation.cells import Cell
+from facespace.evaluation.display import (
+    MEASURES,
+    Table,
+    TableCell,
+    method_notes,
+    percent,
+    rate_cell,
+)
 from facespace.evaluation.evaluate import run_methods
+from facespace.evaluation.evaluation import Evaluation
 from facespace.evaluation.experiment import Experiment, ProtocolSource, prepare_experiment
 from facespace.evaluation.grid import Values
-from facespace.evaluation.results import Evaluation, Result, compare
-from facespace.evaluation.sweep import leaders, sweep_together
+from facespace.evaluation.results import Result, compare
+from facespace.evaluation.sweep import best_at_each, leaders, sweep_together
 from facespace.method import PRESETS, Method
 from facespace.metrics import interval, resample
 from facespace.papers.findings import CONTROL, Finding, between, lower_across
 from facespace.papers.pair_network import run_with_network
 from facespace.papers.reproduction import Reproduction
-from facespace.report.content import MEASURES, Bar, Chart, Curve, Entry, Table, percent, rate_entry
+from facespace.report.charts import Bar, Chart, Curve
 
 # The sweep tries every P in this range.
 _SMALLEST = 10
@@ -91,21 +100,18 @@ def reproduce_havran(
     sweeps = [(method, _grid(method, sizes)) for method in methods.values()]
     sweeps += [(method, _grid(method, marks)) for method in restarts]
     cells = sweep_together(experiment, sweeps, "dev" if validated else "test")
-    best = {name: _best_by_size(found) for name, found in cells.items()}
+    best = {name: best_at_each(found, "pca") for name, found in cells.items()}
 
     starts = [methods[_ICA], *restarts]
-    errors = np.empty((len(starts), len(marks)))
-    for row, method in enumerate(starts):
-        errors[row] = [best[method.name][size].eer for size in marks]
+    errors = np.array([[best[method.name][size].eer for size in marks] for method in starts])
 
     # Test each method at its best P and Q, and those of figures 1 and 2 at every mark as well.
     winners = {name: leaders(best[name].values(), "eer", 1)[0] for name in methods}
     tested = [methods[name].with_settings(cell.settings) for name, cell in winners.items()]
     at_marks = {method.name: method for method in (*starts, methods[_PCA])}
-    for name, method in at_marks.items():
-        for size in marks:
-            sized = method.with_settings(best[method.name][size].settings)
-            tested.append(sized.variant(name=f"{name}, P = {size}"))
+    for (name, method), size in product(at_marks.items(), marks):
+        sized = method.with_settings(best[name][size].settings)
+        tested.append(sized.variant(name=f"{name}, P = {size}"))
     results = {result.method: result for result in run_methods(experiment, tested)}
     by_angle = winners["ICA, angle"]
     networked = methods["ICA, angle"].with_settings(by_angle.settings).variant(name=_NETWORK)
@@ -113,16 +119,11 @@ def reproduce_havran(
     chosen_eer = network.eer if network.dev_eer is None else network.dev_eer
     winners[_NETWORK] = replace(by_angle, eer=chosen_eer)
 
-    families = {}
-    notes = []
-    for name in at_marks:
-        families[name] = [results[f"{name}, P = {size}"] for size in marks]
-        for result in families[name]:
-            notes += [f"{result.method}: {note}" for note in result.notes]
+    families = {name: [results[f"{name}, P = {size}"] for size in marks] for name in at_marks}
+    notes = method_notes(result for family in families.values() for result in family)
     if rank < _LARGEST:
         notes.append(f"P stops at {rank}, since the training images span no more directions.")
-    measure = "hter" if validated else "eer"
-    rows = [_row(results[name], cell) for name, cell in winners.items()]
+    measure = network.error_measure
     return Reproduction(
         "havran",
         "Havran and others: ICA for face authentication",
@@ -135,8 +136,7 @@ def reproduce_havran(
         _evaluation(experiment, results),
         tuple(notes),
         caution="" if validated else _OPTIMISTIC,
-        table=_table(rows, results, measure),
-        rows=tuple(rows),
+        table=_table(winners, results),
     )
 
 
@@ -161,12 +161,6 @@ def _methods(seed: int) -> dict[str, Method]:
 def _grid(method: Method, sizes: Sequence[int]) -> dict[str, Values]:
     """What to sweep: these values of P and, if the method selects components, every Q."""
     return {"pca": sizes, "keep": "all"} if method.rank == "separability" else {"pca": sizes}
-
-
-def _best_by_size(cells: Sequence[Cell]) -> dict[int, Cell]:
-    """The cell with the least EER at each P."""
-    groups = grouped(cells, lambda cell: cell.settings["pca"])
-    return {group[0].settings["pca"]: leaders(group, "eer", 1)[0] for group in groups}
 
 
 def _evaluation(experiment: Experiment, results: Mapping[str, Result]) -> Evaluation:
@@ -297,38 +291,31 @@ def _figures(
     )
 
 
-def _row(result: Result, cell: Cell) -> dict[str, Any]:
-    """One method's row of table 1 as numbers: ours, and then the paper's where it has them."""
-    keys = "pca", "keep", "chosen_eer", "hter"
-    ours = cell.settings["pca"], cell.settings.get("keep"), cell.eer, result.hter
-    theirs = _PUBLISHED.get(result.method, (None,) * len(keys))
-    return {
-        "method": result.method,
-        **dict(zip(keys, ours, strict=True)),
-        **{f"paper_{key}": value for key, value in zip(keys, theirs, strict=True)},
-    }
+def _table(winners: Mapping[str, Cell], results: Mapping[str, Result]) -> Table:
+    """Table 1: each method's best cell and its HTER, and then the paper's where it has them."""
 
+    def shown(value: float | None) -> str:
+        return str(value) if isinstance(value, int) else percent(value)
 
-def _table(rows: Sequence[dict[str, Any]], results: Mapping[str, Result], measure: str) -> Table:
-    """Table 1 as it is shown, from the rows that `_row` made."""
-
-    def entry(value: float | None) -> Entry:
-        if value is None:
-            return Entry("–")
-        return Entry(str(value) if isinstance(value, int) else percent(value))
-
-    def entries(row: dict[str, Any]) -> list[Entry]:
-        shown = {key: entry(value) for key, value in row.items() if key != "method"}
-        if measure == "hter":
-            shown["hter"] = rate_entry(results[row["method"]], measure)
-        return [Entry(row["method"]), *shown.values()]
-
+    keys = ["pca", "keep", "chosen_eer", "hter"]
+    columns = ["method", *keys, *(f"paper_{key}" for key in keys)]
+    rows: list[list[TableCell | str]] = []
+    records = []
+    for name, cell in winners.items():
+        result = results[name]
+        chosen = cell.settings["pca"], cell.settings.get("keep"), cell.eer
+        published = _PUBLISHED.get(name, (None,) * len(keys))
+        hter = rate_cell(result.hter, result.intervals.get("hter"))
+        rows.append([name, *map(shown, chosen), hter, *map(shown, published)])
+        records.append(dict(zip(columns, (name, *chosen, result.hter, *published), strict=True)))
     header = ["P", "Q", "EER %", "HTER %"]
     return Table(
         "Table 1, beside the paper's",
         ["Method", *header, *(f"Paper's {title}" for title in header)],
-        [entries(row) for row in rows],
+        rows,
         "The EER is of the set that chose P and Q; the HTER is of the test set at that threshold. "
         "The neural network is the paper's proposed next step, on the angle's components. "
         "The paper's values are of other faces, XM2VTS, and carry about ±1.1 points each.",
+        name="table",
+        records=records,
     )

@@ -11,14 +11,16 @@ from typing import Any
 
 from facespace.datasets import Faces
 from facespace.evaluation.cells import Cell
+from facespace.evaluation.display import method_notes
 from facespace.evaluation.evaluate import run_methods
+from facespace.evaluation.evaluation import Evaluation
 from facespace.evaluation.experiment import ProtocolSource, prepare_experiment
-from facespace.evaluation.results import Evaluation, Result, compare
+from facespace.evaluation.results import Result, compare
 from facespace.evaluation.sweep import sweep_together
 from facespace.method import PRESETS, Method
 from facespace.papers.findings import CONTROL, Finding, between
 from facespace.papers.reproduction import Reproduction
-from facespace.report.content import Chart, Curve, bar_of
+from facespace.report.charts import Chart, Curve, bar_of
 
 # The paper's values of m, and the one that it found best.
 _SIZES = (30, 40, 50, 70, 100, 200, 369)
@@ -78,19 +80,17 @@ def reproduce_liu_wechsler(
             sweeps.append((method, {"keep": counts}))
     cells = sweep_together(experiment, sweeps, "test")
 
-    notes = []
-    left_out = [str(size) for size in _SIZES if size > rank]
-    if left_out:
-        notes.append(
+    reading = _READING
+    if left_out := [str(size) for size in _SIZES if size > rank]:
+        reading = (
             f"Left out, with the claims about them: m = {', '.join(left_out)}. "
-            f"The training images span only {rank} directions."
+            f"The training images span only {rank} directions. {reading}"
         )
-    reading = " ".join([*notes, _READING])
+    notes = []
     if chosen != _CHOSEN:
         notes.append(f"m = {chosen}, half of those directions, stands in for the paper's 40.")
-    for result in by_size.values():
-        if result.method != _ICA:  # the evaluation already carries that method's notes
-            notes += [f"{result.method}: {note}" for note in result.notes]
+    # The evaluation already carries the notes of ICA at the chosen size.
+    notes += method_notes(result for result in by_size.values() if result.method != _ICA)
 
     ica = results[_ICA]
     control = results[_WHITENED]

@@ -39,7 +39,7 @@ class PairNetwork:
         return np.asarray(np.tanh(inputs @ self.hidden) @ self.output[:-1] + self.output[-1])
 
     def gradients(self, inputs: Array, is_same: Array) -> tuple[Array, Array]:
-        """Of the mean cross-entropy, for `hidden` and for `output`."""
+        """The gradients of the mean cross-entropy, for `hidden` and for `output`."""
         units = np.tanh(inputs @ self.hidden)
         chance = (1 + np.tanh(self.log_odds(inputs) / 2)) / 2
         error = (chance - is_same) / len(inputs)

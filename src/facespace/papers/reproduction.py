@@ -1,20 +1,16 @@
 """What running a paper's experiment found."""
 
 import os
-from dataclasses import asdict, astuple, dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from facespace.evaluation.results import Evaluation
-from facespace.papers.findings import Finding, tally
-from facespace.report.content import Chart, Entry, Report, Sheet, Table, gap_entry
+from facespace.evaluation.display import Table
+from facespace.evaluation.evaluation import Evaluation
+from facespace.papers.findings import Finding, tally, verdicts_table
+from facespace.report.charts import Chart, points_table
+lazy from facespace.report.drawing import draw_chart
 lazy from facespace.report.page import publish
-
-_TONES: dict[str, Literal["good", "bad", "open"]] = {
-    "holds": "good",
-    "does not hold": "bad",
-    "too close to call": "open",
-}
 
 
 @dataclass(frozen=True)
@@ -30,7 +26,6 @@ class Reproduction:
     notes: tuple[str, ...] = ()
     caution: str = ""  # set if sizes were chosen on the test set
     table: Table | None = field(default=None, repr=False)
-    rows: tuple[dict[str, Any], ...] = field(default=(), repr=False)  # the table, as numbers
 
     @property
     def summary(self) -> str:
@@ -52,7 +47,7 @@ class Reproduction:
             "caution": self.caution,
             "claims": [asdict(claim) for claim in self.claims],
             "reading": self.reading,
-            "table": list(self.rows),
+            "table": list(self.table.records) if self.table else [],
             **evaluation,
             "notes": [*self.notes, *evaluation["notes"]],
             "figures": [asdict(figure) for figure in self.figures],
@@ -78,53 +73,21 @@ class Reproduction:
         >>> found.write("liu-wechsler").name
         'report.html'
         """
-
-        report = Report(
-            self.title,
-            self.summary,
+        return publish(
             self.evaluation,
+            out,
             self.to_dict(),
+            title=self.title,
+            summary=self.summary,
+            command=command,
+            photos=photos,
             caution=self.caution,
-            tables=self.tables(),
-            charts=self.figures,
-            sheets=self._sheets(),
+            tables=[*self.tables(), points_table(self.figures)],
+            plots=map(draw_chart, self.figures),
             notes=self.notes,
         )
-        return publish(report, Path(out), command=command, photos=photos)
 
     def tables(self) -> list[Table]:
         """The verdicts and then the paper's own table, ready to be shown."""
-        rows = [
-            [
-                Entry(found.claim, f"{found.source} · {found.evidence}"),
-                gap_entry(found.difference),
-                Entry(found.verdict, tone=_TONES[found.verdict]),
-            ]
-            for found in self.claims
-        ]
-        header = ["Claim", "Difference, points", "Verdict"]
-        verdicts = Table("The paper's claims", header, rows, self.reading, prose=True)
+        verdicts = verdicts_table(self.claims, self.reading)
         return [verdicts, self.table] if self.table else [verdicts]
-
-    def _sheets(self) -> dict[str, Sheet]:
-        """The CSV files of the claims, the figures' points and the paper's table, by name."""
-        claims = [
-            (found.claim, found.source, found.verdict, found.evidence, *astuple(found.difference))
-            for found in self.claims
-        ]
-        points = []
-        for figure in self.figures:
-            for curve in figure.curves:
-                for place, (x, y) in enumerate(zip(curve.x, curve.y, strict=True)):
-                    spread = curve.spread[place] if curve.spread else None
-                    points.append((figure.name, curve.label, x, y, spread))
-        sheets = {
-            "claims.csv": Sheet(
-                ["claim", "source", "verdict", "evidence", "difference", "low", "high"], claims
-            ),
-            "curves.csv": Sheet(["figure", "curve", "x", "y", "spread"], points),
-        }
-        if self.rows:
-            header = list(self.rows[0])
-            sheets["table.csv"] = Sheet(header, [list(row.values()) for row in self.rows])
-        return sheets

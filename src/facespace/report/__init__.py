@@ -2,42 +2,40 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 lazy from matplotlib.figure import Figure
 
-from facespace.evaluation.pairs import PairEvaluation
-from facespace.evaluation.results import Evaluation
+from facespace.evaluation.evaluation import Evaluation
 from facespace.evaluation.sweep import Sweep
 lazy from facespace.report.canvas import house_style
 lazy from facespace.report.evaluation_figures import draw_evaluation
 lazy from facespace.report.page import publish
-lazy from facespace.report.pairs_report import publish_pairs
-lazy from facespace.report.sweep_report import size_map, sweep_content
-lazy from facespace.report.tables import evaluation_report
+lazy from facespace.report.sweep_report import publish_sweep
+lazy from facespace.report.tables import summary
 
 __all__ = ["figures", "write_report"]
 
 
-def figures(evaluation: Evaluation) -> dict[str, Figure]:
+def figures(evaluation: Evaluation[Any]) -> dict[str, Figure]:
     """A report's figures as matplotlib objects, under the names of their files.
 
     Parameters
     ----------
     evaluation
-        What `facespace.evaluate` returned, for any protocol but pairs.
+        What `facespace.evaluate` returned.
 
     Examples
     --------
     >>> found = facespace.evaluate(facespace.load_sample(), "eigenfaces", protocol="first:5")
     >>> figures(found)["det"].savefig("det.png")
     """
-
     with house_style():
         return {plot.name: plot.figure for plot in draw_evaluation(evaluation)}
 
 
 def write_report(
-    subject: Evaluation | PairEvaluation | Sweep,
+    subject: Evaluation[Any] | Sweep,
     out: str | os.PathLike[str],
     *,
     command: str = "",
@@ -62,10 +60,14 @@ def write_report(
     >>> write_report(found, "report").name
     'report.html'
     """
-
-    if isinstance(subject, PairEvaluation):
-        return publish_pairs(subject, Path(out), command=command)
-    if isinstance(subject, Evaluation):
-        return publish(evaluation_report(subject), Path(out), command=command, photos=photos)
-    report = sweep_content(subject)
-    return publish(report, Path(out), command=command, photos=photos, size_map=size_map(subject))
+    if isinstance(subject, Sweep):
+        return publish_sweep(subject, out, command=command, photos=photos)
+    return publish(
+        subject,
+        out,
+        subject.to_dict(),
+        title="Evaluation",
+        summary=summary(subject),
+        command=command,
+        photos=photos,
+    )

@@ -1,10 +1,9 @@
-"""Drawing the figures that are described as data: a `Chart` of curves, and a sweep's `SizeMap`."""
+"""Drawing a `Chart`, which describes a figure of curves as data."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
@@ -17,8 +16,7 @@ from facespace.report.canvas import (
     plain_log_ticks,
     shortened,
 )
-from facespace.report.content import Chart, Curve
-from facespace.report.sweep_report import SizeMap
+from facespace.report.charts import Chart, Curve
 
 # A long curve has about this many markers.
 _MARKERS_PER_CURVE = 7
@@ -28,8 +26,6 @@ _WIDE_RATIO = 500
 _CATEGORY_CHARACTERS = 50
 # The distance between neighbouring error bars, as a fraction of the x range.
 _BAR_SPACING = 0.016
-# A map of more cells than this is stored as an image, to keep its files small.
-_MAX_VECTOR_CELLS = 400
 
 
 def draw_chart(chart: Chart) -> Plot:
@@ -107,33 +103,3 @@ def _draw_bars(axes: Axes, curve: Curve, x: Sequence[float], colour: str, marker
     y, low, high = 100 * np.array([(bar.y, bar.low, bar.high) for bar in curve.bars]).T
     axes.vlines(x, low, high, color=colour, linewidth=0.8, zorder=4)
     axes.plot(x, y, marker, color=colour, markerfacecolor="white", markeredgewidth=0.8, zorder=5)
-
-
-def draw_map(found: SizeMap) -> Plot:
-    """Draw a sweep's rates over P and Q as a heat map, with a star on the best cell."""
-    axes = new_axes("P, principal axes", "Q, components kept", height=2.3, right=0.72)
-    rates = 100 * found.rates
-    lower_is_better = found.measure == "EER"
-    # The colour scale leaves out the worst 15% of cells. Those with hardly any components are far
-    # worse than the rest, and would take up the whole scale.
-    low, high = np.nanquantile(rates, [0, 0.85] if lower_is_better else [0.15, 1])
-    mesh = axes.pcolormesh(
-        found.sizes,
-        found.counts,
-        rates,
-        cmap="viridis_r" if lower_is_better else "viridis",
-        norm=Normalize(low, high),
-        shading="nearest",
-        rasterized=rates.size > _MAX_VECTOR_CELLS,
-    )
-    axes.plot(*found.best, "*", color="white", mec="black", mew=0.7, ms=9, clip_on=False)
-    axes.grid(False)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
-    axes.figure.colorbar(
-        mesh,
-        cax=axes.inset_axes((1.04, 0, 0.045, 1)),
-        label=f"{found.role} {found.measure}, %",
-        extend="max" if lower_is_better else "min",
-    )
-    return finish(axes, "map", "The P-by-Q map", found.caption)

@@ -1,7 +1,8 @@
-"""The figures of every evaluation: differences, DET, CMC, scores and the spectrum."""
+"""An evaluation's figures: DET, CMC, differences, scores and the spectrum, or for pairs the ROC."""
 
 from collections.abc import Iterator, Sequence
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,8 +10,10 @@ from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
 from facespace.arrays import Array, grouped
-from facespace.evaluation.results import Comparison, Evaluation, Result
-from facespace.method import Method
+from facespace.evaluation.display import MEASURES
+from facespace.evaluation.evaluation import Evaluation
+from facespace.evaluation.pairs import PairResult
+from facespace.evaluation.results import Comparison, Result
 from facespace.metrics import det_curve
 from facespace.report.canvas import (
     FAINT,
@@ -22,7 +25,7 @@ from facespace.report.canvas import (
     new_axes,
     shortened,
 )
-from facespace.report.content import MEASURES, Chart, Curve, bar_of
+from facespace.report.charts import Chart, Curve, bar_of
 from facespace.report.drawing import draw_chart
 
 # If there are more impostor scores than this, a figure is drawn from a sample of them.
@@ -44,9 +47,12 @@ _HISTOGRAM_STYLES = {
 }
 
 
-def draw_evaluation(evaluation: Evaluation) -> Iterator[Plot]:
+def draw_evaluation(evaluation: Evaluation[Any]) -> Iterator[Plot]:
     """Draw an evaluation's figures, in the order in which the page shows them."""
     results = evaluation.results + evaluation.controls
+    if evaluation.on_pairs:
+        yield draw_chart(_roc(results))
+        return
     yield from map(draw_chart, _curve_charts(evaluation))
     yield _det(results)
     yield draw_chart(_cmc(results))
@@ -58,29 +64,31 @@ def draw_evaluation(evaluation: Evaluation) -> Iterator[Plot]:
         yield draw_chart(spectra)
 
 
+def _roc(results: Sequence[PairResult]) -> Chart:
+    curves = []
+    for result in results:
+        curve = det_curve(genuine=result.matched, impostor=result.mismatched, points=_DET_POINTS)
+        curves.append(Curve(result.method, (100 * curve.far).tolist(), (1 - curve.frr).tolist()))
+    caption = "Over all pairs; upper left is better."
+    axis_labels = "Mismatched pairs accepted, %", "Matched pairs accepted, %"
+    return Chart("roc", "Receiver operating characteristic", caption, *axis_labels, curves)
+
+
 def _curve_charts(evaluation: Evaluation) -> Iterator[Chart]:
-    """For each kind of degrading or of learning, the error and the rank-1 rate."""
-    error = "eer" if evaluation.results[0].hter is None else "hter"
-    style = {result.method: place for place, result in enumerate(evaluation.results)}
+    """Charts of the error and of the rank-1 rate, for each kind of curve, such as blur."""
+    caption = "On the test set, with 95% intervals."
     for curves in grouped(evaluation.curves, lambda curve: curve.kind):
         kind, meaning = curves[0].kind, curves[0].meaning
-        for measure in error, "rank1":
+        for measure in evaluation.results[0].error_measure, "rank1":
             lines = []
             for curve in curves:
-                bars = [
-                    bar_of(r, measure, x) for r, x in zip(curve.results, curve.levels, strict=True)
-                ]
+                at_levels = zip(curve.results, curve.levels, strict=True)
+                bars = [bar_of(result, measure, level) for result, level in at_levels]
                 rates = [bar.y for bar in bars]
-                lines.append(
-                    Curve(curve.method, curve.levels, rates, bars, style=style[curve.method])
-                )
-            title, caption = (
-                f"{MEASURES[measure]} by {kind}",
-                "On the test set, with 95% intervals.",
-            )
-            yield Chart(
-                f"{kind}-{measure}", title, caption, meaning, f"{MEASURES[measure]} %", lines
-            )
+                style = [result.method for result in evaluation.results].index(curve.method)
+                lines.append(Curve(curve.method, curve.levels, rates, bars, style=style))
+            name, rate = f"{kind}-{measure}", MEASURES[measure]
+            yield Chart(name, f"{rate} by {kind}", caption, meaning, f"{rate} %", lines)
 
 
 def deviates(rates: ArrayLike) -> Array:
@@ -265,11 +273,9 @@ def _spectra(results: Sequence[Result]) -> Chart | None:
 
     Methods with the same features have the same eigenvalues, so they share the longest curve.
     """
-    spectra: list[tuple[Method, Array]] = []
-    for result in results:
-        scored = result.per_split[0]
-        if scored.spectrum is not None and scored.spectrum.size > 1:
-            spectra.append((scored.method, scored.spectrum))
+    fits = [result.per_split[0] for result in results]
+    spectra = [(fit.method, fit.spectrum) for fit in fits if fit.spectrum is not None]
+    spectra = [(method, shares) for method, shares in spectra if shares.size > 1]
     if not spectra:
         return None
     curves = []

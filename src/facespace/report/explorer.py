@@ -68,7 +68,7 @@ class Exploration(ExploredFaces):
             codes=list(_codes(self)),
             notes=self.notes,
         )
-        replace_files(Path(out), {PAGE: holding(page.encode(errors="backslashreplace"))})
+        replace_files(Path(out), {PAGE: holding(page)})
         return Path(out) / PAGE
 
 

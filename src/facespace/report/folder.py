@@ -22,8 +22,11 @@ def file_stem(place: int, name: str) -> str:
     return "-".join([str(place), *words])
 
 
-def holding(content: bytes) -> Writer:
-    """A writer for a file that holds these bytes."""
+def holding(content: bytes | str) -> Writer:
+    """A writer for a file that holds these bytes, or this text as UTF-8."""
+    if isinstance(content, str):
+        # A page quotes the names of image files, which need not be valid Unicode.
+        content = content.encode(errors="backslashreplace")
     return partial(_write, content=content)
 
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 from facespace.arrays import Array, spans, unit_rows
 from facespace.embedders.face_space import is_on_pixels
-from facespace.evaluation.results import Evaluation
+from facespace.evaluation.evaluation import Evaluation
 from facespace.evaluation.split_scores import SplitLabels, SplitScores
 from facespace.method import Method
 from facespace.metrics import Claims
@@ -18,14 +18,15 @@ from facespace.metrics import Claims
 _TILES_PER_ROW = 8
 # This many errors of each kind are shown.
 _ERRORS_SHOWN = 6
-# Tiles narrower than the first width are enlarged to the second, in pixels.
+# Tiles narrower than _SMALL_WIDTH pixels are enlarged to _ENLARGED_WIDTH.
 _SMALL_WIDTH = 32
 _ENLARGED_WIDTH = 128
 # With fewer training people than this, the mean face and the axes reveal as much as photos do.
 _MIN_ANONYMOUS_PEOPLE = 5
-# An image is a likeness if it correlates with one training person's photo by more than the first
-# value, and by the second more than it does with the fourth most alike person's.
-_ALIKE, _STANDING_OUT = 0.4, 0.15
+# A basis image is a likeness if its correlation with one training person's photo is over this,
+_LIKENESS_CORRELATION = 0.4
+# and leads its correlation with the fourth most alike person by more than this.
+_LIKENESS_LEAD = 0.15
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,9 @@ def basis_illustrations(evaluation: Evaluation, *, photos: bool) -> Iterator[Ill
         if banks:
             tiles = [signed(kernel) for bank in banks for kernel in bank]
             yield Illustration(result.method, "The learned filters.", tiled_png(tiles))
-        elif is_on_pixels(chain) and chain.subspace is not None and may_show:
+        # A saved model has no spectrum. Its training photos are not here to check likenesses on.
+        elif is_on_pixels(chain) and scored.spectrum is not None and may_show:
+            assert chain.subspace is not None
             mean = chain.subspace.mean - chain.subspace.mean.min()
             mean_face = 255 * mean / (mean.max() or 1)
             basis = basis_images(scored)
@@ -91,7 +94,7 @@ def _likenesses(images: Array, evaluation: Evaluation, scored: SplitScores) -> A
             by_person, people[span], np.abs(standardised(photos) @ standardised(images).T)
         )
     best, _, _, fourth = np.sort(by_person, axis=0)[:-5:-1]
-    return np.asarray((best > _ALIKE) & (best - fourth > _STANDING_OUT))
+    return np.asarray((best > _LIKENESS_CORRELATION) & (best - fourth > _LIKENESS_LEAD))
 
 
 def basis_images(scored: SplitScores) -> Array:
@@ -101,8 +104,8 @@ def basis_images(scored: SplitScores) -> Array:
     embedding is z = Tᵀy, so its axes are the columns of P T. ICA's architecture 1 gives the
     images that z mixes instead, which are the columns of P T⁻ᵀ.
 
-    Architecture 2 also gives the images that z mixes, cov(x, z) = P Λ T. Each is
-    often close to one person's photo, since that is the sparsest thing in a training set.
+    Architecture 2 also gives the images that z mixes, cov(x, z) = P Λ T. Each is often
+    close to one person's photo, since that is the sparsest thing in a training set.
     """
     assert scored.chain is not None and scored.spectrum is not None
     method = scored.method

@@ -1,75 +1,55 @@
 """What a sweep adds to a report: the best cells, a chart for each key, and the P-by-Q map."""
 
+import os
 import shlex
-from dataclasses import dataclass
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.colors import Normalize
+from matplotlib.ticker import MaxNLocator
 
-from facespace.arrays import Array, grouped
-from facespace.evaluation.sweep import Sweep, leaders
+from facespace.arrays import Array
+from facespace.evaluation.display import MEASURES
+from facespace.evaluation.sweep import Sweep, best_at_each
 from facespace.method import PRESETS
-from facespace.report.content import (
-    MEASURES,
-    Chart,
-    Curve,
-    Entry,
-    Report,
-    Sheet,
-    Table,
-    bar_of,
-    percent,
-)
-from facespace.report.tables import rates_in_words
+from facespace.report.canvas import Plot, finish, new_axes
+from facespace.report.charts import Chart, Curve, bar_of
+from facespace.report.drawing import draw_chart
+from facespace.report.page import publish
+from facespace.report.tables import cells_table, rates_in_words
 
-_BEST_CELLS_SHOWN = 5
+# A map of more cells than this is stored as an image, to keep its files small.
+_MAX_VECTOR_CELLS = 400
 _MAX_CURVE_POINTS = 500
 _ROLES = {"dev": "Validation", "test": "Test"}
 
 
-@dataclass(frozen=True)
-class SizeMap:
-    """A sweep's rates over P, the number of principal axes, and Q, the number of components kept.
-
-    `rates` has a row for each Q in `counts` and a column for each P in `sizes`, with NaN where
-    the sweep has no cell. `best` is the best cell's (P, Q). `role` names the set that was measured.
-    """
-
-    sizes: Array
-    counts: Array
-    rates: Array
-    best: tuple[int, int]
-    measure: str
-    role: str
-    caption: str
-
-
-def sweep_content(sweep: Sweep) -> Report:
-    """The content of a sweep's report."""
-    keys = list(sweep.best.settings)
+def publish_sweep(sweep: Sweep, out: str | os.PathLike[str], *, command: str, photos: bool) -> Path:
+    """Write a sweep's report into the folder `out`, and return the page's path."""
     result = sweep.evaluation.results[0]
-    top = []
-    for cell in sweep.leaders(_BEST_CELLS_SHOWN):
-        values = [*cell.settings.values(), percent(cell.rank1), percent(cell.eer)]
-        top.append([Entry(str(value)) for value in values])
-    caption = f"On the {_ROLES[sweep.chosen_on].lower()} set. cells.csv has every cell."
-    cells = ([*cell.settings.values(), cell.rank1, cell.eer] for cell in sweep.cells)
-    rerun = best_cell_command(sweep)
-    return Report(
-        f"A sweep of {sweep.method.name}",
-        f"At the best of {len(sweep.cells):,} cells ({_in_words(sweep.best.settings)}), "
-        f"{result.method} {rates_in_words(result)}.",
+    return publish(
         sweep.evaluation,
+        out,
         sweep.to_dict(),
+        title=f"A sweep of {sweep.method.name}",
+        summary=f"At the best of {len(sweep.cells):,} cells ({_in_words(sweep.best.settings)}), "
+        f"{result.method} {rates_in_words(result)}.",
+        command=command,
+        photos=photos,
         caution=sweep.caution if sweep.optimistic else "",
-        tables=[Table("The best cells", [*keys, "Rank-1 %", "EER %"], top, caption)],
-        charts=[_profile(sweep, key) for key in keys],
-        sheets={"cells.csv": Sheet([*keys, "rank1", "eer"], cells)},
-        notes=[
-            *([] if sweep.optimistic else [sweep.caution]),
-            f"To run the best cell alone: {rerun}",
-        ],
+        tables=[cells_table(sweep)],
+        plots=_plots(sweep),
+        notes=[f"To run the best cell alone: {best_cell_command(sweep)}"],
     )
+
+
+def _plots(sweep: Sweep) -> Iterator[Plot]:
+    if grid := size_map(sweep):
+        yield _draw_map(sweep, *grid)
+    for key in sweep.best.settings:
+        yield draw_chart(_profile(sweep, key))
 
 
 def best_cell_command(sweep: Sweep) -> str:
@@ -88,43 +68,65 @@ def best_cell_command(sweep: Sweep) -> str:
     return shlex.join(words)
 
 
-def size_map(sweep: Sweep) -> SizeMap | None:
-    """The rates over P and Q, with any other keys as in the best cell; None unless both vary."""
+def size_map(sweep: Sweep) -> tuple[Array, Array, Array] | None:
+    """The values of P, those of Q, and the rates (Q, P) with NaN where the sweep has no cell.
+
+    P is the number of principal axes, and Q the number of components kept. Any other keys are as
+    in the best cell. Unless both P and Q vary, there is no map.
+    """
     best = sweep.best.settings
     if not isinstance(best.get("pca"), int) or "keep" not in best:
         return None
     others = {key: value for key, value in best.items() if key not in ("pca", "keep")}
-    shown = []
-    for cell in sweep.cells:
-        has_best_others = others.items() <= cell.settings.items()
-        if has_best_others and cell.settings["pca"] != "auto":
-            shown.append(cell)
+    alike = [cell for cell in sweep.cells if others.items() <= cell.settings.items()]
+    shown = [cell for cell in alike if cell.settings["pca"] != "auto"]
     sizes, columns = np.unique([cell.settings["pca"] for cell in shown], return_inverse=True)
     counts, rows = np.unique([cell.settings["keep"] for cell in shown], return_inverse=True)
     if min(len(sizes), len(counts)) < 2:
         return None
     rates = np.full((len(counts), len(sizes)), np.nan)
     rates[rows, columns] = [getattr(cell, sweep.by) for cell in shown]
-    caption = "Lighter is better; the star is the best cell"
-    if others:
-        caption += f", at {_in_words(others)}"
-    return SizeMap(
+    return sizes, counts, rates
+
+
+def _draw_map(sweep: Sweep, sizes: Array, counts: Array, rates: Array) -> Plot:
+    """Draw a sweep's rates over P and Q as a heat map, with a star on the best cell."""
+    axes = new_axes("P, principal axes", "Q, components kept", height=2.3, right=0.72)
+    best = sweep.best.settings
+    rates = 100 * rates
+    lower_is_better = sweep.by == "eer"
+    # The colour scale leaves out the worst 15% of cells. Those with hardly any components are far
+    # worse than the rest, and would take up the whole scale.
+    low, high = np.nanquantile(rates, [0, 0.85] if lower_is_better else [0.15, 1])
+    mesh = axes.pcolormesh(
         sizes,
         counts,
         rates,
-        (best["pca"], best["keep"]),
-        MEASURES[sweep.by],
-        _ROLES[sweep.chosen_on],
-        f"{caption}.",
+        cmap="viridis_r" if lower_is_better else "viridis",
+        norm=Normalize(low, high),
+        shading="nearest",
+        rasterized=rates.size > _MAX_VECTOR_CELLS,
     )
+    axes.plot(
+        best["pca"], best["keep"], "*", color="white", mec="black", mew=0.7, ms=9, clip_on=False
+    )
+    axes.grid(False)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
+    axes.figure.colorbar(
+        mesh,
+        cax=axes.inset_axes((1.04, 0, 0.045, 1)),
+        label=f"{_ROLES[sweep.chosen_on]} {MEASURES[sweep.by]}, %",
+        extend="max" if lower_is_better else "min",
+    )
+    caption = f"Lighter is better; the star is the best cell ({_in_words(best)})."
+    return finish(axes, "map", "The P-by-Q map", caption)
 
 
 def _profile(sweep: Sweep, key: str) -> Chart:
     """A chart of the best rate at each value of `key`, over all values of the other keys."""
-    rates = {}
-    for group in grouped(sweep.cells, lambda cell: cell.settings[key]):
-        best_cell = leaders(group, sweep.by, 1)[0]
-        rates[group[0].settings[key]] = getattr(best_cell, sweep.by)
+    best = best_at_each(sweep.cells, key, sweep.by)
+    rates = {value: getattr(cell, sweep.by) for value, cell in best.items()}
     chosen = sweep.best.settings[key]
 
     # isinstance would count True and False as numbers, but they are shown as categories.

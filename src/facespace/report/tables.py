@@ -1,55 +1,145 @@
-"""An evaluation in one sentence, and as tables."""
+"""An evaluation in one sentence, and as the tables that the console and the page both show."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from facespace.evaluation.pairs import PairResult
-from facespace.evaluation.results import Evaluation, ModelRates, Result
-from facespace.method import KEYS
-from facespace.report.content import (
+from facespace.arrays import grouped
+from facespace.evaluation.display import (
     MEASURES,
-    Entry,
-    Report,
-    Sheet,
     Table,
-    fine_entry,
-    gap_entry,
+    TableCell,
+    difference_cell,
     percent,
-    rate_entry,
+    rate_cell,
 )
+from facespace.evaluation.evaluation import Evaluation
+from facespace.evaluation.pairs import PairResult
+from facespace.evaluation.results import Comparison, Curve, Result
+from facespace.evaluation.sweep import Sweep, leaders
+from facespace.method import KEYS
+
+_BEST_CELLS_SHOWN = 5
 
 
-def evaluation_report(evaluation: Evaluation) -> Report:
-    """The content of a report on an evaluation alone."""
-    promised = evaluation.results[0].promised
-    tables = [] if promised is None else [_promise_table(promised)]
-    tables += [_groups_table(evaluation)] if evaluation.groups else []
-    summary = _summary(evaluation)
-    return Report("Evaluation", summary, evaluation, evaluation.to_dict(), tables=tables)
+def evaluation_tables(evaluation: Evaluation[Any]) -> Iterator[Table]:
+    """Every table of rates that this evaluation has, in the order in which they are shown."""
+    yield evaluation.table()
+    if promise := _promise_table(evaluation.results[0]):
+        yield promise
+    if evaluation.comparisons:
+        yield _differences_table(evaluation.comparisons)
+    if evaluation.groups:
+        yield _groups_table(evaluation)
+    yield from map(_curves_table, grouped(evaluation.curves, lambda curve: curve.kind))
+
+
+def _promise_table(result: Result | PairResult) -> Table | None:
+    """A saved model's promised rates above its real ones. Any other method promises nothing."""
+    rates: dict[str, Sequence[float | None]]
+    if isinstance(result, PairResult) and result.threshold is not None:
+        header = ["FAR %", "FRR %"]
+        rates = {"Promised": (result.promised_far, None), "On the pairs": (result.far, result.frr)}
+        caption = (
+            "These are the answers of compare, whose threshold depends on the two photos. "
+            f"The median threshold is {result.threshold:.4g}."
+        )
+    elif isinstance(result, Result) and (promised := result.promised):
+        header = ["FAR %", "FRR %", "FPIR %", "FNIR %"]
+        rates = {
+            "Promised": (promised.far, None, promised.fpir, None),
+            "In a gallery of these people": promised.in_gallery,
+            "Each person alone in a gallery": promised.unchecked,
+        }
+        caption = (
+            "These are the answers of verify and identify on the test set. A gallery checks the "
+            "model's thresholds on its own people, which it cannot do with one person alone."
+        )
+    else:
+        return None
+    rows = [[title, *(percent(rate, 3) for rate in row)] for title, row in rates.items()]
+    return Table("The saved model's promise", ["Rates", *header], rows, caption)
+
+
+def _differences_table(comparisons: Sequence[Comparison]) -> Table:
+    rows = []
+    for comparison in comparisons:
+        gaps = map(difference_cell, comparison.differences.values())
+        rows.append([TableCell(comparison.first, f"minus {comparison.second}"), *gaps])
+    caption = (
+        "In percentage points. Both methods are resampled with the same people; an interval that "
+        "spans zero leaves the order open."
+    )
+    header = ["Methods", *(MEASURES[measure] for measure in comparisons[0].differences)]
+    return Table("Paired differences", header, rows, caption)
 
 
 def _groups_table(evaluation: Evaluation) -> Table:
-    rows = []
+    measures = "far", "frr", "rank1"
+    rows: list[list[TableCell | str]] = []
     for method, groups in evaluation.groups.items():
         for group in groups:
-            row = [Entry(group.group or "(none)", method), Entry(f"{group.people:,}")]
-            for measure in "far", "frr", "rank1":
-                rate, ends = getattr(group, measure), group.intervals.get(measure)
-                detail = f"{100 * ends.low:.1f}–{100 * ends.high:.1f}" if ends else ""
-                row.append(Entry("–" if rate is None else percent(rate), detail))
-            rows.append(row)
+            rates = [rate_cell(getattr(group, m), group.intervals.get(m)) for m in measures]
+            rows.append([TableCell(group.group or "(none)", method), f"{group.people:,}", *rates])
     caption = "On the test set, by the probe's group. Each method has one threshold for all groups."
-    header = [str(evaluation.by), "People", "FAR %", "FRR %", "Rank-1 %"]
+    header = [str(evaluation.by), "People", *(f"{MEASURES[m]} %" for m in measures)]
     return Table(f"By {evaluation.by}", header, rows, caption)
 
 
-def _promise_table(promised: ModelRates) -> Table:
-    rows = [[Entry(title), *map(fine_entry, rates)] for title, rates in promised.rows()]
-    caption = (
-        "On the test set. A gallery checks the model's thresholds on its own people, so its row is "
-        "what verify and identify would do. No photo was refused for its quality."
-    )
-    header = ["Thresholds", "FAR %", "FRR %", "FPIR %", "FNIR %"]
-    return Table("The saved model's promise", header, rows, caption)
+def _curves_table(curves: Sequence[Curve]) -> Table:
+    """Each method's rates at each level of one kind, such as blur."""
+    measures = curves[0].results[0].measures
+    rows: list[list[TableCell | str]] = [
+        [curve.method, f"{level:g}", *map(result.cell, measures)]
+        for curve in curves
+        for level, result in zip(curve.levels, curve.results, strict=True)
+    ]
+    header = ["Method", "Level", *(f"{MEASURES[measure]} %" for measure in measures)]
+    return Table(curves[0].meaning, header, rows, "On the test set, with 95% intervals.")
+
+
+def cells_table(sweep: Sweep) -> Table:
+    """A sweep's best cells. Its records hold every cell."""
+    rows = [
+        [*map(str, cell.settings.values()), percent(cell.rank1), percent(cell.eer)]
+        for cell in leaders(sweep.cells, sweep.by, _BEST_CELLS_SHOWN)
+    ]
+    title = f"The best {len(rows)} of {len(sweep.cells):,} cells"
+    header = [*sweep.best.settings, "Rank-1 %", "EER %"]
+    records = [cell.to_dict() for cell in sweep.cells]
+    return Table(title, header, rows, sweep.caution, name="cells", records=records)
+
+
+def settings_table(results: Sequence[Result | PairResult]) -> Table:
+    """The table of settings, with a row for each key and a column for each method."""
+    rows = [[key, *(_as_typed(result.settings[key]) for result in results)] for key in KEYS]
+    header = ["Key", *(result.method for result in results)]
+    return Table("Every setting", header, rows, "Sizes are those really used, on the first split.")
+
+
+def _as_typed(value: object) -> str:
+    """A setting's value as a user would type it, with true and false in lower case."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def summary(evaluation: Evaluation[Any]) -> str:
+    """A sentence that names the method with the least error, and every rival that may equal it.
+
+    The error is the HTER where there is a validation set, as in the figures. No control wins.
+    """
+    if evaluation.on_pairs:
+        best = max(evaluation.results, key=lambda result: result.accuracy)
+        return f"{best.method} decides {best.accuracy:.2%} of the pairs correctly."
+    measure = evaluation.results[0].error_measure
+    best, *others = sorted(evaluation.results, key=lambda result: getattr(result, measure))
+    sentence = f"{best.method} {rates_in_words(best)}"
+    if not others:
+        return f"{sentence}."
+    close = [other for other in others if best.minus(other, measure).verdict("lower") != "holds"]
+    if not close:
+        return f"{sentence}, clearly the lowest here."
+    *first, last = (other.method for other in close)
+    rivals = f"{', '.join(first)} and {last}" if first else last
+    return f"{sentence}: the lowest here, but too close to call against {rivals}."
 
 
 def rates_in_words(result: Result) -> str:
@@ -61,94 +151,3 @@ def rates_in_words(result: Result) -> str:
         f"names the right person for {result.rank1:.2%} of enrolled people's test images, "
         f"with {error}"
     )
-
-
-def rates_table(evaluation: Evaluation) -> Table:
-    """The table of each method's and each control's rates on the test set."""
-    measures = _measures(evaluation)
-    labelled = [(result, "") for result in evaluation.results]
-    labelled += [(result, "control") for result in evaluation.controls]
-    rows = []
-    for result, kind in labelled:
-        rates = [rate_entry(result, measure) for measure in measures]
-        rows.append([Entry(result.method, kind), *rates])
-    caption = "Small print gives 95% intervals, from resampling people."
-    if "hter" in measures:
-        caption += " HTER, FAR and FRR are at the validation set's equal-error threshold."
-    if evaluation.controls:
-        caption += " A control is the same chain without ICA."
-    header = ["Method", *(f"{MEASURES[measure]} %" for measure in measures)]
-    return Table("On the test set", header, rows, caption)
-
-
-def differences_table(evaluation: Evaluation) -> Table:
-    """The table of paired differences between methods."""
-    measures = list(evaluation.comparisons[0].differences)
-    rows = []
-    for comparison in evaluation.comparisons:
-        gaps = [gap_entry(comparison.differences[measure]) for measure in measures]
-        rows.append([Entry(comparison.first, f"minus {comparison.second}"), *gaps])
-    caption = (
-        "In percentage points. Both methods are resampled with the same people; an interval that "
-        "spans zero leaves the order open."
-    )
-    header = ["Methods", *(MEASURES[measure] for measure in measures)]
-    return Table("Paired differences", header, rows, caption)
-
-
-def settings_table(results: Sequence[Result | PairResult]) -> Table:
-    """The table of settings, with a row for each key and a column for each method."""
-    rows = []
-    for key in KEYS:
-        values = [_as_typed(result.settings.get(key, "–")) for result in results]
-        rows.append([Entry(key), *map(Entry, values)])
-    header = ["Key", *(result.method for result in results)]
-    return Table("Every setting", header, rows, "Sizes are those really used, on the first split.")
-
-
-def results_sheet(evaluation: Evaluation) -> Sheet:
-    """The content of results.csv: rates as fractions, their intervals, and the settings."""
-    header = ["method", "control"]
-    for measure in MEASURES:
-        header += [measure, f"{measure}_low", f"{measure}_high"]
-    header += ["failed", *KEYS]
-
-    rows = []
-    for place, result in enumerate(evaluation.results + evaluation.controls):
-        is_control = place >= len(evaluation.results)
-        row: list[object] = [result.method, is_control]
-        for measure in MEASURES:
-            low, high = result.intervals.get(measure, (None, None))
-            row += [getattr(result, measure), low, high]
-        row.append(result.failed)
-        row += [result.settings.get(key) for key in KEYS]
-        rows.append(row)
-    return Sheet(header, rows)
-
-
-def _measures(evaluation: Evaluation) -> list[str]:
-    """The measures that this evaluation has. HTER, FAR and FRR need a validation set."""
-    return [measure for measure in MEASURES if measure in evaluation.results[0].intervals]
-
-
-def _as_typed(value: object) -> str:
-    """A setting's value as a user would type it, with true and false in lower case."""
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def _summary(evaluation: Evaluation) -> str:
-    """A sentence that names the method with the least error, and every rival that may equal it.
-
-    The error is the HTER where there is a validation set, as in the figures. No control wins.
-    """
-    measure = "eer" if evaluation.results[0].hter is None else "hter"
-    best, *others = sorted(evaluation.results, key=lambda result: getattr(result, measure))
-    sentence = f"{best.method} {rates_in_words(best)}"
-    if not others:
-        return f"{sentence}."
-    close = [other for other in others if best.minus(other, measure).verdict("lower") != "holds"]
-    if not close:
-        return f"{sentence}, clearly the lowest here."
-    *first, last = (other.method for other in close)
-    rivals = f"{', '.join(first)} and {last}" if first else last
-    return f"{sentence}: the lowest here, but too close to call against {rivals}."
