@@ -8,8 +8,21 @@ EXIT_REJECTED = 1
 EXIT_ERROR = 2
 EXIT_INTERRUPTED = 130
 
-# A database's address may have a password after the user's name, or among its parameters.
-_PASSWORD = re.compile(r"(postgres[\w+]*:[/\\]+[^:@\s]*):.*(?=@)|([?&]\w*password=)[^&\s]*[^&\s:.]")
+# An address of any scheme may have a password after the user's name. People type them raw, with
+# spaces, slashes and @ in them, so it is taken to run to the last @ that can be the address's own.
+_AFTER_USER = re.compile(
+    r"""(?<=\w\w) (:[/\\]+ [^:/\s\[]*) :                    # `Path` makes one slash of the two
+    (?! \d+ (?:[/,][^@\s?]*)? (?: \?\w+= | \S?\s(?!\S*@) ))  # a port is no password
+    (?: (?! \s\S*:/ | @[^@\s?]*\?\w+= ) . )* (?=@)          # stop at another address, or a query
+    """,
+    re.VERBOSE,
+)
+# It may also be a parameter, in a query or in libpq's "host=... password=..." form. A final colon
+# or full stop belongs to the sentence.
+_IN_QUERY = re.compile(r"([?&]\w*(?:password|passwd|pass|pwd)=)[^&\s]*[^&\s:.]", re.IGNORECASE)
+_AS_KEYWORD = re.compile(
+    r"(password\s*=\s*)(?!\*\*\*(?:&|$))(?:'(?:\\.|[^'\\])*'?|(?:\\\s|\S)*[^\s:.])", re.IGNORECASE
+)
 
 
 class FacespaceError(Exception):
@@ -111,6 +124,10 @@ class DamagedError(StorageError):
     """A gallery is damaged, or is no gallery at all."""
 
 
+class EncryptionError(StorageError):
+    """A gallery's key is missing, unreadable or wrong."""
+
+
 class UnknownPersonError(FacespaceError):
     """Nobody of this name is enrolled."""
 
@@ -134,8 +151,9 @@ class NameTakenError(FacespaceError):
 
 
 def without_passwords(text: str) -> str:
-    """The text with the password taken out of any database's address in it."""
-    return _PASSWORD.sub(lambda found: found[1] or f"{found[2]}***", text)
+    """The text with the password taken out of any address in it, a database's or a camera's."""
+    text = _AFTER_USER.sub(r"\1", text)
+    return _AS_KEYWORD.sub(r"\1***", _IN_QUERY.sub(r"\1***", text))
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -8,17 +8,20 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
-from facespace.errors import StorageError
+from facespace.errors import StorageError, without_passwords
 
 if sys.platform != "win32":
     import fcntl
 
 # `Path` makes one slash of the two in an address. A single letter before the colon is a drive.
 _ADDRESS = re.compile(r"[a-z][a-z0-9+.-]+:[/\\]", re.IGNORECASE)
-_DRAFT = re.compile(r"\.[0-9a-f]{12}\.draft(\.[^.]*)?")
-# A draft is locked just after it is made. One that is still empty gets this long for that.
-_LOCKING_SECONDS = 60
+# libpq's other form of address: settings such as "host=db dbname=faces".
+_CONNECTION_STRING = re.compile(r"\s*(\w+\s*=.*\s)?(host|hostaddr|dbname|service|password)\s*=")
+_DRAFT_OR_LOCK = re.compile(r"(\.[0-9a-f]{12})\.(?:draft(?:\.[^.]*)?|lock)")
+# Where no lock can tell, a writer is taken for dead once its files have lain untouched for so long.
+_ABANDONED_SECONDS = 600
 
 
 @contextmanager
@@ -31,14 +34,18 @@ def whole_file(path: Path, *, replace: bool = True, private: bool = False) -> It
         raise StorageError(f"{path}: is an address, and a file's path is needed here.")
     if not replace:
         refuse_existing(path)
-    draft = path.with_name(f".{secrets.token_hex(6)}.draft{path.suffix}")
+    stem = f".{secrets.token_hex(6)}"
+    draft = path.with_name(f"{stem}.draft{path.suffix}")
+    # The lock is on a file of its own, since on SMB a locked file refuses even our own writes.
+    lock = path.with_name(f"{stem}.lock")
     try:
         new_folders = [folder for folder in path.parents if not folder.exists()]
         path.parent.mkdir(parents=True, exist_ok=True)
         clear_drafts(path.parent)
-        draft.touch(0o600 if private else 0o666, exist_ok=False)
         try:
-            with _locked(draft):
+            with lock.open("xb") as held:
+                _try_to_lock(held)
+                draft.touch(0o600 if private else 0o666, exist_ok=False)
                 yield draft
                 _sync(draft)
                 if not replace:
@@ -46,6 +53,7 @@ def whole_file(path: Path, *, replace: bool = True, private: bool = False) -> It
                 draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+            lock.unlink(missing_ok=True)
         for named in path, *new_folders:
             # Windows, and some network file systems, cannot sync a folder.
             with suppress(OSError):
@@ -66,19 +74,26 @@ def require_writable(folder: Path) -> None:
 def clear_drafts(folder: Path) -> None:
     """Delete the drafts of writers that were killed, since they may hold templates."""
     with suppress(OSError):
-        for name in filter(_DRAFT.fullmatch, os.listdir(folder)):  # noqa: PTH208 (it is quicker)
+        files: dict[str, list[Path]] = {}
+        for name in sorted(os.listdir(folder)):  # noqa: PTH208 (it is quicker)
+            if found := _DRAFT_OR_LOCK.fullmatch(name):
+                files.setdefault(found[1], []).append(folder / name)
+        for stem, own in files.items():
             with suppress(OSError):
-                stat = (folder / name).stat()
-                # Windows has no such locks, so there a draft's age alone must tell.
-                needs_age = not stat.st_size or sys.platform == "win32"
-                if not needs_age or time.time() - stat.st_mtime > _LOCKING_SECONDS:
-                    with _locked(folder / name):
-                        (folder / name).unlink()
+                if _is_abandoned(folder / f"{stem}.lock", own):
+                    for file in own:
+                        file.unlink()
 
 
 def is_address(text: str) -> bool:
-    """Whether this starts like postgresql://host, and so is no path."""
-    return bool(_ADDRESS.match(text))
+    """Whether this is the address of a database or a camera, or holds a password, so is no path."""
+    has_password = without_passwords(text) != text
+    return bool(_ADDRESS.match(text.lstrip())) or is_connection_string(text) or has_password
+
+
+def is_connection_string(text: str) -> bool:
+    """Whether this is an address of the form "host=db dbname=faces"."""
+    return bool(_CONNECTION_STRING.match(text))
 
 
 def refuse_newer(found: int, known: int, name: str) -> None:
@@ -98,15 +113,31 @@ def refuse_existing(path: Path) -> None:
         )
 
 
-@contextmanager
-def _locked(draft: Path) -> Iterator[None]:
-    """Hold a lock that ends with this process. If another has it, raise `BlockingIOError`."""
+def _is_abandoned(lock: Path, files: list[Path]) -> bool:
+    """Whether the writer of these files is dead. It locks its lock before it makes its draft."""
+    try:
+        with lock.open("r+b") as held:
+            if files != [lock] and _try_to_lock(held):
+                return True
+    except FileNotFoundError:
+        return True
+    return time.time() - max(file.stat().st_mtime for file in files) > _ABANDONED_SECONDS
+
+
+def _try_to_lock(file: IO[bytes]) -> bool:
+    """Take a lock that ends with this process, or say False where the file system has none.
+
+    If another process has the lock, raise `BlockingIOError`.
+    """
     if sys.platform == "win32":
-        yield
-        return
-    with draft.open("r+b") as file:
+        return False
+    try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        yield
+    except BlockingIOError:
+        raise
+    except OSError:
+        return False
+    return True
 
 
 def _sync(path: Path) -> None:

@@ -72,7 +72,8 @@ for _command in (
     *(training.train, training.calibrate, people.enroll, people.verify, people.identify),
     *(people.compare, camera.watch),
     *(upkeep.list_people, upkeep.rename, upkeep.remove),
-    *(upkeep.backup, upkeep.restore, upkeep.migrate, inspect.inspect, serve.serve),
+    *(upkeep.backup, upkeep.restore, upkeep.migrate, upkeep.encrypt),
+    *(inspect.inspect, serve.serve),
 ):
     cli.add_command(_command)
 

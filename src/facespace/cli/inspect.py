@@ -57,6 +57,7 @@ def _show_gallery(gallery: dict[str, Any], /) -> None:
         f"A gallery of {gallery['people']:,} people and {gallery['photos']:,} photos. "
         f"At this size, identify's threshold is {gallery['identify_threshold']:.4g}."
     )
+    say("It is encrypted." if gallery["encrypted"] else "It is not encrypted.")
     if gallery["keeps_faces"]:
         say("It keeps a picture of each enrolled face.")
     show_model(gallery["model"] | {"promise": gallery["promise"]})

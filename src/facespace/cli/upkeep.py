@@ -1,5 +1,6 @@
 """Commands that keep a gallery: list, correct, erase, back up and change its model."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -101,7 +102,9 @@ def backup(path: str, copy: str, force: bool, as_json: bool) -> None:
 @click.command()
 @click.argument("copy")
 @options.gallery
-@click.option("--force", is_flag=True, help="Replace a file that does not look like a gallery.")
+@click.option(
+    "--force", is_flag=True, help="Replace a file that is no gallery, or has another key."
+)
 @options.as_json
 def restore(copy: str, path: str, force: bool, as_json: bool) -> None:
     """Put a backup in a gallery's place, even while it is in use.
@@ -125,7 +128,7 @@ def restore(copy: str, path: str, force: bool, as_json: bool) -> None:
     metavar="DATA",
     help="A folder or manifest with the enrolled photos, under any names.",
 )
-@click.option("--force", is_flag=True, help="Go on without people whose photos cannot be moved.")
+@click.option("--force", is_flag=True, help="Go on without the photos that cannot be moved.")
 @click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")
 @options.files
 @options.as_json
@@ -140,8 +143,8 @@ def migrate(
 ) -> None:
     """Move everybody to another model, in one step.
 
-    It needs the enrolled photos, unless the gallery was started with --keep-faces. If anybody
-    would be lost, it names them and changes nothing.
+    It needs the enrolled photos, unless the gallery was started with --keep-faces. If any photo
+    would be lost, it names the people and changes nothing. The gallery keeps its FAR and FPIR.
 
     \b
     Example:
@@ -155,6 +158,39 @@ def migrate(
     verb = "Would move" if dry_run else "Moved"
     say(f"{verb} to {model}. People: {done.people:,}. Photos: {done.photos:,}.")
     _show_names("Would be lost" if dry_run else "Lost", done.lost)
+    _show_names("Would lose some photos" if dry_run else "Lost some photos", done.reduced)
+
+
+@click.command()
+@options.gallery
+@click.option(
+    "--key-file",
+    required=True,
+    type=options.PATH,
+    metavar="FILE",
+    help="The key's file. If there is none, it is made.",
+)
+@options.as_json
+def encrypt(path: str, key_file: Path, as_json: bool) -> None:
+    """Encrypt a gallery, or change its key.
+
+    Every later command needs FACESPACE_KEY_FILE to name the key's file. To change the key, let
+    that name the old file, and give a new one here. A lost key is a lost gallery.
+
+    \b
+    Examples:
+      facespace encrypt office.gallery --key-file office.key
+      FACESPACE_KEY_FILE=office.key facespace encrypt office.gallery --key-file new.key
+    """
+    is_changed = facespace.Gallery.encrypt(path, key_file)
+    if as_json:
+        return print_json({"key_file": str(key_file), "changed": is_changed})
+    if not is_changed:
+        return say(f"{path} has the key in {key_file} already. To change it, name a new file.")
+    quoted = shlex.quote(str(key_file.absolute()))
+    say(f"Encrypted {path}. To use it, set FACESPACE_KEY_FILE={quoted}")
+    say("Keep a copy of the key apart from the gallery and its backups: nothing else opens them.")
+    note(["Earlier backups stay as they were, with their old key or with none."])
 
 
 def _list_photos(path: str, name: str, as_json: bool) -> None:
@@ -174,6 +210,7 @@ def _show_copy(done: Copy, action: str, as_json: bool) -> None:
     say(f"{action}. People: {done.people:,}. Photos: {done.photos:,}.")
     _show_names("Back from the copy (remove again anyone who had asked for that)", done.returned)
     _show_names("No longer enrolled", done.dropped)
+    note([done.note] if done.note else [])
 
 
 def _show_names(title: str, names: tuple[str, ...]) -> None:

@@ -140,23 +140,27 @@ class Copy:
     """The `people` and `photos` of a backup or a restored gallery.
 
     If it replaced a gallery, `returned` are the people whom that one lacked, such as those who had
-    been removed, and `dropped` are those whom it alone had.
+    been removed, and `dropped` are those whom it alone had. If a restore could not read the
+    gallery that it replaced, both are empty, and `note` says so.
     """
 
     people: int
     photos: int
     returned: tuple[str, ...]
     dropped: tuple[str, ...]
+    note: str | None = None
 
 
 @dataclass(frozen=True)
 class Migration:
     """The `people` and `photos` that are on the new model, or in a dry run would be.
 
-    `lost` are the people of whom no photo could be moved, and `skipped` gives each photo's cause.
+    `lost` are the people of whom no photo could be moved, `reduced` are those of whom only some
+    could, and `skipped` gives each photo's cause.
     """
 
     people: int
     photos: int
     lost: tuple[str, ...]
     skipped: tuple[str, ...]
+    reduced: tuple[str, ...]

@@ -1,7 +1,7 @@
 """A gallery's database, and what a process remembers of it from one call to the next."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, partial
 
@@ -12,7 +12,8 @@ from facespace.gallery.search import TemplateIndex
 from facespace.images import DetectorSource
 from facespace.model.model import Model
 from facespace.store.database import Database
-from facespace.store.records import Records, tidy
+from facespace.store.records import Records
+from facespace.store.transactions import open_records
 
 
 @dataclass(eq=False)
@@ -58,10 +59,6 @@ class Cache:
         try:
             with self.transaction() as records:
                 self.loaded = self._loaded(records)
-            if records.state.untidy:
-                # A removal was cut short. A gallery that cannot be written must still open.
-                with suppress(StorageError):
-                    tidy(database)
         except BaseException:
             database.close()
             raise
@@ -70,8 +67,8 @@ class Cache:
     def transaction(self, *, write: bool = False) -> Iterator[Records]:
         if self._is_closed:
             raise StorageError(f"{self.database.label}: the gallery has been closed.")
-        with self.database.transaction(write=write) as connection:
-            yield Records(connection, self.database.label)
+        with open_records(self.database, write=write) as records:
+            yield records
 
     @contextmanager
     def reading(self, used: LoadedModel | None = None) -> Iterator[tuple[Records, LoadedModel]]:
@@ -81,16 +78,9 @@ class Cache:
 
     @contextmanager
     def writing(self, used: LoadedModel | None = None) -> Iterator[tuple[Records, LoadedModel]]:
-        """As `reading`, for a change. Afterwards, the traces of what it erased are cleared."""
+        """As `reading`, for a change."""
         with self.transaction(write=True) as records:
-            was_untidy = records.state.untidy
             yield records, self._current(records, used)
-        if records.state.untidy:
-            try:
-                tidy(self.database)
-            except StorageError:
-                if not was_untidy:
-                    raise
 
     def refresh(self) -> LoadedModel:
         """The model as it is now."""

@@ -1,51 +1,69 @@
-"""Making a gallery: empty, or as a copy of another. Either end may be a file or a database."""
+"""Copying a gallery, to back it up or to restore it. Either end may be a file or a database."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 
-from facespace.errors import DamagedError, RequestError
+from facespace.errors import DamagedError, EncryptionError, RequestError
 from facespace.gallery.answers import Copy
 from facespace.model.model import Model
 from facespace.names import natural_key
 from facespace.store.database import Database
 from facespace.store.location import Location, database_at
-from facespace.store.records import Records, tidy
+from facespace.store.transactions import open_records, rebuilding
+
+_NOT_COMPARED = (
+    "The gallery was missing or unreadable, so nobody can be listed as back or gone. Anyone who "
+    "was removed after the backup was made is back, and must be removed again."
+)
 
 
-@contextmanager
-def rebuilding(database: Database, *, replace: bool) -> Iterator[Records]:
-    """A transaction that gives a gallery new content. Its users see the old one, or the new."""
-    with database.rebuilding(replace=replace) as connection:
-        records = Records(connection, database.label)
-        yield records
-    if records.state.untidy:
-        tidy(database)
+def back_up(source: Database, location: Location, *, replace: bool) -> Copy:
+    """Put one moment of `source` at `location`, whole or not at all, under the same key."""
+    with closing(database_at(location, source.key_file)) as target:
+        _require_copyable(source, target)
+        return _copy(source, target, replace=replace, if_not_compared=None)
 
 
-def copy_gallery(
-    source: Database, location: Location, *, replace: bool, any_file: bool = True
+def restore(source: Database, location: Location, *, force: bool) -> Copy:
+    """As `back_up`. Without `force`, only a gallery is replaced, and none under another key."""
+    with closing(database_at(location, source.key_file)) as target:
+        _require_copyable(source, target)
+        if not force:
+            _require_replaceable(target)
+        return _copy(source, target, replace=True, if_not_compared=_NOT_COMPARED)
+
+
+def _require_copyable(source: Database, target: Database) -> None:
+    with open_records(source, may_be_clear=True) as records:
+        Model.from_bytes(records.model(), source.label)
+    if source.is_same(target):
+        raise RequestError(f"{target.label}: a gallery cannot be copied onto itself.")
+
+
+def _require_replaceable(target: Database) -> None:
+    if target.is_something_else():
+        raise RequestError(
+            f"{target.label}: does not look like a gallery. To replace it, use `force`."
+        )
+    try:
+        # Otherwise an old backup would quietly undo the encryption, or bring an old key back.
+        if target.exists():
+            with suppress(DamagedError), open_records(target, may_be_clear=True):
+                pass
+    except EncryptionError as error:
+        raise EncryptionError(f"{error} To replace it all the same, use `force`.") from error
+
+
+def _copy(
+    source: Database, target: Database, *, replace: bool, if_not_compared: str | None
 ) -> Copy:
-    """Put one moment of `source` at `location`, whole or not at all.
-
-    Without `any_file`, a file that does not start like a gallery is not replaced.
-    """
-    with closing(database_at(location)) as target:
-        with source.transaction() as connection:
-            Model.from_bytes(Records(connection, source.label).model(), source.label)
-        if source.is_same(target):
-            raise RequestError(f"{target.label}: a gallery cannot be copied onto itself.")
-        if not any_file and target.is_something_else():
-            raise RequestError(
-                f"{target.label}: does not look like a gallery. To replace it, use `force`."
-            )
-
-        with rebuilding(target, replace=replace) as copy, source.transaction() as connection:
-            before = None
-            with suppress(DamagedError):
-                before = {person.name for person in copy.everyone()}
-            copy.copy_from(Records(connection, source.label))
-            after = {person.name for person in copy.everyone()}
-    # Without a readable gallery before, nobody has come or gone.
-    changes = ((), ()) if before is None else (after - before, before - after)
-    in_order = (tuple(sorted(names, key=natural_key)) for names in changes)
-    return Copy(len(after), copy.state.photos, *in_order)
+    with (
+        rebuilding(target, replace=replace) as (copy, before),
+        open_records(source, may_be_clear=True) as original,
+    ):
+        copy.copy_from(original)
+        after = {person.name for person in copy.everyone()}
+    if before is None:
+        return Copy(len(after), copy.state.photos, (), (), if_not_compared)
+    returned = tuple(sorted(after - before, key=natural_key))
+    dropped = tuple(sorted(before - after, key=natural_key))
+    return Copy(len(after), copy.state.photos, returned, dropped)

@@ -1,5 +1,6 @@
 """Enroll, verify and identify."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -13,7 +14,7 @@ import numpy as np
 from facespace.embedders import NetworkSource
 from facespace.errors import RequestError, UnknownPersonError
 from facespace.files import is_address
-from facespace.gallery import enrolment, erasure
+from facespace.gallery import copying, enrolment, erasure
 from facespace.gallery.answers import (
     Copy,
     Enrolment,
@@ -26,7 +27,6 @@ from facespace.gallery.answers import (
     Verification,
 )
 from facespace.gallery.cache import Cache, LoadedModel
-from facespace.gallery.copying import copy_gallery, rebuilding
 from facespace.gallery.decisions import decide_claim, decide_names
 from facespace.gallery.new_photos import NewPhotos
 from facespace.gallery.presentation import EnrolmentSources, Presentation
@@ -41,7 +41,8 @@ from facespace.images import (
 from facespace.model.model import READY, Model, load_model
 from facespace.model.storage import chain_arrays
 from facespace.names import natural_key, person_name
-from facespace.store.database import FORMAT
+from facespace.store import transactions
+from facespace.store.encryption import KeyFile, KeySource
 from facespace.store.location import Location, database_at
 from facespace.video.liveness import Challenge
 from facespace.video.video import Video
@@ -64,10 +65,15 @@ class Gallery:
     """
 
     def __init__(
-        self, path: Location, *, detector: DetectorSource = None, network: NetworkSource = None
+        self,
+        path: Location,
+        *,
+        detector: DetectorSource = None,
+        network: NetworkSource = None,
+        key_file: KeySource = None,
     ) -> None:
         self._location = path
-        self.database = database_at(path)
+        self.database = database_at(path, KeyFile.named(key_file))
         self._cache = Cache(self.database, detector, network)
         label = self.database.label
         self.path: Path | str = label if is_address(label) else Path(label)
@@ -85,6 +91,7 @@ class Gallery:
         *,
         replace: bool = False,
         keep_faces: bool = False,
+        key_file: KeySource = None,
     ) -> Self:
         """Make a new, empty gallery. A file is readable by its owner only.
 
@@ -99,6 +106,9 @@ class Gallery:
             Whether a gallery or a file that is already there may be replaced.
         keep_faces
             Whether to store each enrolled face as a picture, so that `migrate` needs no originals.
+        key_file
+            A file with a key, as `Gallery.encrypt` makes one; by default FACESPACE_KEY_FILE. With
+            a key, the gallery is encrypted from the start.
 
         Examples
         --------
@@ -108,9 +118,12 @@ class Gallery:
         []
         """
         model = load_model(READY) if model is None else model
-        with closing(database_at(path)) as database, rebuilding(database, replace=replace) as new:
+        with (
+            closing(database_at(path, KeyFile.named(key_file))) as database,
+            transactions.rebuilding(database, replace=replace) as (new, _),
+        ):
             new.start(model.to_bytes(), keeps_faces=keep_faces)
-        return cls(path, detector=model.named_detector)
+        return cls(path, detector=model.named_detector, key_file=key_file)
 
     @classmethod
     def open(
@@ -119,6 +132,7 @@ class Gallery:
         *,
         detector: DetectorSource = None,
         network: NetworkSource = None,
+        key_file: KeySource = None,
     ) -> Self:
         """Open an existing gallery.
 
@@ -130,6 +144,9 @@ class Gallery:
             A YuNet file, or "haar", to use in place of the detector that the model carries.
         network
             A copy of the network's file, if the model has one, as in `facespace.load_model`.
+        key_file
+            The file with an encrypted gallery's key; by default FACESPACE_KEY_FILE. With a key, a
+            gallery that is not encrypted is refused.
 
         Examples
         --------
@@ -137,7 +154,7 @@ class Gallery:
         ...     gallery.people()[0].name
         'Ada'
         """
-        return cls(path, detector=detector, network=network)
+        return cls(path, detector=detector, network=network, key_file=key_file)
 
     def enroll(
         self,
@@ -401,7 +418,8 @@ class Gallery:
         Parameters
         ----------
         copy
-            A file, or a postgresql:// address. The copy is a gallery like any other.
+            A file, or a postgresql:// address. The copy is a gallery like any other, and is
+            encrypted with the same key if this one is.
         replace
             Whether a gallery or a file that is already there may be replaced.
 
@@ -410,10 +428,12 @@ class Gallery:
         >>> gallery.backup("monday.gallery").people
         1
         """
-        return copy_gallery(self.database, copy, replace=replace)
+        return copying.back_up(self.database, copy, replace=replace)
 
     @staticmethod
-    def restore(copy: Location, path: Location, *, force: bool = False) -> Copy:
+    def restore(
+        copy: Location, path: Location, *, force: bool = False, key_file: KeySource = None
+    ) -> Copy:
         """Put a backup in a gallery's place, in one step. All who have it open follow.
 
         Parameters
@@ -423,7 +443,11 @@ class Gallery:
         path
             The gallery's file or address. It may be damaged, or missing.
         force
-            Whether to replace a file that does not even start like a gallery.
+            Whether to replace a file that does not even start like a gallery, or a gallery that
+            the key does not open.
+        key_file
+            The file with the key of both; by default FACESPACE_KEY_FILE. With a key, the restored
+            gallery is encrypted, even if the backup is not.
 
         Examples
         --------
@@ -431,8 +455,38 @@ class Gallery:
         >>> facespace.Gallery.restore("monday.gallery", "office.gallery").returned
         ('Ada',)
         """
-        with closing(database_at(copy)) as source:
-            return copy_gallery(source, path, replace=True, any_file=force)
+        with closing(database_at(copy, KeyFile.named(key_file))) as source:
+            return copying.restore(source, path, force=force)
+
+    @staticmethod
+    def encrypt(
+        path: Location, key_file: str | os.PathLike[str], *, old_key_file: KeySource = None
+    ) -> bool:
+        """Encrypt a gallery, or change its key, in one step. A lost key is a lost gallery.
+
+        It returns False, and changes nothing, if the gallery has this key already. Whoever has
+        the gallery open must open it again with the key.
+
+        Parameters
+        ----------
+        path
+            The gallery's file or address.
+        key_file
+            The file with the key. If there is none, it is made with a new, random key.
+        old_key_file
+            The file with the key that the gallery has now, if it has one; by default
+            FACESPACE_KEY_FILE.
+
+        Examples
+        --------
+        >>> facespace.Gallery.encrypt("office.gallery", "office.key")
+        True
+        >>> with facespace.Gallery.open("office.gallery", key_file="office.key") as encrypted:
+        ...     encrypted.people()[0].name
+        'Ada'
+        """
+        with closing(database_at(path, KeyFile.named(old_key_file))) as database:
+            return transactions.encrypt(database, KeyFile(key_file))
 
     def migrate(
         self,
@@ -444,6 +498,8 @@ class Gallery:
     ) -> Migration:
         """Move everybody to another model, in one step. All who have the gallery open follow.
 
+        The gallery keeps its FAR and FPIR, whatever the new model's are.
+
         Parameters
         ----------
         model
@@ -452,8 +508,8 @@ class Gallery:
             A folder, a manifest or `Faces` with the enrolled photos. They are found by the hashes
             of their pixels, under any names. A gallery that keeps its faces needs none.
         force
-            Whether to go on if no photo of somebody can be moved, and so lose them. Otherwise that
-            raises `DataError`, which names them.
+            Whether to go on if some photos cannot be moved, and so lose them, and whoever has no
+            others. Otherwise that raises `DataError`, which names the people.
         dry_run
             Whether to change nothing, and only say what would happen.
 
@@ -509,7 +565,8 @@ class Gallery:
         threshold = rule().threshold(calibration.far)
         expected_frr = calibration.frr_at(threshold) if calibration.genuine else None
         return {
-            "format": 1 if state.total is None else FORMAT,
+            "format": records.tables.format,
+            "encrypted": records.tables.is_encrypted,
             "people": people,
             "photos": state.photos,
             "keeps_faces": bool(state.keeps_faces),
@@ -537,5 +594,7 @@ class Gallery:
     def __reduce__(self) -> tuple[Any, ...]:
         """A pool of processes sends a gallery as its place, and each worker opens that anew."""
         files: dict[str, Any] = {"detector": self._cache.detector, "network": self._cache.network}
+        if self.database.key_file:
+            files["key_file"] = self.database.key_file.path
         place = self.path.absolute() if isinstance(self.path, Path) else self._location
         return partial(type(self), **files), (place,)

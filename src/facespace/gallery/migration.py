@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -75,20 +75,34 @@ def migrate(
         work.convert(page, kept)
         after = int(page.ids[-1])
 
-    with (cache.reading if dry_run else cache.writing)(used) as (records, _):
+    with (cache.reading if dry_run else cache.writing)(used) as (records, loaded):
         templates, outcome = work.finish(records)
         if dry_run:
             return outcome
-        if outcome.lost and not force:
-            who = f"{counted(len(outcome.lost), 'person')} would be lost"
-            names = ", ".join(outcome.lost[:_NAMED]) + " and more" * (len(outcome.lost) > _NAMED)
+        if outcome.skipped and not force:
             raise DataError(
-                f"{records.label}: nothing was changed, because {who}: "
-                f"{names}. Name the folder of their photos with `photos`, "
+                f"{records.label}: nothing was changed, because {_losses(outcome)}. "
+                "Name the folder of their photos with `photos`, "
                 "list every cause with `dry_run`, or go on without them with `force`."
             )
-        records.replace_fit(model.to_bytes(), templates)
+        records.replace_fit(_with_rates_of(loaded.model, model).to_bytes(), templates)
     return outcome
+
+
+def _with_rates_of(old: Model, new: Model) -> Model:
+    """The new model, promising the FAR and FPIR that the gallery's owner has chosen."""
+    rates = {"far": old.calibration.far, "fpir": old.calibration.fpir}
+    return replace(new, calibration=new.calibration.model_copy(update=rates))
+
+
+def _losses(outcome: Migration) -> str:
+    """Who would be lost, and who would lose photos."""
+    losses = []
+    for names, fate in (outcome.lost, "be lost"), (outcome.reduced, "lose some photos"):
+        if names:
+            listed = ", ".join(names[:_NAMED]) + " and more" * (len(names) > _NAMED)
+            losses.append(f"{counted(len(names), 'person')} would {fate}: {listed}")
+    return "; and ".join(losses)
 
 
 @dataclass
@@ -122,7 +136,7 @@ class _Work:
     def finish(self, records: Records) -> tuple[Templates, Migration]:
         """The new templates of all who are enrolled by now, and who has none."""
         people = {person.id: person.name for person in records.everyone()}
-        rows, skipped = [], []
+        rows, skipped, losers = [], [], set()
         for page in records.pages(_PAGE):
             new = [key[0] for key in _keys(page) if key not in self.made]
             self.convert(page, records.faces(new))
@@ -131,13 +145,17 @@ class _Work:
             ):
                 if key in self.made:
                     vector, degradation = self.made[key]
-                    rows.append((key[0], person, key[1], added, degradation, vector.tobytes(), 0))
+                    rows.append((key[0], person, key[1], added, degradation, vector.tobytes()))
                 else:
                     skipped.append(f"Photo {key[0]} of {people[person]!r}: {self.failed[key]}")
+                    losers.add(person)
         templates = Templates.from_rows(rows)
         moved = set(templates.people.tolist())
-        lost = sorted((people[person] for person in people.keys() - moved), key=natural_key)
-        return templates, Migration(len(moved), len(rows), tuple(lost), tuple(skipped))
+        lost, reduced = (
+            tuple(sorted((people[person] for person in group), key=natural_key))
+            for group in (losers - moved, losers & moved)
+        )
+        return templates, Migration(len(moved), len(rows), lost, tuple(skipped), reduced)
 
     def _embed(self, faces: Faces, keys: Sequence[_Key], old_templates: Array) -> None:
         # A photo may show several people, and the new model may find another than the old one did.

@@ -1,47 +1,64 @@
 """What a gallery needs of its database, whether that is a file or PostgreSQL."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from facespace.errors import DamagedError
+from facespace.store.encryption import KeyFile
 
-FORMAT = 2
+FORMAT = 3
 # A call waits so many seconds for other programs' changes.
 PATIENCE = 60.0
 
 Row = tuple[Any, ...]
 
+# Every row of these tables is encrypted with a key of its own. Their order is part of the format.
+SEALED_TABLES = "people", "photos", "faces", "lookalikes", "model", "tokens", "history"
+
 # Each table's name is prefixed with "facespace_". docs/formats.md explains the columns.
 TABLES = {
-    "state": """version TEXT NOT NULL, fit TEXT NOT NULL, model TEXT NOT NULL,
-        photos BIGINT NOT NULL, total BIGINT, last_id BIGINT NOT NULL,
-        keeps_faces BIGINT NOT NULL, untidy BIGINT NOT NULL, crc32 BIGINT NOT NULL""",
-    "people": """id {key}, name TEXT NOT NULL UNIQUE, photos BIGINT NOT NULL,
-        folded BIGINT NOT NULL, crc32 BIGINT NOT NULL""",
-    "photos": """id {key}, person BIGINT NOT NULL, digest TEXT NOT NULL, added BIGINT,
-        doubt DOUBLE PRECISION NOT NULL, vector {bytes} NOT NULL, crc32 BIGINT NOT NULL""",
-    "faces": "id {key}, image {bytes} NOT NULL, crc32 BIGINT NOT NULL",
-    "model": "content {bytes} NOT NULL",
-    "timers": "id {key}, until DOUBLE PRECISION NOT NULL",
+    "state": {"key_id": "{binary} NOT NULL", "content": "{binary} NOT NULL"},
+    **{
+        name: {"id": "{key}", "content": "{binary} NOT NULL"} for name in ("blocks", *SEALED_TABLES)
+    },
+    "timers": {"id": "{key}", "until": "DOUBLE PRECISION NOT NULL"},
 }
 
 
 class Connection(Protocol):
     """One transaction. Statements mark their parameters with question marks."""
 
-    def run(self, statement: str, values: Sequence[Any] = ()) -> list[Row]: ...
+    format: int
+    # Whether the space of deleted rows is free at once, and not only after the commit.
+    reuses_space: bool
 
-    def run_many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None: ...
+    def run(self, statement: str, values: Sequence[Any] = ()) -> list[Row]: ...
 
     def now(self) -> float:
         """The time in seconds since 1970, by a clock that all the gallery's users share."""
+
+    def state_rows(self) -> list[Row]:
+        """The rows of the table `state`. Call this before changing that table."""
+
+    def wipe(self, table: str) -> None:
+        """Empty a small table so that, after the commit, no file holds any row that it ever had.
+
+        Readers of the table wait from now until the commit, so this comes last.
+        """
+
+    def exclude_readers(self) -> None:
+        """Wait for all readers, and keep new ones waiting, so that tables can be replaced."""
+
+    def create_tables(self) -> None:
+        """Make whichever of today's tables are missing, and mark the gallery with their format."""
 
 
 class Database(Protocol):
     """Threads may share one. Every failure is a `StorageError`."""
 
     label: str  # what messages call it; it holds no password
+    key_file: KeyFile | None
 
     def exists(self) -> bool: ...
 
@@ -56,18 +73,17 @@ class Database(Protocol):
     def rebuilding(self, *, replace: bool) -> AbstractContextManager[Connection]:
         """A writer's transaction that makes the tables if they are missing or beyond repair."""
 
-    def compact(self) -> None:
-        """Clear away what deleted rows have left behind, as far as this kind of database can."""
-
     def close(self) -> None: ...
 
 
-def create_tables(connection: Connection, *, key: str, binary: str) -> None:
-    """Make the empty tables, given this database's types for a primary key and for bytes."""
-    for table, columns in TABLES.items():
-        connection.run(f"CREATE TABLE facespace_{table} ({columns.format(key=key, bytes=binary)})")
-    connection.run("CREATE INDEX facespace_photos_by_person ON facespace_photos (person, id)")
-    connection.run("CREATE INDEX facespace_people_by_folded ON facespace_people (folded)")
+def table_definitions(*, key: str, binary: str) -> list[str]:
+    """The statements that make the tables, given a database's types for an id and for bytes."""
+    statements = []
+    for table, types in TABLES.items():
+        columns = ", ".join(f"{column} {kind}" for column, kind in types.items())
+        columns = columns.format(key=key, binary=binary)
+        statements.append(f"CREATE TABLE IF NOT EXISTS facespace_{table} ({columns})")
+    return statements
 
 
 def damaged(label: str, cause: str) -> DamagedError:

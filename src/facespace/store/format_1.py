@@ -2,15 +2,13 @@
 
 import sqlite3
 import zlib
-from collections.abc import Callable
 from pathlib import Path
 
-from facespace.store.records import folded_key
-from facespace.store.rows import checksum
+from facespace.store.format_2 import checksum, folded_key
 
 # A row that fails its old checksum gets this one, which no row has.
 _WRONG = -1
-_OLD_TABLES = "state", "templates", "people", "sketches", "model"
+TABLES = "state", "templates", "people", "sketches", "doubts", "model"
 
 # Each table of format 2, as a query of format 1. Nothing checked the quality of those photos, so
 # each counts as only just usable.
@@ -45,26 +43,6 @@ def show_as_format_2(sqlite: sqlite3.Connection, path: Path) -> None:
     for table, query in _VIEWS.items():
         view = query.format(file=file)
         sqlite.execute(f"CREATE TEMP VIEW facespace_{table} AS {view}")
-
-
-def upgrade(sqlite: sqlite3.Connection, create_tables: Callable[[], None]) -> None:
-    """Turn the views into tables, inside the caller's transaction."""
-    views = sqlite.execute("SELECT name, sql FROM sqlite_temp_master").fetchall()
-    for name, _ in views:
-        sqlite.execute(f"DROP VIEW {name}")
-    create_tables()
-    for name, definition in views:
-        sqlite.execute(f"INSERT INTO {name} {definition.partition(' AS ')[2]}")
-    for table in _OLD_TABLES:
-        sqlite.execute(f"DROP TABLE {table}")
-    sqlite.execute(
-        """UPDATE facespace_state
-        SET untidy = 1, total = (SELECT coalesce(sum(crc32), 0) FROM facespace_photos)"""
-    )
-    sqlite.execute(
-        """UPDATE facespace_state
-        SET crc32 = checksum(version, fit, model, photos, total, last_id, keeps_faces, untidy)"""
-    )
 
 
 def _was_intact(person: int, vector: bytes, crc32: int) -> bool:

@@ -21,9 +21,10 @@ _MAGIC = bytes.fromhex("d9d505f920a163d7")
 _START_BYTES = 2**18
 
 
-def path_beside(gallery: Path) -> Path:
-    # SQLite follows symbolic links to find the journal's place.
-    return Path(f"{gallery.resolve()}-journal")
+def files_beside(gallery: Path) -> list[Path]:
+    """All that SQLite may play back into the file: its journal, or its log if it is in WAL mode."""
+    # SQLite follows symbolic links to find their place.
+    return [Path(f"{gallery.resolve()}-{kind}") for kind in ("journal", "wal", "shm")]
 
 
 def create_mark(connection: Connection) -> None:
@@ -56,7 +57,7 @@ def is_foreign(gallery: Path, connect_as_it_lies: Callable[[], sqlite3.Connectio
 
 def _marks_in_journal(gallery: Path) -> set[str]:
     try:
-        with path_beside(gallery).open("rb") as file:
+        with files_beside(gallery)[0].open("rb") as file:
             start = file.read(_START_BYTES)
     except FileNotFoundError:
         return set()

@@ -1,11 +1,10 @@
 """People and their photos, read and written inside one transaction of either kind of database."""
 
+import json
 import secrets
-import zlib
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+import struct
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,25 +13,31 @@ from facespace import limits
 from facespace.arrays import Array, spans
 from facespace.decision.gallery_check import SAMPLE_PEOPLE, SAMPLE_PHOTOS, sample_of_people
 from facespace.decision.samples import Samples
-from facespace.errors import LimitError, NameTakenError, StorageError, UnknownPersonError
+from facespace.errors import LimitError, NameTakenError, UnknownPersonError
 from facespace.names import folded, with_plain_spaces
-from facespace.store.database import Connection, Database, Row, damaged
-from facespace.store.rows import Table
+from facespace.store.database import SEALED_TABLES, Connection, Row, damaged
+from facespace.store.tables import SealedTables, Tables
 
-_ROWS_AT_ONCE = 2048
+_ROWS_AT_ONCE = 256
+_MODEL_PART_BYTES = 2**20
+# A photo's row starts with its person, the time (-1 if unknown), the degradation, and the length
+# of its digest. The digest and the template follow.
+_PHOTO_START = struct.Struct("<qqdH")
+
+# A person's row is a JSON object with their `name`, and the rising ids of their `photos`.
+Entry = dict[str, Any]
 
 
 class State(NamedTuple):
     """The gallery as a whole. A stamp is random, so that no other gallery or backup repeats it."""
 
-    version: str  # a stamp of the last change
-    fit: str  # a stamp of the last change that made earlier embeddings meaningless
-    model: str  # a stamp of the last change to the model
-    photos: int
-    total: int | None  # the sum of the photos' checksums; None in format 1
-    last_id: int
-    keeps_faces: int
-    untidy: int  # whether erased rows may have left traces
+    version: str = ""  # a stamp of the last change
+    fit: str = ""  # a stamp of the last change that made earlier embeddings meaningless
+    model: str = ""  # a stamp of the last change to the model
+    photos: int = 0
+    total: int | None = 0  # the sum of the photos' checksums; None in earlier formats
+    last_id: int = 0  # ids are never used again
+    keeps_faces: int = 0
 
 
 class PersonRow(NamedTuple):
@@ -56,90 +61,97 @@ class Templates:
     total: int = 0  # the sum of their checksums, once they are stored
 
     @classmethod
-    def from_rows(cls, rows: Sequence[Row]) -> Self:
-        columns = zip(*rows, strict=True) if rows else [()] * 7
-        ids, people, digests, added, degradations, vectors, checksums = columns
+    def from_rows(cls, rows: Sequence[Row], total: int = 0) -> Self:
+        """From each photo's id, person, digest, time, degradation and its template's bytes."""
+        columns = zip(*rows, strict=True) if rows else [()] * 6
+        ids, people, digests, added, degradations, vectors = columns
         joined = np.frombuffer(b"".join(vectors), "<f4").reshape(len(rows), -1 if rows else 0)
         ids_array, people_array = np.array([ids, people], np.int64)
-        return cls(
-            ids_array, people_array, digests, added, np.array(degradations), joined, sum(checksums)
-        )
+        return cls(ids_array, people_array, digests, added, np.array(degradations), joined, total)
 
     @property
     def samples(self) -> Samples:
         """The same photos, as the rule takes them."""
         return Samples(self.vectors, self.degradations)
 
-    def rows(self, span: slice) -> list[Row]:
-        # SQLite keeps no sign on a zero, and adding zero takes it off here too.
-        degradations = (self.degradations[span] + 0.0).tolist()
-        vectors = [vector.astype("<f4").tobytes() for vector in self.vectors[span]]
-        ids, people = self.ids[span].tolist(), self.people[span].tolist()
-        columns = ids, people, self.digests[span], self.added[span], degradations, vectors
-        return list(zip(*columns, strict=True))
+    def contents(self, span: slice) -> dict[int, bytes]:
+        """Some of the photos as they are stored, by id."""
+        vectors = [vector.tobytes() for vector in self.vectors[span].astype("<f4", copy=False)]
+        people, degradations = self.people[span].tolist(), self.degradations[span].tolist()
+        columns = people, self.digests[span], self.added[span], degradations, vectors
+        packed = map(pack_photo, *columns, strict=True)
+        return dict(zip(self.ids[span].tolist(), packed, strict=True))
+
+
+def pack_photo(
+    person: int, digest: str, added: int | None, degradation: float, vector: bytes
+) -> bytes:
+    text = digest.encode()
+    start = _PHOTO_START.pack(person, -1 if added is None else added, degradation, len(text))
+    return start + text + vector
+
+
+def _unpack_photo(photo: int, content: bytes) -> Row:
+    person, added, degradation, length = _PHOTO_START.unpack_from(content)
+    end = _PHOTO_START.size + length
+    digest, vector = content[_PHOTO_START.size : end].decode(), memoryview(content)[end:]
+    return photo, person, digest, None if added < 0 else added, degradation, vector
 
 
 class Records:
-    def __init__(self, connection: Connection, label: str) -> None:
-        self.connection, self.label = connection, label
-        self._state, self._people, self._photos, self._faces = (
-            Table(connection, label, name) for name in ("state", "people", "photos", "faces")
-        )
+    """`store.transactions` gives one. Only a writer's may change anything."""
 
-    @cached_property
-    def state(self) -> State:
-        rows = self._state.read()
-        if len(rows) != 1:
-            raise damaged(self.label, "its counters are lost")
-        return State(*rows[0][:-1])
+    def __init__(self, connection: Connection, tables: Tables) -> None:
+        self.connection, self.tables, self.label = connection, tables, tables.label
+        self.state = State(**tables.header.get("state", {}))
 
     def change(self, **fields: Any) -> None:
         """Note a change in the state. Every change to people, photos or the model ends here."""
         self.state = self.state._replace(version=_stamp(), **fields)
-        self._state.clear()
-        self._state.insert([self.state])
+        self.tables.header["state"] = self.state._asdict()
 
     def start(self, model: bytes, *, keeps_faces: bool) -> None:
-        """Become an empty gallery, whatever was here."""
-        was_in_use = bool(self.connection.run("SELECT 1 FROM facespace_model"))
-        for table in self._people, self._photos, self._faces:
-            table.clear()
-        self.state = State("", _stamp(), "", 0, 0, 0, int(keeps_faces), int(was_in_use))
+        """Make a gallery of tables that are empty."""
+        self.change(fit=_stamp(), keeps_faces=int(keeps_faces))
         self.replace_model(model)
 
     def copy_from(self, source: Records) -> None:
-        """Become a copy of another gallery. Every row is checked on the way."""
+        """Fill empty tables from another gallery. Every row is checked, and gets a new key."""
         self.start(source.model(), keeps_faces=bool(source.state.keeps_faces))
-        people = source.everyone()
-        self._insert_people(people)
-        counts: Counter[int] = Counter()
-        for templates in source.pages(_ROWS_AT_ONCE):
-            self._store(templates)
-            counts.update(templates.people.tolist())
-        if counts != {person.id: person.photos for person in people}:
-            raise damaged(source.label, "a person has lost templates")
-        for rows in source._faces.pages(_ROWS_AT_ONCE):
-            self._faces.insert([row[:-1] for row in rows])
-        self.change(last_id=source.state.last_id)
+        for table in SEALED_TABLES:
+            if table != "model":
+                ids = source.tables.ids(table)
+                for span in spans(len(ids), _ROWS_AT_ONCE):
+                    self.sealed.put(table, source.tables.get(table, ids[span].tolist()))
+        names, owned = {}, []
+        for person, entry in self._all_entries():
+            names[person] = entry["name"]
+            owned += entry["photos"]
+        photos = self.tables.ids("photos")
+        if sorted(owned) != photos.tolist() or len(photos) != source.state.photos:
+            raise damaged(source.label, "it has lost people or templates")
+        self.sealed.index_names(names)
+        total = self.tables.total("photos", photos)
+        self.change(photos=len(photos), total=total, last_id=source.state.last_id)
 
     def model(self) -> bytes:
-        rows = self.connection.run("SELECT content FROM facespace_model")
-        if len(rows) != 1 or not isinstance(rows[0][0], bytes):
-            raise damaged(self.label, "its model is lost")
-        return rows[0][0]
+        parts = self.tables.get("model", self.tables.ids("model").tolist())
+        return b"".join(parts.values())
 
     def replace_model(self, content: bytes) -> None:
+        """Store another model, and erase the old one."""
         if len(content) > limits.MAX_GALLERY_MODEL_BYTES:
             raise LimitError(
                 f"{self.label}: the model has {len(content) / 1e6:,.0f} MB, and a gallery holds "
                 f"{limits.MAX_GALLERY_MODEL_BYTES / 1e6:,.0f} at most. Train with a smaller pca."
             )
-        self.connection.run("DELETE FROM facespace_model")
-        self.connection.run("INSERT INTO facespace_model VALUES (?)", (content,))
+        self._erase_all("model")
+        for part, span in enumerate(spans(len(content), _MODEL_PART_BYTES), start=1):
+            self.sealed.put("model", {part: content[span]})
         self.change(model=_stamp())
 
     def everyone(self) -> list[PersonRow]:
-        people = [PersonRow(*row[:3]) for row in self._people.read()]
+        people = [_person_row(*pair) for pair in self._all_entries()]
         if sum(person.photos for person in people) != self.state.photos:
             raise damaged(self.label, "it has lost people")
         return people
@@ -147,23 +159,25 @@ class Records:
     def named(self, names: Iterable[str]) -> dict[str, PersonRow]:
         """Those of these names that are enrolled. The kind of a space makes no other name."""
         names = set(names)
-        found = {row[1]: PersonRow(*row[:3]) for row in self._people.having("name", names)}
-        # The exact spelling comes first, since a gallery of format 1 may hold both.
+        people = self.numbered(self.tables.find(names, exact=True)).values()
+        found = {person.name: person for person in people if person.name in names}
+        # The exact spelling comes first, since a gallery from format 1 may hold both.
         others = {with_plain_spaces(name): name for name in names - found.keys()}
-        keys = [folded_key(name) for name in others if " " in name]
-        for row in self._people.having("folded", keys):
-            if name := others.get(with_plain_spaces(row[1])):
-                found.setdefault(name, PersonRow(*row[:3]))
+        spaced = [name for name in others if " " in name]
+        for person in self._spelled_like(spaced):
+            if name := others.get(with_plain_spaces(person.name)):
+                found.setdefault(name, person)
         return found
 
     def numbered(self, ids: Iterable[int]) -> dict[int, PersonRow]:
         """Those of these ids that are somebody's."""
-        return {row[0]: PersonRow(*row[:3]) for row in self._people.having("id", map(int, ids))}
+        entries = self._entries(map(int, ids))
+        return {person: _person_row(person, entry) for person, entry in entries.items()}
 
     def spelled_like(self, name: str) -> list[str]:
         """The enrolled names that differ from this one in letter case or spacing at most."""
-        rows = self._people.having("folded", [folded_key(name)])
-        return [row[1] for row in rows if folded(row[1]) == folded(name)]
+        names = [person.name for person in self._spelled_like([name])]
+        return [other for other in names if folded(other) == folded(name)]
 
     def person(self, name: str) -> PersonRow:
         if (person := self.named([name]).get(name)) is None:
@@ -171,69 +185,62 @@ class Records:
         return person
 
     def templates_of(self, *people: PersonRow) -> Templates:
-        found = Templates.from_rows(self._photos.having("person", [each.id for each in people]))
-        # A damaged index could lead to somebody else's templates.
-        if Counter(found.people.tolist()) != {each.id: each.photos for each in people}:
-            raise damaged(self.label, "a person has lost templates")
-        return found
+        entries = self._entries(person.id for person in people)
+        return self._owned({person: entry["photos"] for person, entry in entries.items()})
 
     def pages(self, size: int, after: int = 0) -> Iterator[Templates]:
         """All the templates after an id, so many at a time."""
-        return map(Templates.from_rows, self._photos.pages(size, after))
+        ids = self.tables.ids("photos", after)
+        return (self._templates(ids[span].tolist()) for span in spans(len(ids), size))
 
     def between(self, after: int, last: int) -> Templates:
-        clauses = "WHERE id > ? AND id <= ? ORDER BY id"
-        return Templates.from_rows(self._photos.read(clauses, (after, last)))
+        return self._templates(self._photos_between(after, last).tolist())
 
     def total_between(self, after: int, last: int) -> int:
         """The `total` that `between` would give."""
-        query = "SELECT coalesce(sum(crc32), 0) FROM facespace_photos WHERE id > ? AND id <= ?"
-        return int(self.connection.run(query, (after, last))[0][0])
+        return self.tables.total("photos", self._photos_between(after, last))
 
     def sample(self) -> Templates:
         """The templates on which the gallery's thresholds are checked."""
-        run, people, photos = self.connection.run, SAMPLE_PEOPLE, SAMPLE_PHOTOS
-
-        def at_or_after(marks: list[int]) -> Row:
-            next_person = "(SELECT min(id) FROM facespace_people WHERE id >= ?)"
-            return run(f"SELECT {', '.join([next_person] * len(marks))}", marks)[0]
-
-        first = run("SELECT id FROM facespace_people ORDER BY id LIMIT ?", (people + 1,))
-        ((last,),) = run("SELECT max(id) FROM facespace_people")
-        chosen = sample_of_people([person for (person,) in first], last, at_or_after)
-        counts = {person.id: person.photos for person in self.numbered(chosen).values()}
+        ids = self.tables.ids("people")
+        first, last = ids[: SAMPLE_PEOPLE + 1].tolist(), int(ids.max(initial=0))
+        chosen = sample_of_people(first, last, lambda at: ids[ids.searchsorted(at)].tolist())
+        photos = {person: entry["photos"] for person, entry in self._entries(chosen).items()}
         # Damage that hid some people would make the thresholds laxer.
-        if len(counts) < people and sum(counts.values()) != self.state.photos:
+        if len(photos) < SAMPLE_PEOPLE and sum(map(len, photos.values())) != self.state.photos:
             raise damaged(self.label, "it has lost people")
-        if not chosen:
-            return Templates.from_rows([])
-        newest = f"""SELECT id FROM (
-            SELECT id, row_number() OVER (PARTITION BY person ORDER BY id DESC) AS place
-            FROM facespace_photos WHERE person IN ({", ".join("?" * len(chosen))})
-        ) AS ranked WHERE place <= ?"""
-        ids = [photo for (photo,) in run(newest, (*chosen, photos))]
-        found = Templates.from_rows(self._photos.having("id", ids))
-        if Counter(found.people.tolist()) != {key: min(counts[key], photos) for key in counts}:
-            raise damaged(self.label, "a person has lost templates")
-        return found
+        return self._owned({person: own[-SAMPLE_PHOTOS:] for person, own in photos.items()})
 
     def faces(self, ids: Iterable[int]) -> dict[int, bytes]:
         """The image files of those of these photos whose faces were kept."""
-        return {photo: image for photo, image, _ in self._faces.having("id", ids)}
+        return self.tables.get("faces", ids)
+
+    def lookalikes(self, people: Iterable[int]) -> dict[int, bytes]:
+        """The stored look-alikes of these people. Whoever has none stored is absent."""
+        return self.tables.get("lookalikes", map(int, people))
+
+    def set_lookalikes(self, lists: Mapping[int, bytes]) -> None:
+        """Store each person's look-alikes. Ids that are nobody's, or no longer, are passed over."""
+        people = self.tables.ids("people", min(lists, default=1) - 1)
+        enrolled = people[np.isin(people, list(lists))].tolist()
+        self.sealed.put("lookalikes", {person: lists[person] for person in enrolled})
+        self.change()
 
     def add(
         self, names: Sequence[str], digests: Sequence[str], degradations: Array, vectors: Array
     ) -> Templates:
         """Store new photos, each under its name."""
         ids = self.state.last_id + 1 + np.arange(len(names))
-        earlier = self.named(names)
-        people: dict[str, PersonRow] = {}
+        person_of = {name: person.id for name, person in self.named(names).items()}
+        entries, newcomers = self._entries(person_of.values()), {}
         for photo, name in zip(ids.tolist(), names, strict=True):
-            person = people.get(name) or earlier.get(name) or PersonRow(photo, name, 0)
-            people[name] = person._replace(photos=person.photos + 1)
-        self._people.delete(person.id for person in earlier.values())
-        self._insert_people(list(people.values()))
-        owners = np.array([people[name].id for name in names], np.int64)
+            if name not in person_of:
+                person_of[name], newcomers[photo] = photo, name
+                entries[photo] = {"name": name, "photos": []}
+            entries[person_of[name]]["photos"].append(photo)
+        self._put_entries(entries)
+        self.sealed.index_names(newcomers)
+        owners = np.array([person_of[name] for name in names], np.int64)
         added = [round(self.connection.now())] * len(names)
         templates = Templates(ids, owners, digests, added, degradations, vectors)
         self._store(templates)
@@ -241,67 +248,102 @@ class Records:
         return templates
 
     def keep_faces(self, ids: Array, images: Sequence[bytes]) -> None:
-        self._faces.insert(list(zip(ids.tolist(), images, strict=True)))
+        self.sealed.put("faces", dict(zip(ids.tolist(), images, strict=True)))
 
     def rename(self, old: str, new: str) -> None:
+        """Give a person another name, and erase the old one."""
         person = self.person(old)
         if self.named([new]).get(new, person) != person:
             raise NameTakenError(f"Somebody called {new!r} is enrolled already.")
-        self._people.delete([person.id])
-        self._insert_people([person._replace(name=new)])
+        self._put_entries({person.id: self._entries([person.id])[person.id] | {"name": new}})
+        self.sealed.erase_names({person.id: person.name})
+        self.sealed.index_names({person.id: new})
         self.change()
 
     def remove(self, person: PersonRow, photos: Sequence[int]) -> None:
-        """Delete some of a person's photos. With the last one, the person goes too."""
-        gone = Templates.from_rows(self._photos.having("id", photos))
-        self._photos.delete(photos)
-        self._faces.delete(photos)
-        self._people.delete([person.id])
-        if left := person.photos - len(photos):
-            self._insert_people([person._replace(photos=left)])
-        total = (self.state.total or 0) - gone.total
-        self.change(photos=self.state.photos - len(photos), total=total, untidy=1)
+        """Erase some of a person's photos. With the last one, the person goes too."""
+        gone = self.tables.total("photos", np.array(photos, np.int64))
+        self._erase_photos(self._entries([person.id]), set(photos))
+        self.change(photos=self.state.photos - len(photos), total=(self.state.total or 0) - gone)
 
     def replace_fit(self, model: bytes, templates: Templates) -> None:
-        """Take another model, with new templates. Photos and people without one are deleted."""
-        counts = Counter(templates.people.tolist())
-        people = [each._replace(photos=counts[each.id]) for each in self.everyone()]
-        self._people.clear()
-        self._insert_people([person for person in people if person.photos])
-        with_faces = {photo for (photo,) in self.connection.run("SELECT id FROM facespace_faces")}
-        self._faces.delete(with_faces - set(templates.ids.tolist()))
-        self._photos.clear()
-        self.state = self.state._replace(fit=_stamp(), photos=0, total=0, untidy=1)
+        """Take another model, with new templates. Photos and people without one are erased."""
+        gone = set(self.tables.ids("photos").tolist()) - set(templates.ids.tolist())
+        losers = {key: entry for key, entry in self._all_entries() if gone & set(entry["photos"])}
+        self._erase_photos(losers, gone)
+        self._erase_all("lookalikes")
+        self.change(fit=_stamp(), photos=0, total=0)
         self._store(templates)
         self.replace_model(model)
 
-    def _insert_people(self, people: Sequence[PersonRow]) -> None:
-        self._people.insert([(*person, folded_key(person.name)) for person in people])
+    @property
+    def sealed(self) -> SealedTables:
+        """The tables, for changing them."""
+        assert isinstance(self.tables, SealedTables), "a writer's transaction upgrades the gallery"
+        return self.tables
+
+    def _entries(self, people: Iterable[int]) -> dict[int, Entry]:
+        contents = self.tables.get("people", people)
+        # One document is read much faster than many short ones.
+        entries = json.loads(b"[" + b",".join(contents.values()) + b"]")
+        return dict(zip(contents, entries, strict=True))
+
+    def _all_entries(self) -> Iterator[tuple[int, Entry]]:
+        ids = self.tables.ids("people")
+        for span in spans(len(ids), _ROWS_AT_ONCE):
+            yield from self._entries(ids[span].tolist()).items()
+
+    def _put_entries(self, entries: Mapping[int, Entry]) -> None:
+        self.sealed.put("people", {key: json.dumps(entries[key]).encode() for key in entries})
+
+    def _spelled_like(self, names: Sequence[str]) -> Iterable[PersonRow]:
+        return self.numbered(self.tables.find(names, exact=False)).values() if names else ()
+
+    def _photos_between(self, after: int, last: int) -> Array:
+        ids = self.tables.ids("photos", after)
+        return ids[ids <= last]
+
+    def _templates(self, ids: Iterable[int]) -> Templates:
+        contents = self.tables.get("photos", ids)
+        total = self.tables.total("photos", np.array(list(contents), np.int64))
+        return Templates.from_rows([_unpack_photo(*pair) for pair in contents.items()], total)
+
+    def _owned(self, photos: Mapping[int, Sequence[int]]) -> Templates:
+        """The templates of some photos of each of some people."""
+        owners = {photo: person for person, own in photos.items() for photo in own}
+        found = self._templates(owners)
+        # In an earlier format, a damaged index could lead to somebody else's templates.
+        if dict(zip(found.ids.tolist(), found.people.tolist(), strict=True)) != owners:
+            raise damaged(self.label, "a person has lost templates")
+        return found
 
     def _store(self, templates: Templates) -> None:
-        """Insert the photos and count them. The caller's `change` then writes the counts."""
-        total = self.state.total or 0
         for span in spans(len(templates.ids), _ROWS_AT_ONCE):
-            total += self._photos.insert(templates.rows(span))
-        self.state = self.state._replace(photos=self.state.photos + len(templates.ids), total=total)
+            self.sealed.put("photos", templates.contents(span))
+        total = (self.state.total or 0) + self.tables.total("photos", templates.ids)
+        self.change(photos=self.state.photos + len(templates.ids), total=total)
+
+    def _erase_photos(self, owners: Mapping[int, Entry], photos: set[int]) -> None:
+        """Erase photos, and those of their owners who are left with none."""
+        staying, leaving = {}, {}
+        for person, entry in owners.items():
+            if left := [photo for photo in entry["photos"] if photo not in photos]:
+                staying[person] = entry | {"photos": left}
+            else:
+                leaving[person] = entry["name"]
+        for table in "photos", "faces":
+            self.sealed.erase(table, photos)
+        for table in "people", "lookalikes":
+            self.sealed.erase(table, leaving)
+        self.sealed.erase_names(leaving)
+        self._put_entries(staying)
+
+    def _erase_all(self, table: str) -> None:
+        self.sealed.erase(table, self.tables.ids(table).tolist())
 
 
-def tidy(database: Database) -> None:
-    """Clear the traces of erased rows. If it is cut short, the next to open the gallery does."""
-    try:
-        database.compact()
-        with database.transaction(write=True) as connection:
-            Records(connection, database.label).change(untidy=0)
-    except StorageError as error:
-        raise StorageError(
-            "The change is made, but traces of what it erased may remain until the gallery can be "
-            f"rewritten, which is tried whenever it is opened. {error}"
-        ) from error
-
-
-def folded_key(name: str) -> int:
-    """A short number by which names that are spelled alike are found."""
-    return zlib.crc32(folded(name).encode())
+def _person_row(person: int, entry: Entry) -> PersonRow:
+    return PersonRow(person, entry["name"], len(entry["photos"]))
 
 
 def _stamp() -> str:

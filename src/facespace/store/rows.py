@@ -1,76 +1,57 @@
-"""Rows that carry a checksum, since a database may return damaged ones without a word."""
+"""Reading and writing rows by their ids, in statements that each take only a moment."""
 
-import json
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from itertools import batched, chain
 from typing import Any
 
-from facespace.arrays import spans
-from facespace.store.database import Connection, Row, damaged
+from facespace.store.database import Connection, Row
 
-# One statement lists at most so many values.
-_LISTED = 900
-
-
-def checksum(values: Sequence[Any]) -> int:
-    """The CRC-32 of the values that are not bytes, as a JSON array, and then of the others."""
-    plain = [value for value in values if not isinstance(value, bytes)]
-    crc32 = zlib.crc32(json.dumps(plain).encode())
-    for value in values:
-        if isinstance(value, bytes):
-            crc32 = zlib.crc32(value, crc32)
-    return crc32
+# One statement has at most so many values, and is sent once it has so many bytes.
+_MOST_VALUES = 900
+_MOST_BYTES = 2**20
 
 
-@dataclass(frozen=True)
-class Table:
-    """One table, inside one transaction. Its last column is the checksum of the others."""
-
-    connection: Connection
-    label: str  # of the gallery
-    name: str
-
-    def read(self, clauses: str = "", values: Sequence[Any] = ()) -> list[Row]:
-        rows = self.connection.run(f"SELECT * FROM facespace_{self.name} {clauses}", values)
-        if any(checksum(row[:-1]) != row[-1] for row in rows):
-            raise damaged(self.label, f"a row of its {self.name} fails its checksum")
-        return rows
-
-    def having(self, column: str, values: Iterable[Any]) -> list[Row]:
-        """The rows, by rising id, that have any of these values in a column."""
-        rows = []
-        for listed, marks in _in_lists(values):
-            rows += self.read(f"WHERE {column} IN ({marks})", listed)
-        return sorted(rows, key=lambda row: row[0])
-
-    def pages(self, size: int, after: int = 0) -> Iterator[list[Row]]:
-        """All the rows after an id, by rising id, so many at a time."""
-        while rows := self.read("WHERE id > ? ORDER BY id LIMIT ?", (after, size)):
-            yield rows
-            if len(rows) < size:
-                return
-            after = rows[-1][0]
-
-    def insert(self, rows: Sequence[Sequence[Any]]) -> int:
-        """Add rows that lack their checksums, and return the sum of those."""
-        if not rows:
-            return 0
-        whole = [(*row, checksum(row)) for row in rows]
-        marks = ", ".join("?" * len(whole[0]))
-        self.connection.run_many(f"INSERT INTO facespace_{self.name} VALUES ({marks})", whole)
-        return sum(row[-1] for row in whole)
-
-    def delete(self, ids: Iterable[int]) -> None:
-        for listed, marks in _in_lists(ids):
-            self.connection.run(f"DELETE FROM facespace_{self.name} WHERE id IN ({marks})", listed)
-
-    def clear(self) -> None:
-        self.connection.run(f"DELETE FROM facespace_{self.name}")
+def select(connection: Connection, query: str, values: Iterable[Any]) -> Iterator[Row]:
+    """The rows of a query that ends in IN, for any number of values."""
+    for some in batched(values, _MOST_VALUES, strict=False):
+        yield from connection.run(f"{query} ({_marks(some)})", some)
 
 
-def _in_lists(values: Iterable[Any]) -> Iterator[tuple[list[Any], str]]:
-    """The distinct values a few at a time, each time with as many question marks."""
-    distinct = list(dict.fromkeys(values))
-    for span in spans(len(distinct), _LISTED):
-        yield distinct[span], ", ".join("?" * len(distinct[span]))
+def contents(connection: Connection, table: str, ids: Iterable[int]) -> Iterator[Row]:
+    """The id and the content of those of these rows that are there."""
+    return select(connection, f"SELECT id, content FROM facespace_{table} WHERE id IN", ids)
+
+
+def put(connection: Connection, table: str, rows: Iterable[tuple[int, bytes]]) -> None:
+    """Store each content under its id, in place of any that is there."""
+    for some in _in_statements(rows):
+        statement = f"""INSERT INTO facespace_{table} VALUES {", ".join(["(?, ?)"] * len(some))}
+            ON CONFLICT (id) DO UPDATE SET content = excluded.content"""
+        connection.run(statement, list(chain.from_iterable(some)))
+
+
+def delete(connection: Connection, table: str, ids: Iterable[int]) -> None:
+    for some in batched(ids, _MOST_VALUES, strict=False):
+        connection.run(f"DELETE FROM facespace_{table} WHERE id IN ({_marks(some)})", some)
+
+
+def clear(connection: Connection, table: str) -> None:
+    delete(
+        connection, table, [key for (key,) in connection.run(f"SELECT id FROM facespace_{table}")]
+    )
+
+
+def _in_statements(rows: Iterable[tuple[int, bytes]]) -> Iterator[list[tuple[int, bytes]]]:
+    some, size = [], 0
+    for row in rows:
+        some.append(row)
+        size += len(row[1])
+        if 2 * len(some) >= _MOST_VALUES or size >= _MOST_BYTES:
+            yield some
+            some, size = [], 0
+    if some:
+        yield some
+
+
+def _marks(values: Sequence[Any]) -> str:
+    return ", ".join("?" * len(values))
