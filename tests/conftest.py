@@ -9,6 +9,9 @@ from postgres import Server, programs
 
 from facespace.embedders.codes import CodeEmbedder
 
+# A developer's own key must not encrypt the tests' galleries.
+os.environ.pop("FACESPACE_KEY_FILE", None)
+
 
 @pytest.fixture(scope="session")
 def data():

@@ -3,10 +3,15 @@
 import itertools
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+lazy import psycopg
 
 PASSWORD = "open-sesame-42"
 
@@ -17,9 +22,25 @@ def programs():
     return next((Path(program).resolve().parent for program in found if program), None)
 
 
+def pgbouncer():
+    """PgBouncer's program, or None. Debian keeps it off an ordinary user's path."""
+    return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
+
+
+def _is_listening(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
+def _signal(processes, number):
+    for process in processes:
+        with suppress(ProcessLookupError):
+            os.kill(process, number)
 
 
 class Server:
@@ -46,13 +67,53 @@ class Server:
 
     def new_address(self):
         """The address of a schema that nothing else uses."""
-        import psycopg
-
         schema = f"gallery_{next(self._schemas)}"
-        address = f"postgresql://door:{PASSWORD}@127.0.0.1:{self.port}/postgres"
-        with psycopg.connect(address) as connection:
+        with psycopg.connect(self.address()) as connection:
             connection.execute(f"CREATE SCHEMA {schema}")
-        return f"{address}?options=-csearch_path%3D{schema}"
+        return f"{self.address()}?options=-csearch_path%3D{schema}"
+
+    def new_database(self):
+        """The address of a database that nothing else uses."""
+        name = f"gallery_{next(self._schemas)}"
+        with psycopg.connect(self.address(), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.address(name)
+
+    def address(self, database="postgres"):
+        return f"postgresql://door:{PASSWORD}@127.0.0.1:{self.port}/{database}"
+
+    @contextmanager
+    def frozen(self):
+        """The server's processes stand still, as in a paused machine. Its sockets stay open."""
+        with psycopg.connect(self.address()) as connection:
+            others = "SELECT pid FROM pg_stat_activity WHERE pid <> pg_backend_pid()"
+            processes = [pid for (pid,) in connection.execute(others)]
+        processes.append(int((self.folder / "data/postmaster.pid").read_text().split()[0]))
+        try:
+            _signal(processes, signal.SIGSTOP)
+            yield
+        finally:
+            _signal(processes, signal.SIGCONT)
+
+    @contextmanager
+    def pooler(self):
+        """The port of a PgBouncer in transaction mode, whose clients share one connection."""
+        port, users, settings = free_port(), self.folder / "users", self.folder / "pooler.ini"
+        users.write_text(f'"door" "{PASSWORD}"\n')
+        settings.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            f"auth_type = plain\nauth_file = {users}\n"
+            "pool_mode = transaction\ndefault_pool_size = 1\n"
+        )
+        command = [pgbouncer(), settings]
+        with subprocess.Popen(command, user=self._user, stderr=subprocess.DEVNULL) as pooler:
+            try:
+                while pooler.poll() is None and not _is_listening(port):
+                    time.sleep(0.02)
+                yield port
+            finally:
+                pooler.kill()
 
     def __enter__(self):
         self.start()

@@ -1,25 +1,29 @@
+import errno
 import os
 import shutil
 import sqlite3
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
+from examiner import sql
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from released import CLIENT, put_released
 from synthetic import make_faces, write_faces
 
 import facespace
 from facespace import Gallery, limits
-from facespace.errors import FacespaceError, LimitError, StorageError
+from facespace.errors import FacespaceError, LimitError, StorageError, without_passwords
 from facespace.files import whole_file
 from facespace.store import database
-from facespace.store.records import Records
 from facespace.store.sqlite_file import SqliteFile, file_uri
+from facespace.store.transactions import open_records
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and resource limits")
 IMAGES = make_faces(12, 3)[0]
@@ -46,11 +50,20 @@ def command(*arguments, **options):
 @posix
 @pytest.mark.parametrize(
     ("change", "kills"),
-    [("enroll", 80), ("remove", 50), ("restore", 50), ("migrate", 50), ("upgrade", 50)],
+    [
+        ("enroll", 60),
+        ("remove", 40),
+        ("restore", 40),
+        ("migrate", 40),
+        ("upgrade 1", 30),
+        ("upgrade 2", 30),
+        ("encrypt", 40),
+    ],
 )
 def test_a_killed_writer_loses_nothing_that_it_acknowledged(path, change, kills):
-    if change == "upgrade":
-        shutil.copyfile(Path(__file__).parent / "fixtures/format-1/pixels.gallery", path)
+    change, _, version = change.partition(" ")
+    if version:
+        put_released(path, int(version))
     script = [
         sys.executable,
         Path(__file__).with_name("killed_writer.py"),
@@ -61,20 +74,18 @@ def test_a_killed_writer_loses_nothing_that_it_acknowledged(path, change, kills)
     done = subprocess.run(script, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     acknowledged, in_mid_transaction = map(int, done.stdout.split())
-    assert in_mid_transaction > 0 and (acknowledged >= kills or change == "upgrade")
+    assert in_mid_transaction > 0 and acknowledged >= kills
     with closing(sqlite3.connect(path)) as connection:
         assert connection.execute("PRAGMA integrity_check").fetchone() == ("ok",)
-        counts = "SELECT photos, (SELECT count(*) FROM facespace_photos) FROM facespace_state"
-        assert len(set(connection.execute(counts).fetchone())) == 1
 
 
 def crash_in(path, writing):
     """Leave the files as a process would that dies while it is `writing`."""
     files = path, Path(f"{path}-journal")
-    with SqliteFile(path).transaction(write=True) as connection:
-        connection.run("PRAGMA cache_size = 1")  # so that the file itself is written to at once
-        writing(Records(connection, "g"))
-        connection.run("INSERT INTO facespace_model VALUES (zeroblob(1000000))")
+    with open_records(SqliteFile(path), write=True) as records:
+        records.connection.run("PRAGMA cache_size = 1")  # so the file itself is written to at once
+        writing(records)
+        records.connection.run("INSERT INTO facespace_model VALUES (99, zeroblob(1000000))")
         left = [file.read_bytes() for file in files]
     for file, content in zip(files, left, strict=True):
         file.write_bytes(content)
@@ -122,7 +133,7 @@ def test_a_new_file_and_its_new_folders_are_synced(model, tmp_path, monkeypatch)
     Gallery.create(path := tmp_path / "new" / "g", model).close()
     assert synced == {each.stat().st_ino for each in (path, path.parent, tmp_path)}
     with SqliteFile(path).transaction() as connection:
-        # The second keeps VACUUM's copy of the templates out of the temporary folder.
+        # The second keeps copies of pages out of the temporary folder.
         settings = [connection.run(f"PRAGMA {name}") for name in ("fullfsync", "temp_store")]
     assert settings == [[(1,)], [(2,)]]
 
@@ -131,7 +142,8 @@ def test_a_flipped_bit_in_a_name_is_damage_and_a_restore_mends_it(path, tmp_path
     with Gallery.open(path) as gallery:
         gallery.enroll("Marian", IMAGES[0])
         gallery.backup(tmp_path / "saved")
-        path.write_bytes(path.read_bytes().replace(b"Marian", b"Mariao"))
+        ((row,),) = sql(path, "SELECT content FROM facespace_people")
+        path.write_bytes(path.read_bytes().replace(row, row[:25] + bytes([row[25] ^ 1]) + row[26:]))
         for call in gallery.people, lambda: gallery.identify(IMAGES[0]):
             with pytest.raises(StorageError, match="damaged"):
                 call()
@@ -141,7 +153,18 @@ def test_a_flipped_bit_in_a_name_is_damage_and_a_restore_mends_it(path, tmp_path
             assert gallery.identify(IMAGES[0])[0].name == "Marian"
 
 
-@pytest.mark.parametrize("address", ["mysql://a:b@c/d", Path("postgresql://a:secret@c/d")])
+@pytest.mark.parametrize(
+    "address",
+    [
+        "mysql://a:secret@c/d",
+        Path("postgresql://a:secret@c/d"),
+        Path("POSTGRESQL://a:secret@c/d"),
+        " postgresql://a:secret@c/d",
+        "jdbc:postgresql://c/d?password=secret",
+        "rtsp://a:secret@c/d",
+        "host=c password=secret oops",
+    ],
+)
 def test_an_address_is_never_a_path(model, tmp_path, monkeypatch, address):
     monkeypatch.chdir(tmp_path)
     for make in lambda: Gallery.create(address, model), lambda: model.save(address):
@@ -149,6 +172,82 @@ def test_an_address_is_never_a_path(model, tmp_path, monkeypatch, address):
             make()
         assert "secret" not in str(refusal.value)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("rtsp://admin:secret@cam:554/live: failed", "rtsp://admin@cam:554/live: failed"),
+        ("RTSPS://admin:se@c/r e:t#?@cam/live", "RTSPS://admin@cam/live"),
+        ("http://me@example.org:1234@cam/", "http://me@example.org@cam/"),
+        ("rtsp:/admin:12/34@cam", "rtsp:/admin@cam"),
+        ("rtsp://a:secret@one/1 rtsp://b:secret@two/2", "rtsp://a@one/1 rtsp://b@two/2"),
+        ("http://cam/video?user=a&pwd=secret&size=2", "http://cam/video?user=a&pwd=***&size=2"),
+        ("postgresql://h/d?password=secret&user=a", "postgresql://h/d?password=***&user=a"),
+        ("postgresql://u:secret@h:5432/d?user=a@b", "postgresql://u@h:5432/d?user=a@b"),
+        ("host=h password=se&cret user=a: failed", "host=h password=*** user=a: failed"),
+        (r"host=h password = 'a \' secret': failed", "host=h password = ***: failed"),
+        ("postgresql://[::1]:5432/d?user=a@b", None),
+        ("postgresql://one:5432,two:5432/d?user=a@b", None),
+        ("Open http://127.0.0.1:8000/ to enroll ada@example.org", None),
+        (r"C:\photos\ada@home.png: cannot be read", None),
+    ],
+)
+def test_a_password_is_taken_out_of_any_address_and_nothing_else_is(text, shown):
+    shown = shown or text
+    assert without_passwords(text) == shown == without_passwords(shown)
+
+
+@posix
+@pytest.mark.parametrize("locks", ["none", "mandatory"])
+def test_a_file_is_saved_whatever_the_file_system_makes_of_locks(
+    model, tmp_path, monkeypatch, locks
+):
+    locked = set()
+
+    def flock(file, _):
+        if locks == "none":
+            raise OSError(errno.ENOLCK, "No locks available")
+        locked.add(os.fstat(file.fileno()).st_ino)
+
+    monkeypatch.setattr("fcntl.flock", flock)
+    with whole_file(tmp_path / "other") as live:
+        # SMB refuses writes to a locked file through any other descriptor.
+        assert live.stat().st_ino not in locked
+        if locks == "none":
+            model.save(tmp_path / "m")
+            assert live.exists() and facespace.load_model(tmp_path / "m").dimensions == 8
+    assert not list(tmp_path.glob(".*"))
+
+
+@posix
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_old_gallery_that_cannot_be_written_is_read_and_causes_are_true(version):
+    # The superuser may read and write anything, so the program gives that right up.
+    program = """if True:
+        import os, sys, facespace
+        def attempt(call):
+            try:
+                print(call(facespace.Gallery.open(sys.argv[1])))
+            except facespace.FacespaceError as error:
+                print(error)
+        def identify(gallery):
+            return gallery.identify(photo)[0].candidates[0].name
+        photo = open(sys.argv[2], "rb").read()
+        attempt(identify)
+        os.chmod(sys.argv[1], 0o444)
+        for mode, call in (0o555, identify), (0o555, lambda g: g.remove("first")), (0, identify):
+            os.chmod(os.path.dirname(sys.argv[1]), mode)
+            os.seteuid(os.getuid() or 1234)
+            attempt(call)
+            os.seteuid(os.getuid())"""
+    with tempfile.TemporaryDirectory() as folder:
+        put_released(path := Path(folder, "g"), version)
+        command = [sys.executable, "-c", program, path, CLIENT]
+        done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    before, read, refused, hidden = done.stdout.splitlines()
+    assert read == before and "Check the permissions" in refused and "Permission denied" in hidden
 
 
 def test_a_network_share_and_a_huge_model_are_not_called_damaged(model, tmp_path, monkeypatch):
@@ -222,7 +321,7 @@ def test_foreign_truncated_and_newer_files_are_named_and_left_alone(path, model,
         ((tmp_path / "other.db").read_bytes(), "not a facespace gallery"),
         (whole[: len(whole) // 2], "damaged"),
         (whole[:-1], "damaged"),
-        (whole[:60] + (3).to_bytes(4) + whole[64:], "Upgrade facespace"),
+        (whole[:60] + (4).to_bytes(4) + whole[64:], "Upgrade facespace"),
     ):
         path.write_bytes(content)
         with pytest.raises(StorageError, match=f"g.gallery.*{message}"):

@@ -1,15 +1,21 @@
 """Backups, restores and changes of model, under galleries that are open meanwhile."""
 
+import os
 import shutil
+import stat
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
+from examiner import Examiner, sql
 from PIL import Image
+from released import put_released
 from serving import ADA, BOB, EVE, client_of, quick_model, refusal, send
 from synthetic import make_faces
 
 import facespace
 from facespace import Faces, Gallery
+from facespace.cli import cli
 from facespace.errors import DataError, RequestError, StorageError
 from facespace.gallery import enrolment, migration
 
@@ -68,12 +74,46 @@ def test_nothing_is_replaced_unasked_or_by_a_damaged_copy(gallery, place, tmp_pa
     quick_model().save(model)
     with pytest.raises(RequestError, match="does not look like a gallery"):
         Gallery.restore(copy, model)
-    template = quick_model().embed(BOB[:3])[2, :4].tobytes()
-    copy.write_bytes(copy.read_bytes().replace(template, template[::-1]))
+    ((row,),) = sql(copy, "SELECT content FROM facespace_photos WHERE id = 6")
+    copy.write_bytes(copy.read_bytes().replace(row[50:66], bytes(16)))
     gallery.enroll("Eve", EVE[0])
     with pytest.raises(StorageError, match=r"copy.*damaged"):
         Gallery.restore(copy, place)
     assert names(gallery) == ["Ada", "Bob", "Eve"]
+
+
+def test_a_restore_over_damage_says_who_is_back_or_that_it_cannot_tell(gallery, place, tmp_path):
+    gallery.backup(copy := tmp_path / "copy")
+    gallery.remove("Bob")
+    sql(place, "DROP TABLE facespace_photos")
+    done = Gallery.restore(copy, place)
+    assert (done.returned, done.note) == (("Bob",), None)
+    sql(place, "DELETE FROM facespace_blocks")
+    said = CliRunner().invoke(cli, ["restore", str(copy), str(place)]).output
+    assert "removed after the backup was made is back" in said and names(gallery) == ["Ada", "Bob"]
+
+
+def test_a_restore_replaces_a_gallery_of_an_earlier_format(gallery, place, tmp_path):
+    gallery.backup(tmp_path / "copy")
+    for version in (1, 2) if place == gallery.path else (2,):
+        put_released(place, version)
+        assert Gallery.restore(tmp_path / "copy", place).dropped == ("first", "zwëite")
+        assert gallery.verify("Ada", ADA[4])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs links and owners")
+@pytest.mark.parametrize("place", ["file"], indirect=True)
+def test_a_restore_over_damage_keeps_the_link_the_owner_and_the_mode(gallery, place, tmp_path):
+    gallery.backup(tmp_path / "copy")
+    (link := tmp_path / "link").symlink_to(place)
+    owner = (1234, 5678) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
+    os.chown(place, *owner)
+    place.chmod(0o660)
+    os.truncate(place, 50_000)
+    Gallery.restore(tmp_path / "copy", link)
+    now = place.stat()
+    assert link.is_symlink() and names(gallery) == ["Ada", "Bob"]
+    assert (now.st_uid, now.st_gid, stat.S_IMODE(now.st_mode)) == (*owner, 0o660)
 
 
 def test_a_gallery_moves_from_a_file_to_a_database_and_back(postgres, tmp_path):
@@ -140,6 +180,22 @@ def test_a_migration_loses_nobody_unasked(gallery, other_model, originals):
     ]
 
 
+def test_a_migration_loses_no_photo_unasked(gallery, other_model, originals):
+    gallery.enroll("Ada", ADA[3:5])
+    with pytest.raises(DataError, match="1 person would lose some photos: Ada"):
+        gallery.migrate(other_model, originals)
+    assert len(gallery.photos("Ada")) == 5
+    done = gallery.migrate(other_model, originals, force=True)
+    assert (done.lost, done.reduced, len(gallery.photos("Ada"))) == ((), ("Ada",), 3)
+
+
+def test_a_migration_keeps_the_rates_that_the_owner_chose(gallery, other_model, originals):
+    gallery.recalibrate(facespace.recalibrate(gallery.model, far=0.0001, fpir=0.002))
+    gallery.migrate(other_model, originals)
+    expected = facespace.recalibrate(other_model, far=0.0001, fpir=0.002)
+    assert gallery.model.calibration == expected.calibration != other_model.calibration
+
+
 def test_changes_that_cross_a_migration_are_kept(
     gallery, place, other_model, originals, monkeypatch
 ):
@@ -171,9 +227,9 @@ def test_kept_faces_stand_in_for_the_photos_and_go_with_their_person(data, yunet
         before = gallery.verify("Ada", ada[2]).score
         assert gallery.migrate(ready).photos == 3
         assert gallery.verify("Ada", ada[2]).score == pytest.approx(before, abs=0.03)
-        assert gallery.path.read_bytes().count(b"\x89PNG\r\n") == 3
+        assert Examiner(gallery.path).readable().count(b"\x89PNG\r\n") == 3
         gallery.remove("Ada")
-        assert gallery.path.read_bytes().count(b"\x89PNG\r\n") == 1
+        assert Examiner(gallery.path).readable().count(b"\x89PNG\r\n") == 1
 
 
 def test_a_migration_never_swaps_in_another_face_of_the_photo(data, yunet, sface, tmp_path):
