@@ -77,8 +77,8 @@ def decide(*galleries):
     """The galleries take turns at each call, so that a busy moment slows them all alike."""
     photo, results = photos_of(KNOWN[0])[1], []
     with ExitStack() as stack:
-        with opened(*galleries[0]) as first:
-            first.verify(KNOWN[0], photo)  # loads the libraries and the network
+        # This one loads the libraries and the network, and holds on to them.
+        stack.enter_context(opened(*galleries[0])).verify(KNOWN[0], photo)
         held = []
         for place in galleries:
             start = CLOCK()
@@ -123,7 +123,14 @@ def upgrade(place):
 def step(source, job, *arguments):
     """Run one of the functions above in a new process, on the facespace in `source`."""
     request = json.dumps([job.__name__, *arguments], default=str)
-    command = [sys.executable, __file__, *sys.argv[1:], "--step", request]
+    command = [
+        sys.executable,
+        "-Wignore::FutureWarning",
+        __file__,
+        *sys.argv[1:],
+        "--step",
+        request,
+    ]
     environment = os.environ | ({"PYTHONPATH": source} if source else {})
     environment.pop("FACESPACE_KEY_FILE", None)
     return json.loads(subprocess.check_output(command, env=environment))

@@ -50,7 +50,7 @@ def place(request, tmp_path):
     """Where a gallery can be made, once in each kind of database."""
     if request.param == "file":
         return tmp_path / "g.gallery"
-    return request.getfixturevalue("postgres").new_address()
+    return request.getfixturevalue("postgres").emptied_database()
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,7 @@ import psycopg
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-TABLES = "people", "photos", "faces", "lookalikes", "model", "tokens", "history"
+TABLES = "people", "photos", "faces", "lookalikes", "model", "cohort", "tokens", "history"
 
 
 def sql(place, statement, *values):

@@ -14,7 +14,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from examiner import Examiner
+from examiner import Examiner, sql
 from synthetic import make_faces
 
 from facespace import Faces, Gallery
@@ -84,6 +84,8 @@ def write(turn):
 
 def check(gallery, acknowledged):
     people = people_in(gallery)
+    if gallery.summary()["format"] > 1:
+        assert sql(path, "SELECT count(*) FROM facespace_photos") == [(sum(people.values()),)]
     if change in ("upgrade", "encrypt"):
         assert people == at_first, "somebody was lost"
         assert {name: gallery.verify(name, photos[0]).score for name in people} == scores

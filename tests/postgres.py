@@ -72,12 +72,14 @@ class Server:
             connection.execute(f"CREATE SCHEMA {schema}")
         return f"{self.address()}?options=-csearch_path%3D{schema}"
 
-    def new_database(self):
-        """The address of a database that nothing else uses."""
-        name = f"gallery_{next(self._schemas)}"
+    def emptied_database(self):
+        """The address of a database with nothing in it, so that all its files can be searched."""
         with psycopg.connect(self.address(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return self.address(name)
+            if not connection.execute("SELECT FROM pg_database WHERE datname = 'scratch'").rowcount:
+                connection.execute("CREATE DATABASE scratch")
+        with psycopg.connect(self.address("scratch")) as connection:
+            connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+        return self.address("scratch") + "?sslmode=disable"
 
     def address(self, database="postgres"):
         return f"postgresql://door:{PASSWORD}@127.0.0.1:{self.port}/{database}"

@@ -51,13 +51,13 @@ def command(*arguments, **options):
 @pytest.mark.parametrize(
     ("change", "kills"),
     [
-        ("enroll", 60),
-        ("remove", 40),
-        ("restore", 40),
-        ("migrate", 40),
-        ("upgrade 1", 30),
+        ("enroll", 80),
+        ("remove", 50),
+        ("restore", 50),
+        ("migrate", 50),
+        ("upgrade 1", 50),
         ("upgrade 2", 30),
-        ("encrypt", 40),
+        ("encrypt", 30),
     ],
 )
 def test_a_killed_writer_loses_nothing_that_it_acknowledged(path, change, kills):

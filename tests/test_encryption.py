@@ -72,7 +72,8 @@ def test_a_changed_key_opens_the_gallery_and_the_old_one_opens_nothing(
 ):
     examiner, traces, old = Examiner(place), traces_of(gallery, "Ada Secret"), key_in(key)
     examiner.look()
-    assert Gallery.encrypt(place, new := tmp_path / "new.key", old_key_file=key)
+    new = tmp_path / "new.key"
+    assert Gallery.encrypt(place, new, old_key_file=key)
     assert not Gallery.encrypt(place, new, old_key_file=key)
     assert not among(traces, examiner.readable(old)) and key_in(key) == old
     with pytest.raises(EncryptionError, match="another key"):
@@ -90,6 +91,7 @@ def test_a_changed_key_opens_the_gallery_and_the_old_one_opens_nothing(
         (None, "is encrypted. Name its key's file in FACESPACE_KEY_FILE"),
         ("missing", "given.key: the key cannot be read"),
         (b"ab" * 32, "another key than the one in"),
+        (b"0" * 64, "given.key: is not a key"),
         (b"", "given.key: is not a key"),
         (b"\xff my password", "given.key: is not a key"),
     ],

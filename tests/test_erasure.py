@@ -24,14 +24,6 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and resource l
 in_a_file = pytest.mark.parametrize("place", ["file"], indirect=True)
 
 
-@pytest.fixture(params=["file", "postgres"])
-def place(request, tmp_path):
-    """In PostgreSQL, a database of its own, since all its files are searched."""
-    if request.param == "file":
-        return tmp_path / "g.gallery"
-    return request.getfixturevalue("postgres").new_database()
-
-
 @pytest.fixture
 def gallery(place):
     with Gallery.create(place, quick_model(), keep_faces=True) as gallery:
@@ -104,17 +96,23 @@ def test_a_restore_and_a_migration_erase_what_they_replace(gallery, place, tmp_p
     assert not among(templates, examiner.readable())
 
 
-def test_the_old_cohort_is_erased_with_the_person(place):
+@pytest.mark.parametrize("is_upgraded", [False, True])
+def test_the_old_cohort_is_erased_with_the_person(place, is_upgraded):
     images, names = make_faces(30, 4)
     faces = facespace.Faces.from_images(images, names)
     model = facespace.train(faces, "eigenfaces", far=0.01, settings={"cohort": "t-norm"})
     with Gallery.create(place, model) as gallery:
-        gallery.enroll("Ada", images[:2])
-        theirs = [row[:4].tobytes() for row in model.chain.projection.cohort[:2]]
+        gallery.enroll("Ada", images[:2], force=True)
+        if is_upgraded:
+            with gallery._cache.writing() as (records, _):
+                records.replace_model(model.to_bytes())
+        theirs = [row[:4].tobytes() for row in model.chain.projection.cohort[:2].astype("<f4")]
         examiner = Examiner(place)
         assert among(theirs, examiner.readable()) == theirs
         gallery.remove("Ada")
         assert not among(theirs, examiner.readable())
+        with Gallery.open(place) as other:
+            assert other.model.to_bytes() == gallery.model.to_bytes() != model.to_bytes()
 
 
 def test_lookalikes_stay_with_their_person_until_the_model_changes(gallery, place, tmp_path):

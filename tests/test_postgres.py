@@ -112,11 +112,11 @@ def test_no_message_holds_a_password(address, postgres, tmp_path):
 
 
 def test_an_address_is_read_as_libpq_reads_it(address, postgres, monkeypatch):
-    options = f"options={psycopg.conninfo.conninfo_to_dict(address)['options']}"
+    options = f"dbname=postgres options={psycopg.conninfo.conninfo_to_dict(address)['options']}"
     for form in (
         address.replace("postgresql", "POSTGRESQL"),
         f"{address}&application_name=door@hall",
-        f"host=127.0.0.1 port={postgres.port} dbname=postgres user=door password={PASSWORD} {options}",
+        f"host=127.0.0.1 port={postgres.port} user=door password={PASSWORD} {options}",
     ):
         with Gallery.open(form) as gallery:
             assert len(gallery.people()) == 1
@@ -150,7 +150,7 @@ def test_a_writer_who_waits_for_its_turn_does_not_take_the_server_for_silent(add
 
 @pytest.mark.skipif(not pgbouncer(), reason="PgBouncer is not installed")
 def test_everything_works_behind_a_transaction_pooler_and_no_setting_leaks(postgres, tmp_path):
-    direct = postgres.new_database()
+    direct = postgres.emptied_database()
     settings = "SELECT name, setting FROM pg_settings WHERE name ~ 'timeout|search_path|commit'"
     with postgres.pooler() as port:
         pooled = direct.replace(f":{postgres.port}/", f":{port}/")

@@ -13,7 +13,7 @@ EXIT_INTERRUPTED = 130
 _AFTER_USER = re.compile(
     r"""(?<=\w\w) (:[/\\]+ [^:/\s\[]*) :                    # `Path` makes one slash of the two
     (?! \d+ (?:[/,][^@\s?]*)? (?: \?\w+= | \S?\s(?!\S*@) ))  # a port is no password
-    (?: (?! \s\S*:/ | @[^@\s?]*\?\w+= ) . )* (?=@)          # stop at another address, or a query
+    ( (?: (?! \s\S*:/ | @[^@\s?]*\?\w+= ) . )*+ @? )        # up to another address, or a query
     """,
     re.VERBOSE,
 )
@@ -152,7 +152,12 @@ class NameTakenError(FacespaceError):
 
 def without_passwords(text: str) -> str:
     """The text with the password taken out of any address in it, a database's or a camera's."""
-    text = _AFTER_USER.sub(r"\1", text)
+
+    def from_last_at(found: re.Match[str]) -> str:
+        _, at, host = found[2].rpartition("@")
+        return found[1] + at + host if at else found[0]
+
+    text = _AFTER_USER.sub(from_last_at, text)
     return _AS_KEYWORD.sub(r"\1***", _IN_QUERY.sub(r"\1***", text))
 
 

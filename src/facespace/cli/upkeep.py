@@ -152,11 +152,13 @@ def migrate(
     """
     with facespace.Gallery.open(path, **files) as gallery:
         done = gallery.migrate(options.model_at(model), photos, force=force, dry_run=dry_run)
+        rates = gallery.model.calibration
     if as_json:
         return print_json(vars(done))
     note(done.skipped)
     verb = "Would move" if dry_run else "Moved"
     say(f"{verb} to {model}. People: {done.people:,}. Photos: {done.photos:,}.")
+    say(f"The gallery keeps its FAR of {rates.far:g} and its FPIR of {rates.fpir:g}.")
     _show_names("Would be lost" if dry_run else "Lost", done.lost)
     _show_names("Would lose some photos" if dry_run else "Lost some photos", done.reduced)
 

@@ -10,6 +10,7 @@ from facespace.embedders import NetworkSource
 from facespace.errors import DetectorError, ImageError, NetworkError, StorageError
 from facespace.gallery.search import TemplateIndex
 from facespace.images import DetectorSource
+from facespace.model.forgetting import joined
 from facespace.model.model import Model
 from facespace.store.database import Database
 from facespace.store.records import Records
@@ -119,7 +120,7 @@ class Cache:
         return loaded
 
     def _loaded(self, records: Records) -> LoadedModel:
-        model = Model.from_bytes(records.model(), self.database.label)
+        model = joined(records.model(), records.cohort(), records.label)
         return LoadedModel(
             model.using(self.detector, self.network), records.state.model, records.state.fit
         )

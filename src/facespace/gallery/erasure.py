@@ -4,8 +4,10 @@ import shlex
 
 from facespace.errors import UnknownPhotoError
 from facespace.gallery.answers import Removal
-from facespace.gallery.cache import Cache
-from facespace.model.forgetting import without_person
+from facespace.gallery.cache import Cache, LoadedModel
+from facespace.model.forgetting import cohort_file, stored_apart, without_person
+from facespace.model.model import Model
+from facespace.store.records import Records
 
 
 def remove(cache: Cache, name: str, photo: int | None) -> Removal:
@@ -18,15 +20,25 @@ def remove(cache: Cache, name: str, photo: int | None) -> Removal:
             raise UnknownPhotoError(f"{name!r} has no photo with the id {photo!r}.")
         gone = own.ids.tolist() if photo is None else [int(photo)]
         records.remove(person, gone)
+        model = loaded.model
         if len(gone) == person.photos:
-            forgetful = without_person(loaded.model, own.vectors, own.digests)
-            if forgetful is not loaded.model:
-                records.replace_model(forgetful.to_bytes())
-            if forgetful is not loaded.model or loaded.model.method.features in ("pixels", "gabor"):
+            model = without_person(model, own.vectors, own.digests)
+            if model is not loaded.model:
+                _store_cohort(records, model)
+            if model is not loaded.model or model.method.features in ("pixels", "gabor"):
                 note = _how_to_finish(name, records.label)
-    # The model that this process holds must forget them too.
-    cache.refresh()
+    if model is not loaded.model:
+        # The model that this process holds must forget them too.
+        cache.loaded = LoadedModel(model, records.state.model, records.state.fit)
     return Removal(len(gone), note)
+
+
+def _store_cohort(records: Records, model: Model) -> None:
+    if records.cohort():
+        records.replace_cohort(cohort_file(model))
+    else:
+        # An upgraded gallery has its old cohort inside the model's file, until now.
+        records.replace_model(*stored_apart(model))
 
 
 def _how_to_finish(name: str, gallery: str) -> str:

@@ -38,6 +38,7 @@ from facespace.images import (
     Picture,
     image_list,
 )
+from facespace.model.forgetting import stored_apart
 from facespace.model.model import READY, Model, load_model
 from facespace.model.storage import chain_arrays
 from facespace.names import natural_key, person_name
@@ -122,7 +123,7 @@ class Gallery:
             closing(database_at(path, KeyFile.named(key_file))) as database,
             transactions.rebuilding(database, replace=replace) as (new, _),
         ):
-            new.start(model.to_bytes(), keeps_faces=keep_faces)
+            new.start(*stored_apart(model), keeps_faces=keep_faces)
         return cls(path, detector=model.named_detector, key_file=key_file)
 
     @classmethod
@@ -544,7 +545,8 @@ class Gallery:
         with self._cache.writing() as (records, loaded):
             self.require_same_fit(model)
             # The stored cohort stays, since people may have been removed from it.
-            records.replace_model(replace(loaded.model, calibration=model.calibration).to_bytes())
+            recalibrated = replace(loaded.model, calibration=model.calibration)
+            records.replace_model(*stored_apart(recalibrated))
         self._cache.refresh()
 
     def require_same_fit(self, model: Model) -> None:

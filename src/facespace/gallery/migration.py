@@ -17,6 +17,7 @@ from facespace.gallery.answers import Migration
 from facespace.gallery.cache import Cache, LoadedModel
 from facespace.gallery.kept_faces import decode_face
 from facespace.images import acquire
+from facespace.model.forgetting import stored_apart
 from facespace.model.model import Model
 from facespace.names import natural_key
 from facespace.store.records import Records, Templates
@@ -85,7 +86,8 @@ def migrate(
                 "Name the folder of their photos with `photos`, "
                 "list every cause with `dry_run`, or go on without them with `force`."
             )
-        records.replace_fit(_with_rates_of(loaded.model, model).to_bytes(), templates)
+        content, cohort = stored_apart(_with_rates_of(loaded.model, model))
+        records.replace_fit(content, templates, cohort)
     return outcome
 
 
@@ -136,7 +138,7 @@ class _Work:
     def finish(self, records: Records) -> tuple[Templates, Migration]:
         """The new templates of all who are enrolled by now, and who has none."""
         people = {person.id: person.name for person in records.everyone()}
-        rows, skipped, losers = [], [], set()
+        rows, vectors, skipped, losers = [], [], [], set()
         for page in records.pages(_PAGE):
             new = [key[0] for key in _keys(page) if key not in self.made]
             self.convert(page, records.faces(new))
@@ -145,11 +147,12 @@ class _Work:
             ):
                 if key in self.made:
                     vector, degradation = self.made[key]
-                    rows.append((key[0], person, key[1], added, degradation, vector.tobytes()))
+                    rows.append((key[0], person, key[1], added, degradation))
+                    vectors.append(vector)
                 else:
                     skipped.append(f"Photo {key[0]} of {people[person]!r}: {self.failed[key]}")
                     losers.add(person)
-        templates = Templates.from_rows(rows)
+        templates = Templates.of(rows, np.array(vectors))
         moved = set(templates.people.tolist())
         lost, reduced = (
             tuple(sorted((people[person] for person in group), key=natural_key))

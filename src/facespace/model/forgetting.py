@@ -1,9 +1,14 @@
-"""Taking one person out of what a model keeps of single training photos."""
+"""What a model keeps of single training photos: its cohort, and the photos' hashes.
 
-from collections.abc import Sequence
+One person can be taken out of these. A gallery stores them apart from the rest of the model, so
+that a removal need not write all of it again.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+import safetensors.numpy
 
 from facespace.arrays import Array
 from facespace.model.model import Model
@@ -14,6 +19,24 @@ from facespace.model.storage import short_digests
 _RATE = 0.001
 
 
+def stored_apart(model: Model) -> tuple[bytes, bytes]:
+    """The file of a model whose cohort and hashes are empty, and then its `cohort_file`."""
+    emptied = {name: array[:0] for name, array in _of_single_photos(model).items()}
+    return _with(model, emptied).to_bytes(), cohort_file(model)
+
+
+def cohort_file(model: Model) -> bytes:
+    """The model's cohort and hashes, as the content of a safetensors file."""
+    arrays = _of_single_photos(model)
+    return safetensors.numpy.save({name: np.ascontiguousarray(arrays[name]) for name in arrays})
+
+
+def joined(content: bytes, cohort: bytes, name: str) -> Model:
+    """The model that was `stored_apart`. If `cohort` is empty, `content` is the whole model."""
+    model = Model.from_bytes(content, name)
+    return _with(model, safetensors.numpy.load(cohort)) if cohort else model
+
+
 def without_person(model: Model, templates: Array, digests: Sequence[str]) -> Model:
     """The model without the cohort faces and the hashes that are those of one person's photos.
 
@@ -22,7 +45,7 @@ def without_person(model: Model, templates: Array, digests: Sequence[str]) -> Mo
     training = model.training
     is_theirs = np.isin(training.digests, short_digests(digests))
     if is_theirs.any():
-        model = replace(model, training=replace(training, digests=training.digests[~is_theirs]))
+        model = _with(model, {"digests": training.digests[~is_theirs]})
     projection = model.chain.projection
     if projection.cohort is None:
         return model
@@ -33,7 +56,22 @@ def without_person(model: Model, templates: Array, digests: Sequence[str]) -> Mo
     cohort = projection.cohort.copy()
     noise = np.random.default_rng().standard_normal(cohort[is_theirs].shape)
     cohort[is_theirs] = cohort.mean(axis=0) + cohort.std(axis=0) * noise
-    return replace(model, chain=replace(model.chain, projection=replace(projection, cohort=cohort)))
+    return _with(model, {"cohort": cohort})
+
+
+def _of_single_photos(model: Model) -> dict[str, Array]:
+    cohort = model.chain.projection.cohort
+    return {"digests": model.training.digests} | ({} if cohort is None else {"cohort": cohort})
+
+
+def _with(model: Model, arrays: Mapping[str, Array]) -> Model:
+    """The model with other "digests", another "cohort", or both."""
+    if "digests" in arrays:
+        model = replace(model, training=replace(model.training, digests=arrays["digests"]))
+    if "cohort" in arrays:
+        projection = replace(model.chain.projection, cohort=arrays["cohort"])
+        model = replace(model, chain=replace(model.chain, projection=projection))
+    return model
 
 
 def _in_cohort(model: Model, templates: Array, cohort: Array) -> Array:

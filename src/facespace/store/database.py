@@ -14,7 +14,7 @@ PATIENCE = 60.0
 Row = tuple[Any, ...]
 
 # Every row of these tables is encrypted with a key of its own. Their order is part of the format.
-SEALED_TABLES = "people", "photos", "faces", "lookalikes", "model", "tokens", "history"
+SEALED_TABLES = "people", "photos", "faces", "lookalikes", "model", "cohort", "tokens", "history"
 
 # Each table's name is prefixed with "facespace_". docs/formats.md explains the columns.
 TABLES = {

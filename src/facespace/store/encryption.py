@@ -76,9 +76,9 @@ class KeyFile:
             ) from error
         except ValueError:
             key = b""
-        if len(key) != KEY_BYTES:
+        if len(key) != KEY_BYTES or not any(key):
             raise EncryptionError(
-                f"{self.label}: is not a key, which is {2 * KEY_BYTES} hexadecimal digits. "
+                f"{self.label}: is not a key, which is {2 * KEY_BYTES} random hexadecimal digits. "
                 "`facespace encrypt` makes one if you name a new file."
             )
         self._key = key

@@ -5,6 +5,7 @@ import secrets
 import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -19,7 +20,9 @@ from facespace.store.database import SEALED_TABLES, Connection, Row, damaged
 from facespace.store.tables import SealedTables, Tables
 
 _ROWS_AT_ONCE = 256
-_MODEL_PART_BYTES = 2**20
+_PEOPLE_AT_ONCE = 4096
+# A model is stored in parts of this size, so that no statement is long.
+_PART_BYTES = 2**20
 # A photo's row starts with its person, the time (-1 if unknown), the degradation, and the length
 # of its digest. The digest and the template follow.
 _PHOTO_START = struct.Struct("<qqdH")
@@ -61,13 +64,12 @@ class Templates:
     total: int = 0  # the sum of their checksums, once they are stored
 
     @classmethod
-    def from_rows(cls, rows: Sequence[Row], total: int = 0) -> Self:
-        """From each photo's id, person, digest, time, degradation and its template's bytes."""
-        columns = zip(*rows, strict=True) if rows else [()] * 6
-        ids, people, digests, added, degradations, vectors = columns
-        joined = np.frombuffer(b"".join(vectors), "<f4").reshape(len(rows), -1 if rows else 0)
+    def of(cls, details: Sequence[Row], vectors: Array, total: int = 0) -> Self:
+        """From each photo's id, person, digest, time and degradation, and from the templates."""
+        columns = zip(*details, strict=True) if details else [()] * 5
+        ids, people, digests, added, degradations = columns
         ids_array, people_array = np.array([ids, people], np.int64)
-        return cls(ids_array, people_array, digests, added, np.array(degradations), joined, total)
+        return cls(ids_array, people_array, digests, added, np.array(degradations), vectors, total)
 
     @property
     def samples(self) -> Samples:
@@ -91,11 +93,12 @@ def pack_photo(
     return start + text + vector
 
 
-def _unpack_photo(photo: int, content: bytes) -> Row:
+def _unpack_photo(photo: int, content: bytes) -> tuple[Row, memoryview]:
+    """The details that `Templates.of` takes, and the template's bytes."""
     person, added, degradation, length = _PHOTO_START.unpack_from(content)
     end = _PHOTO_START.size + length
     digest, vector = content[_PHOTO_START.size : end].decode(), memoryview(content)[end:]
-    return photo, person, digest, None if added < 0 else added, degradation, vector
+    return (photo, person, digest, None if added < 0 else added, degradation), vector
 
 
 class Records:
@@ -110,16 +113,16 @@ class Records:
         self.state = self.state._replace(version=_stamp(), **fields)
         self.tables.header["state"] = self.state._asdict()
 
-    def start(self, model: bytes, *, keeps_faces: bool) -> None:
+    def start(self, model: bytes, cohort: bytes = b"", *, keeps_faces: bool) -> None:
         """Make a gallery of tables that are empty."""
         self.change(fit=_stamp(), keeps_faces=int(keeps_faces))
-        self.replace_model(model)
+        self.replace_model(model, cohort)
 
     def copy_from(self, source: Records) -> None:
         """Fill empty tables from another gallery. Every row is checked, and gets a new key."""
-        self.start(source.model(), keeps_faces=bool(source.state.keeps_faces))
+        self.start(source.model(), source.cohort(), keeps_faces=bool(source.state.keeps_faces))
         for table in SEALED_TABLES:
-            if table != "model":
+            if table not in ("model", "cohort"):
                 ids = source.tables.ids(table)
                 for span in spans(len(ids), _ROWS_AT_ONCE):
                     self.sealed.put(table, source.tables.get(table, ids[span].tolist()))
@@ -135,19 +138,26 @@ class Records:
         self.change(photos=len(photos), total=total, last_id=source.state.last_id)
 
     def model(self) -> bytes:
-        parts = self.tables.get("model", self.tables.ids("model").tolist())
-        return b"".join(parts.values())
+        """The model's file. It lacks whatever `cohort` gives."""
+        return self._read_file("model")
 
-    def replace_model(self, content: bytes) -> None:
+    def cohort(self) -> bytes:
+        """The small part of the model that a removal may change. Empty unless it is kept apart."""
+        return self._read_file("cohort")
+
+    def replace_model(self, content: bytes, cohort: bytes = b"") -> None:
         """Store another model, and erase the old one."""
         if len(content) > limits.MAX_GALLERY_MODEL_BYTES:
             raise LimitError(
                 f"{self.label}: the model has {len(content) / 1e6:,.0f} MB, and a gallery holds "
                 f"{limits.MAX_GALLERY_MODEL_BYTES / 1e6:,.0f} at most. Train with a smaller pca."
             )
-        self._erase_all("model")
-        for part, span in enumerate(spans(len(content), _MODEL_PART_BYTES), start=1):
-            self.sealed.put("model", {part: content[span]})
+        self._replace_file("model", content)
+        self.replace_cohort(cohort)
+
+    def replace_cohort(self, content: bytes) -> None:
+        """Store another cohort, and erase the old one."""
+        self._replace_file("cohort", content)
         self.change(model=_stamp())
 
     def everyone(self) -> list[PersonRow]:
@@ -266,7 +276,7 @@ class Records:
         self._erase_photos(self._entries([person.id]), set(photos))
         self.change(photos=self.state.photos - len(photos), total=(self.state.total or 0) - gone)
 
-    def replace_fit(self, model: bytes, templates: Templates) -> None:
+    def replace_fit(self, model: bytes, templates: Templates, cohort: bytes = b"") -> None:
         """Take another model, with new templates. Photos and people without one are erased."""
         gone = set(self.tables.ids("photos").tolist()) - set(templates.ids.tolist())
         losers = {key: entry for key, entry in self._all_entries() if gone & set(entry["photos"])}
@@ -274,13 +284,22 @@ class Records:
         self._erase_all("lookalikes")
         self.change(fit=_stamp(), photos=0, total=0)
         self._store(templates)
-        self.replace_model(model)
+        self.replace_model(model, cohort)
 
     @property
     def sealed(self) -> SealedTables:
         """The tables, for changing them."""
         assert isinstance(self.tables, SealedTables), "a writer's transaction upgrades the gallery"
         return self.tables
+
+    def _read_file(self, table: str) -> bytes:
+        parts = self.tables.ids(table).tolist()
+        return b"".join([self.tables.get(table, [part])[part] for part in parts])
+
+    def _replace_file(self, table: str, content: bytes) -> None:
+        self._erase_all(table)
+        for part, span in enumerate(spans(len(content), _PART_BYTES), start=1):
+            self.sealed.put(table, {part: content[span]})
 
     def _entries(self, people: Iterable[int]) -> dict[int, Entry]:
         contents = self.tables.get("people", people)
@@ -290,7 +309,7 @@ class Records:
 
     def _all_entries(self) -> Iterator[tuple[int, Entry]]:
         ids = self.tables.ids("people")
-        for span in spans(len(ids), _ROWS_AT_ONCE):
+        for span in spans(len(ids), _PEOPLE_AT_ONCE):
             yield from self._entries(ids[span].tolist()).items()
 
     def _put_entries(self, entries: Mapping[int, Entry]) -> None:
@@ -304,9 +323,21 @@ class Records:
         return ids[ids <= last]
 
     def _templates(self, ids: Iterable[int]) -> Templates:
-        contents = self.tables.get("photos", ids)
-        total = self.tables.total("photos", np.array(list(contents), np.int64))
-        return Templates.from_rows([_unpack_photo(*pair) for pair in contents.items()], total)
+        """Read a few photos at a time, so that only the finished array takes much memory."""
+        ids = sorted(ids)
+        details: list[Row] = []
+        vectors = np.empty((0, 0), "<f4")
+        for span in spans(len(ids), _ROWS_AT_ONCE):
+            contents = self.tables.get("photos", ids[span])
+            if len(contents) != len(ids[span]):
+                raise damaged(self.label, "a person has lost templates")
+            some, templates = zip(*starmap(_unpack_photo, contents.items()), strict=True)
+            read = np.frombuffer(b"".join(templates), "<f4").reshape(len(some), -1)
+            if not details:
+                vectors = np.empty((len(ids), read.shape[1]), "<f4")
+            vectors[span] = read
+            details += some
+        return Templates.of(details, vectors, self.tables.total("photos", np.array(ids, np.int64)))
 
     def _owned(self, photos: Mapping[int, Sequence[int]]) -> Templates:
         """The templates of some photos of each of some people."""

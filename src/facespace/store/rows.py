@@ -18,8 +18,14 @@ def select(connection: Connection, query: str, values: Iterable[Any]) -> Iterato
 
 
 def contents(connection: Connection, table: str, ids: Iterable[int]) -> Iterator[Row]:
-    """The id and the content of those of these rows that are there."""
-    return select(connection, f"SELECT id, content FROM facespace_{table} WHERE id IN", ids)
+    """The id and the content of those of these rows that are there, and maybe of some between."""
+    query = f"SELECT id, content FROM facespace_{table} WHERE id"
+    for some in batched(sorted(ids), _MOST_VALUES, strict=False):
+        # A range is read faster than a list.
+        if some[-1] - some[0] < 2 * len(some):
+            yield from connection.run(f"{query} BETWEEN ? AND ?", (some[0], some[-1]))
+        else:
+            yield from select(connection, f"{query} IN", some)
 
 
 def put(connection: Connection, table: str, rows: Iterable[tuple[int, bytes]]) -> None:
