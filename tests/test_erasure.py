@@ -212,6 +212,7 @@ def test_on_a_nearly_full_disk_a_person_is_erased_or_stays_enrolled(small_disk, 
                 break
             except StorageError as error:
                 assert "space left on the disk" in str(error)
+                assert ("older gallery's first change" in str(error)) == (version == 2)
                 assert traces_of(gallery, "zwëite")[1:] == traces
                 failures += 1
                 os.truncate(filler.name, Path(filler.name).stat().st_size - 2**15)

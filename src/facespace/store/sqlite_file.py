@@ -47,6 +47,7 @@ class SqliteFile:
     def __init__(self, path: Path, key_file: KeyFile | None = None) -> None:
         self.label, self.key_file = str(path), key_file
         self._path = path.absolute()
+        self._is_upgrading = False  # whether the latest transaction had to, for messages
         clear_drafts(self._path.resolve().parent)
 
     def exists(self) -> bool:
@@ -71,6 +72,7 @@ class SqliteFile:
         with self._after(begin) as sqlite:
             has_log = sqlite.execute("PRAGMA journal_mode").fetchone() == ("wal",)
             connection = _Connection(sqlite, self._format(sqlite, has_log))
+            self._is_upgrading = write and connection.format < FORMAT
             if connection.format == 1:
                 format_1.show_as_format_2(sqlite, self._path)
             elif write:
@@ -223,6 +225,8 @@ class SqliteFile:
                     cause = f"another program has kept it locked for {database.PATIENCE:g} seconds"
                 case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
                     cause = f"{error}. Nothing was changed; check the space left on the disk"
+                    if self._is_upgrading:
+                        cause += ". An older gallery's first change needs as much as its size"
                 case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY | sqlite3.SQLITE_PERM:
                     cause = f"{error}. Check the permissions of the file and of its folder"
                 case _:
