@@ -38,6 +38,7 @@ from facespace.service import create_app
 from facespace.service.refusals import Refusal
 from facespace.service.throttle import FREE_FAILURES, NAMES, PAUSE_SECONDS, TERMINALS, settle
 from facespace.service.workers import Workers
+from facespace.store.database import FORMAT
 from facespace.store.timers import Timers
 
 FORM = {"Content-Type": "multipart/form-data; boundary=b"}
@@ -232,6 +233,8 @@ def test_true_claims_and_refused_photos_are_not_slowed(client):
 class Clocked:
     """Stands in for a gallery's database, on a clock that the test moves."""
 
+    key_file = None
+
     def __init__(self):
         self.now, self._sqlite = 0, sqlite3.connect(":memory:")
         self._sqlite.execute("CREATE TABLE facespace_timers (id INTEGER PRIMARY KEY, until REAL)")
@@ -243,6 +246,7 @@ class Clocked:
             run=lambda *query: self._sqlite.execute(*query).fetchall(),
             run_many=self._sqlite.executemany,
             now=lambda: self.now,
+            format=FORMAT,
         )
 
 
