@@ -16,15 +16,16 @@ import pytest
 from click.testing import CliRunner
 from heads import head, in_a_room, moved_print, poses, write_video
 from serving import ADA, EVE, TERMINAL, client_of, encoded, quick_model, refusal
+from visitors import Visitor, still
 
 import facespace
 from facespace import Challenge, Gallery, Video
-from facespace.cli import camera, cli
+from facespace.cli import cli
 from facespace.errors import CameraError, CrowdError, NoFaceError, RequestError, VideoError
 from facespace.images import decode
 from facespace.images.geometry import box_centre
 from facespace.service import challenges
-from facespace.video import liveness
+from facespace.video import capture, liveness
 
 STEPS = "left", "up", "right", "down"
 EMPTY = np.full((480, 640, 3), 120, np.uint8)
@@ -63,10 +64,13 @@ def plug_in(monkeypatch):
     """Makes camera 0 show a video file, at so many frames a second."""
     real = cv2.VideoCapture
 
-    def plug_in(path, fps):
+    def plug_in(*paths, fps):
+        """Each time that the camera is opened, it shows the next file. Then it is gone."""
+        waiting = list(paths)
+
         class Camera:
-            def __init__(self, source, backend):
-                self.file = real(str(path) if source == 0 else "")
+            def __init__(self, source, *how):
+                self.file = real(str(waiting.pop(0)) if source == 0 and waiting else "")
                 self.isOpened, self.set = self.file.isOpened, self.file.set
                 self.release = self.file.release
 
@@ -97,8 +101,8 @@ def test_a_head_that_makes_the_moves_passes_and_a_still_says_that_it_was_not_che
     assert (answer.accepted, answer.live) == (True, True)
     other = door.verify("Cy", moves(data), challenge=Challenge(STEPS))
     assert (other.accepted, other.live) == (False, True)
-    still = door.verify("Ada", frames[0])
-    assert (still.accepted, still.live, still.liveness) == (True, None, "Liveness was not checked.")
+    photo = door.verify("Ada", frames[0])
+    assert (photo.accepted, photo.live, photo.liveness) == (True, None, "Liveness was not checked.")
 
 
 @pytest.mark.parametrize(
@@ -207,43 +211,60 @@ def test_a_watch_yields_before_its_stream_ends(door, muct):
     assert next(door.watch(endless)).name == "Cy"
 
 
-def test_a_slow_watcher_drops_frames_and_a_lost_camera_ends_in_an_error(
-    muct, plug_in, run, tmp_path
+def test_a_slow_watcher_drops_frames_and_a_lost_camera_is_opened_again(
+    muct, plug_in, run, tmp_path, monkeypatch
 ):
-    plug_in(write_video(tmp_path / "cy.avi", [muct[1][-1]] * 40), fps=40)
+    cy = write_video(tmp_path / "cy.avi", [muct[1][-1]] * 40)
+    plug_in(cy, fps=40)
     times = []
     with pytest.raises(CameraError, match="Camera 0 stopped"):
         for seconds, _ in Video(0).frames(rate=100, longest_side=100):
             times.append(seconds)
             time.sleep(0.25)
     assert 2 <= len(times) < 20 and times[1] - times[0] > 0.1
+    monkeypatch.setattr(capture, "_STALL_SECONDS", 1)
+    plug_in(cy, write_video(tmp_path / "bo.avi", [muct[0][-1]] * 40), fps=40)
     done = run("watch", "--camera", 0, status=2)
-    assert json.loads(done.stdout)["name"] == "Cy" and "Camera 0 stopped" in done.stderr
+    assert [json.loads(line)["name"] for line in done.stdout.splitlines()] == ["Cy", "=Bo"]
+    assert "Camera 0 stopped" in done.stderr
     assert "Camera 1 cannot be opened" in run("verify", "Cy", "--camera", 1, status=2).stderr
+    plug_in(cy, fps=40)
     assert "Camera 0 stopped" in run("verify", "Cy", "--camera", 0, status=2).stderr
 
 
-def test_verify_at_a_camera_sets_a_challenge_unless_told_not_to(
-    data, plug_in, run, tmp_path, monkeypatch
+def test_verify_at_a_camera_leads_the_person_through_a_challenge_unless_told_not_to(
+    data, run, monkeypatch
 ):
-    monkeypatch.setattr(liveness, "_SERIES", [STEPS])
-    monkeypatch.setattr(liveness, "_MOVE_SECONDS", 0.6)
-    monkeypatch.setattr(liveness, "_REST_SECONDS", 0.4)
-    monkeypatch.setattr(camera, "_SETTLING_SECONDS", 0)
-    frames = [decode(path).colour for path in moves(data)]
-    plug_in(write_video(tmp_path / "ada.avi", frames + frames[:1] * 40), fps=5)
-    done = run("verify", "Ada", "--camera", 0)
-    assert "challenge was passed" in done.stdout and "Tip your head up." in done.stderr
-    plug_in(write_video(tmp_path / "photo.avi", frames[:1] * 60), fps=5)
+    visitor = Visitor(start=-30j)
+
+    def camera(number, rate):
+        while True:
+            yield visitor.time, still(data, 4, 1, 1, visitor.next_pose()).colour[:, :, ::-1]
+
+    def read_aloud(text, err):
+        said.append(text)
+        if text.startswith(("Look", "Turn", "Tip")):
+            visitor.tell(text.removesuffix("."))
+
+    said = []
+    monkeypatch.setattr(liveness, "SERIES", [STEPS])
+    monkeypatch.setattr("facespace.video.video.camera_frames", camera)
+    monkeypatch.setattr("facespace.video.guide.monotonic", lambda: visitor.time)
+    monkeypatch.setattr("facespace.cli.camera.say", read_aloud)
+    assert "Did you mean 'Ada'?" in run("verify", "Adda", "--camera", 0, status=2).stderr
+    assert not said
+    assert "challenge was passed" in run("verify", "Ada", "--camera", 0).stdout
+    assert said[1:4] == ["Turn your head to your left.", "Seen: 1 of 4.", "Tip your head up."]
+    visitor = Visitor(reaction=100, fps=2)
     assert "no move of the head" in run("verify", "Ada", "--camera", 0, status=1).stdout
     assert "was not checked" in run("verify", "Ada", "--camera", 0, "--no-liveness").stdout
 
 
 def test_a_bad_video_is_named(door, tmp_path):
     (tmp_path / "text.mp4").write_text("not a video")
-    for name, cause in ("text.mp4", "not a video"), ("no.mp4", "no such"):
+    for name, cause in ("text.mp4", "not a video"), ("no.mp4", "No such"):
         with pytest.raises(VideoError, match=f"{name}: .*{cause}"):
-            door.verify("Ada", tmp_path / name)
+            door.verify("Ada", Video(tmp_path / name))
     command = [sys.executable, "-m", "facespace", "verify", door.path, "Ada", tmp_path / "text.mp4"]
     assert subprocess.run(command, capture_output=True, text=True).stderr.count("\n") == 1
 
@@ -253,7 +274,7 @@ def test_a_challenge_is_issued_expires_and_counts_once_among_services(
 ):
     door.backup(place)
     files = {"detector": door.model.named_detector}
-    monkeypatch.setattr(liveness, "_SERIES", [STEPS])
+    monkeypatch.setattr(liveness, "SERIES", [STEPS])
     kiosk = {"Authorization": f"Bearer {KIOSK}"}
     frames = [("image", ("frame", path.read_bytes())) for path in moves(data)]
     with Gallery.open(place, **files) as one, Gallery.open(place, **files) as other:
@@ -287,10 +308,10 @@ def test_a_door_learns_nothing_of_a_name_from_liveness_and_minds_no_spelling(doo
         return client.post("/v1/verify", data=fields, files=files, headers=TERMINAL).json()
 
     assert claim("Ada") == claim("Nobody") == {"accepted": False, "live": False}
-    still = {"image": head(data, 4, 1, (0, 0)).read_bytes()}
+    photo = {"image": head(data, 4, 1, (0, 0)).read_bytes()}
     for typed in True, False:
         sent = client.post(
-            f"/v1/verify?typed={typed}", data={"name": "aDA"}, files=still, headers=TERMINAL
+            f"/v1/verify?typed={typed}", data={"name": "aDA"}, files=photo, headers=TERMINAL
         )
         assert sent.json() == {"accepted": typed, "live": None}
 

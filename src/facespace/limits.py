@@ -3,6 +3,8 @@
 MAX_PIXELS = 100_000_000
 MAX_IMAGE_BYTES = 500_000_000
 MAX_FACES_IN_A_PHOTO = 1_000
+# A decision searches so many frames of a video, which are five minutes.
+MAX_VIDEO_FRAMES = 1_500
 MAX_MANIFEST_ROWS = 2_000_000
 MAX_SCORE_ROWS = 50_000_000
 MAX_TABLE_BYTES = 4_000_000_000

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from facespace.cli.output import say
 lazy from facespace.gallery.answers import Sighting
 lazy from facespace.images import Picture
 lazy from facespace.tables import write_rows
+lazy from facespace.video.liveness import Progress
 
 camera_option = click.option(
     "--camera", type=click.IntRange(0), metavar="N", help="Use this camera; the first is 0."
@@ -60,8 +62,22 @@ def challenged(number: int, no_liveness: bool) -> tuple[Any, facespace.Challenge
     """What a decision gets from the camera, and the challenge that the person is set."""
     if no_liveness:
         return filmed(number, [("Look at the camera", 2.0)]), None
-    challenge = facespace.Challenge()
-    return filmed(number, challenge.prompts), challenge
+    shown = Progress("")
+
+    def show(progress: Progress) -> None:
+        nonlocal shown
+        if progress.moves > shown.moves:
+            say(f"Seen: {progress.moves} of {len(challenge.steps)}.", err=True)
+        if progress.prompt != shown.prompt and not progress.is_over:
+            say(f"{progress.prompt}.", err=True)
+        if progress.hint not in ("", shown.hint):
+            say(f"  {progress.hint}", err=True)
+        # Advice that comes and goes with the frames is said once.
+        is_same_prompt = progress.prompt == shown.prompt
+        shown = replace(progress, hint=progress.hint or (shown.hint if is_same_prompt else ""))
+
+    challenge = facespace.Challenge(show=show)
+    return facespace.Video(number), challenge
 
 
 @click.command()
@@ -77,6 +93,9 @@ def watch(path: str, video: Path | None, camera: int | None, as_csv: bool, **fil
     A visit is printed when it is over, by default as a line of JSON. Its name is null, or empty in
     CSV, for somebody unknown. A video's times are seconds from its start, and a camera's are the
     clock's. Liveness is not checked.
+
+    A file is read as far as it goes, and the last line on stderr says how far that was. A camera
+    that stalls or drops is opened again.
 
     \b
     Examples:
@@ -97,6 +116,7 @@ def watch(path: str, video: Path | None, camera: int | None, as_csv: bool, **fil
             else:
                 click.echo(json.dumps(row))
             sys.stdout.flush()
+    say(f"{source.name}: read to its end, after {source.seconds_read:.1f} s.", err=True)
 
 
 def _row(sighting: Sighting, by_the_clock: bool) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Commands that enroll people and recognise them."""
 
 from contextlib import closing
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from facespace.errors import (
     LimitError,
     RequestError,
     StorageError,
+    UnknownPersonError,
 )
 lazy from facespace.gallery.answers import Identification
 lazy from facespace.gallery.gallery import Gallery
@@ -121,6 +123,8 @@ def verify(
     _require_one_source(images, camera)
     given, challenge = (images, None) if camera is None else challenged(camera, no_liveness)
     with facespace.Gallery.open(path, **files) as gallery:
+        if camera is not None:
+            _require_enrolled(gallery, name)
         answer = gallery.verify(name, given, challenge=challenge)
     if as_json:
         print_json(answer.to_dict())
@@ -221,6 +225,18 @@ def compare(first: Path, second: Path, model: str, as_json: bool, **files: Any) 
         )
     if not answer.accepted:
         click.get_current_context().exit(EXIT_REJECTED)
+
+
+def _require_enrolled(gallery: Gallery, name: str) -> None:
+    """A mistyped name is pointed out before the person is asked to make any move."""
+    try:
+        gallery.photos(name)
+    except UnknownPersonError as error:
+        names = [person.name for person in gallery.people()]
+        nearest = gallery.spelled_like(name) or get_close_matches(name, names, n=1)
+        if not nearest:
+            raise
+        raise UnknownPersonError(f"{error} Did you mean {nearest[0]!r}?") from error
 
 
 def _require_one_source(images: tuple[Path, ...], camera: int | None) -> None:

@@ -9,6 +9,7 @@ from facespace.gallery.answers import Identification, Sighting
 from facespace.gallery.cache import Cache, LoadedModel
 from facespace.gallery.decisions import decide_names
 from facespace.images import FoundFace, Picture
+from facespace.images.second_look import Mounting
 from facespace.parallel import parallel_stream
 from facespace.video.tracks import GAP_SECONDS, Track, Tracker
 from facespace.video.video import Video
@@ -19,17 +20,19 @@ _RATE, _LONGEST_SIDE = 15, 1920
 
 def watch(cache: Cache, video: Video) -> Iterator[Sighting]:
     """Yield each visit when it is over."""
+    mounting = Mounting()
 
     def faces_in(frame: tuple[float, Picture]) -> tuple[float, list[FoundFace]]:
         time, picture = frame
         try:
-            return time, cache.loaded.model.finder.everyone(picture)
+            return time, cache.loaded.model.finder.at_camera(mounting).everyone(picture)
         except NoFaceError:
             return time, []
 
     visits = _Visits(cache)
     try:
-        for time, faces in parallel_stream(faces_in, video.frames(_RATE, _LONGEST_SIDE)):
+        frames = video.frames(_RATE, _LONGEST_SIDE, reopen=True)
+        for time, faces in parallel_stream(faces_in, frames):
             yield from visits.ended(time)
             if visits.fit != cache.loaded.fit:
                 # The gallery has changed models, so new embeddings do not fit the old ones.

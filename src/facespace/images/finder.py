@@ -1,5 +1,6 @@
 """Finding the face in a picture: as a ready crop, by given eyes, or by detection."""
 
+import copy
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,7 +15,7 @@ from facespace.images.detect import RIVAL_SIZE, Detector, DetectorSource, load_d
 from facespace.images.face import FoundFace
 from facespace.images.geometry import Box, box_centre, checked_eyes
 from facespace.images.quality import defect
-from facespace.images.second_look import second_look
+from facespace.images.second_look import Mounting, second_look
 from facespace.images.sources import ImageSource
 from facespace.parallel import fork_safe_lock
 
@@ -47,6 +48,15 @@ class FaceFinder:
         self.crop_size = None if crop_size is None else (crop_size[0], crop_size[1])
         self.crop_landmarks = tuple(crop_landmarks)
         self.detector_source = detector
+        self._mounting: Mounting | None = None
+
+    def at_camera(self, mounting: Mounting) -> FaceFinder:
+        """The same finder for the frames of one camera, which may hang any way up."""
+        if self.mode != "none":
+            self.detector()  # so that the copy does not load one of its own
+        finder = copy.copy(self)
+        finder._mounting = mounting
+        return finder
 
     def using(self, detector: DetectorSource) -> FaceFinder:
         """The same finder with another detector."""
@@ -104,8 +114,11 @@ class FaceFinder:
         return FoundFace.ready_crop(picture, self.crop_landmarks)
 
     def _detected(self, picture: Picture, *, background: bool) -> list[FoundFace]:
-        found = self.detector().find(picture, background=background)
-        if not picture.is_frame:
+        if self._mounting:
+            picture, found = self._mounting.search(self.detector(), picture, background=background)
+        else:
+            found = self.detector().find(picture, background=background)
+        if not (self._mounting or picture.is_frame):
             picture, found = second_look(self.detector(), picture, found, background=background)
         # A detector may see a face in noise. A real face may be noisy, but not with all around it.
         if not found or (defect(_inside(found[0].box, picture)) and defect(picture.pixels)):

@@ -1,7 +1,12 @@
-"""Searching a photo again where the usual search has found no plain face, or small ones."""
+"""Searching a picture again where the usual search has found no plain face, or small ones."""
+
+import itertools
+import threading
+from contextlib import nullcontext
 
 import numpy as np
 
+from facespace.arrays import Array
 from facespace.images.decode import Picture
 from facespace.images.detect import Detector
 from facespace.images.geometry import Detection
@@ -13,6 +18,9 @@ _SMALL_SHARE = 0.06
 # Nearly all upright faces score above this. YuNet also finds some that lie down, with their
 # landmarks in the wrong places, and those score about 0.75.
 _PLAIN = 0.85
+# Of a video's frames without a plain face, only one in so many is tried in other ways up: before
+# any plain face has been seen, and after. Both are odd, since every other frame may be unlit.
+_UNSURE_EVERY, _SURE_EVERY = 3, 15
 
 
 def second_look(
@@ -31,6 +39,42 @@ def second_look(
         return picture, found
     full = picture.at_full_size()
     return full, detector.look_closer(full, found, search=background or not found)
+
+
+class Mounting:
+    """Which way up a camera hangs, as learned from its frames. Threads may share one.
+
+    Frames are often empty, so turning each one over and over would cost too much.
+    """
+
+    def __init__(self) -> None:
+        self._quarters: int | None = None  # the quarter turns that put a frame upright
+        self._misses = itertools.count()
+        self._learning = threading.Lock()
+
+    def search(
+        self, detector: Detector, frame: Picture, *, background: bool
+    ) -> tuple[Picture, list[Detection]]:
+        """The frame turned upright, and its faces. `background` is as in `Detector.find`."""
+
+        def view(quarters: int) -> tuple[int, Picture, list[Detection]]:
+            picture = _turned(frame, quarters) if quarters else frame
+            return quarters, picture, detector.find(picture, background=background)
+
+        # Until the way up is known, frames wait for each other, so that none is searched in vain.
+        with self._learning if self._quarters is None else nullcontext():
+            usual = best = view(self._quarters or 0)
+            if _best_score(usual[2]) < _PLAIN:
+                is_unsure = self._quarters is None
+                is_due = next(self._misses) % (_UNSURE_EVERY if is_unsure else _SURE_EVERY) == 0
+                # A doubtful face may be one that lies down, with its landmarks in the wrong places.
+                if is_due or (is_unsure and usual[2]):
+                    others = [view(quarters) for quarters in range(4) if quarters != usual[0]]
+                    best = max(others, key=lambda view: _best_score(view[2]))
+            if _best_score(best[2]) < _PLAIN:
+                return usual[1:]
+            self._quarters = best[0]
+            return best[1:]
 
 
 def _lying_down(detector: Detector, picture: Picture, background: bool) -> list[Detection]:
@@ -53,4 +97,8 @@ def _best_score(faces: list[Detection]) -> float:
 def _turned(picture: Picture, quarters: int) -> Picture:
     pixels = np.ascontiguousarray(np.rot90(picture.pixels, quarters))
     size = picture.size[::-1] if quarters % 2 else picture.size
-    return Picture(pixels, size, picture.name, lambda: np.rot90(picture.colour, quarters))
+
+    def colour() -> Array:
+        return np.ascontiguousarray(np.rot90(picture.colour, quarters))
+
+    return Picture(pixels, size, picture.name, colour, is_frame=picture.is_frame)

@@ -38,6 +38,9 @@ type ImageSource = ImageFileSource | Image.Image | Array | bytes | IO[bytes]
 # the rest of its plugins only when it gets past the first five, so those come first.
 _COMMON_FORMATS = ("JPEG", "PNG", "PPM", "BMP", "GIF", "TIFF", "WEBP")
 _HEIF_FORMATS = ("HEIF", "AVIF")
+IMAGE_FORMATS = "JPEG, PNG, PNM, TIFF, BMP, GIF, WebP, HEIC, AVIF"
+# A raw MJPEG stream is told from a photo within so many bytes.
+_MJPEG_BYTES = 4_000_000
 # A HEIC file is a row of boxes, and its pixels are in the third or fourth.
 _LEADING_BOXES = 16
 _LONGEST_NAME = 1024
@@ -106,7 +109,7 @@ def reading(name: str, kind: str = "image") -> Iterator[None]:
 def opened(source: ImageFileSource) -> Iterator[ImageFile.ImageFile]:
     """The image with only its header read, once it is known to be within the limits."""
     name = describe(source)
-    with _binary_file(source, name) as file:
+    with binary_file(source, name) as file:
         length = file.seek(0, os.SEEK_END)
         if length == 0:
             raise ImageError(f"{name}: the file is empty.")
@@ -126,9 +129,26 @@ def opened(source: ImageFileSource) -> Iterator[ImageFile.ImageFile]:
             yield image
 
 
+def holds_other_content(source: ImageFileSource) -> bool:
+    """Whether this is a file with something in it that is not one image, and so may be a video."""
+    try:
+        with binary_file(source, "") as file, reading(""):
+            start = file.read(16)
+            try:
+                image = _identify(file, "")
+            except ImageError:
+                return bool(start)
+            # A raw MJPEG stream starts as a photo does. A phone may append a picture or two to a
+            # photo, but in a stream one JPEG ends and the next starts alike, again and again.
+            file.seek(0)
+            return image.format == "JPEG" and file.read(_MJPEG_BYTES).count(b"\xff\xd9" + start) > 2
+    except FacespaceError:
+        return False  # reading it as an image gives the cause
+
+
 def content_of(source: ImageFileSource) -> bytes:
     """The bytes of a file that `opened` has found to be within the limits."""
-    with _binary_file(source, describe(source)) as file:
+    with binary_file(source, describe(source)) as file:
         return file.read()
 
 
@@ -139,7 +159,8 @@ def _too_many_pixels(name: str, size: str) -> LimitError:
     )
 
 
-def _binary_file(source: ImageFileSource, name: str) -> IO[bytes]:
+def binary_file(source: ImageFileSource, name: str) -> IO[bytes]:
+    """The source, open for reading. `name` stands for it in messages."""
     if isinstance(source, Upload):
         return io.BytesIO(source.data)
     path = Path(source)
@@ -165,8 +186,8 @@ def _identify(file: IO[bytes], name: str) -> ImageFile.ImageFile:
         return _open_quietly(file, _HEIF_FORMATS)
     except UnidentifiedImageError as error:
         raise ImageError(
-            f"{name}: is not an image in a known format (JPEG, PNG, PNM, TIFF, BMP, GIF, WebP, "
-            "HEIC, AVIF), or its header is truncated or damaged."
+            f"{name}: is not an image in a known format ({IMAGE_FORMATS}), or its header is "
+            "truncated or damaged."
         ) from error
 
 

@@ -30,11 +30,6 @@ _POWERS = np.stack([_X**i * _Y**j for i in range(3) for j in range(3 - i)], axis
 _SIDES_GAIN = 8
 
 
-def turn_between(rest: FoundFace, moved: FoundFace) -> float:
-    """How far the nose has gone to the image's right, in eye distances. It is 0.2 at 30 degrees."""
-    return _nose_aside(moved) - _nose_aside(rest)
-
-
 @dataclass(frozen=True)
 class Parallax:
     """What the optical flow from a face at rest to the same face after a move shows."""
@@ -54,7 +49,7 @@ class Parallax:
         down = flow.imag
         of_nose = down[_NOSE].mean() - (down[_EYES].mean() + down[_MOUTH].mean()) / 2
         of_sides = (down[_FACE].mean() - np.median(down[_SIDES])) / _SIDES_GAIN
-        in_box = _nose_in_box(moved) - _nose_in_box(rest)
+        in_box = nose_in_box(moved) - nose_in_box(rest)
 
         bend = _POWERS @ np.linalg.lstsq(_POWERS[_AROUND_THE_NOSE], flow[_AROUND_THE_NOSE])[0]
         source = (_X + 1j * _Y + bend) * _GAP + (80 + 80j)
@@ -66,8 +61,11 @@ class Parallax:
         )
 
 
-def _nose_aside(face: FoundFace) -> float:
-    """The nose's place along the eyes' and the mouth's direction, which no affine move changes."""
+def nose_aside(face: FoundFace) -> float:
+    """How far the nose lies to the image's right, in eye distances. It is 0.2 at 30 degrees.
+
+    It is measured along the eyes' and the mouth's direction, which no affine move changes.
+    """
     left_eye, right_eye, nose, left_corner, right_corner = face.landmarks
     top, bottom = (left_eye + right_eye) / 2, (left_corner + right_corner) / 2
     # A mouth is about five sixths of an eye distance wide.
@@ -75,7 +73,8 @@ def _nose_aside(face: FoundFace) -> float:
     return float(((nose - top) / (bottom - top)).imag / (across / (bottom - top)).imag)
 
 
-def _nose_in_box(face: FoundFace) -> float:
+def nose_in_box(face: FoundFace) -> float:
+    """How far down its box the nose is, as a share of the box's height. It grows with a nod."""
     _, top, _, height = face.box
     return float((face.landmarks[2].imag - top) / height)
 

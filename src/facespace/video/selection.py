@@ -1,20 +1,16 @@
-"""Finding the subject in a short video, and choosing the few frames that are worth embedding."""
+"""Choosing the few frames of a video that are worth embedding."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from facespace.decision.rule import Rule
-from facespace.errors import CrowdError, NoFaceError, PoorPhotoError
-from facespace.images import FaceFinder, FoundFace, Picture
-from facespace.model.model import Model, Probe, samples_of
-from facespace.parallel import parallel_stream
-from facespace.video.video import Video
+from facespace.errors import CrowdError, PoorPhotoError
+from facespace.images import FoundFace
+from facespace.model.model import Model, Probe, Quality, samples_of
 
 # A decision rests on at most so many frames, and an enrolment keeps as many.
 MOST_FRAMES = 5
-_RATE, _LONGEST_SIDE = 5, 1024
-_LONGEST_SECONDS, _CAMERA_SECONDS = 30, 3
 # An enrolment embeds this many frames, and chooses among them.
 _CANDIDATES = 16
 # More than this share of them must show one person.
@@ -26,57 +22,44 @@ _FAIR_DEGRADATION = 0.35
 _REPEAT_SHARE = 0.95
 
 
-def pictures_of(video: Video, seconds: float | None = None) -> list[Picture]:
-    """The frames of a short video. A camera is read for so many `seconds`, unless it says."""
-    if video.is_camera:
-        seconds = video.seconds or seconds or _CAMERA_SECONDS
-    seconds = min(seconds, _LONGEST_SECONDS) if video.is_camera and seconds else _LONGEST_SECONDS
-    pictures = [picture for _, picture in video.frames(_RATE, _LONGEST_SIDE, seconds)]
-    if not pictures:
-        raise NoFaceError(f"{video.name}: there is not one frame.")
-    return pictures
+class ProbeCache:
+    """Checks and embeds faces when they are first asked for, so that none is done twice."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._qualities: dict[FoundFace, Quality] = {}
+        self._probes: dict[FoundFace, Probe] = {}
+
+    def qualities(self, faces: Sequence[FoundFace]) -> list[Quality]:
+        if new := [face for face in faces if face not in self._qualities]:
+            self._qualities.update(zip(new, self._model.qualities(new), strict=True))
+        return [self._qualities[face] for face in faces]
+
+    def usable(self, faces: Sequence[FoundFace]) -> list[FoundFace]:
+        """Those of the faces that are fit to be enrolled."""
+        qualities = zip(faces, self.qualities(faces), strict=True)
+        return [face for face, quality in qualities if quality.fault is None]
+
+    def probes(self, faces: Sequence[FoundFace]) -> list[Probe]:
+        if new := [face for face in faces if face not in self._probes]:
+            self._probes.update(zip(new, self._model.probes(new, self.qualities(new)), strict=True))
+        return [self._probes[face] for face in faces]
 
 
-def subjects_in(pictures: Sequence[Picture], finder: FaceFinder, name: str) -> list[FoundFace]:
-    """The subject of each frame that has one. If none has, that is an error."""
-
-    def find(picture: Picture) -> FoundFace | bool:
-        """The face, or else whether there was a crowd."""
-        try:
-            return finder.subject(picture)
-        except NoFaceError as error:
-            return isinstance(error, CrowdError)
-
-    found = list(parallel_stream(find, pictures))
-    if faces := [face for face in found if isinstance(face, FoundFace)]:
-        return faces
-    if any(found):
-        raise CrowdError(f"{name}: no frame shows one person alone. Step up one at a time.")
-    raise NoFaceError(f"{name}: no frame shows a face. Move closer, and face the camera.")
-
-
-def to_decide_on(faces: Sequence[FoundFace], model: Model) -> list[Probe]:
-    """A few usable frames from start to end, embedded. No score has a say in the choice."""
-    qualities = model.qualities(faces)
-    usable = [place for place, quality in enumerate(qualities) if quality.fault is None]
-    usable = usable or list(range(len(faces)))
-    places = [usable[place] for place in evenly(len(usable), MOST_FRAMES)]
-    return model.probes([faces[place] for place in places], [qualities[place] for place in places])
+def to_decide_on(faces: Sequence[FoundFace], probe_cache: ProbeCache) -> list[FoundFace]:
+    """A few usable frames from start to end. No score has a say in the choice."""
+    return spread(probe_cache.usable(faces) or faces, MOST_FRAMES)
 
 
 def to_enroll(
-    faces: Sequence[FoundFace], model: Model, rule: Rule, name: str
-) -> list[tuple[FoundFace, Probe]]:
+    faces: Sequence[FoundFace], probe_cache: ProbeCache, rule: Rule, name: str
+) -> list[FoundFace]:
     """A few good frames of the one who is seen most, as unlike each other as can be."""
-    qualities = model.qualities(faces)
-    usable = [place for place, quality in enumerate(qualities) if quality.fault is None]
-    if not usable:
-        best = min(qualities, key=lambda quality: quality.degradation)
+    candidates = spread(probe_cache.usable(faces), _CANDIDATES)
+    if not candidates:
+        best = min(probe_cache.qualities(faces), key=lambda quality: quality.degradation)
         raise PoorPhotoError(f"{name}: no frame can be enrolled: {best.fault}")
-    places = [usable[place] for place in evenly(len(usable), _CANDIDATES)]
-    candidates = [faces[place] for place in places]
-    probes = model.probes(candidates, [qualities[place] for place in places])
-    samples = samples_of(probes)
+    samples = samples_of(probe_cache.probes(candidates))
     pairs = rule.same_person(samples, samples)
     scores = pairs.scores
     typical = int(np.median(scores, axis=1).argmax())
@@ -95,9 +78,24 @@ def to_enroll(
         if nearest.min() >= repeat_score:
             break
         chosen.append(fair[nearest.argmin()])
-    return [(candidates[place], probes[place]) for place in sorted(map(int, chosen))]
+    return [candidates[place] for place in sorted(map(int, chosen))]
 
 
-def evenly(count: int, most: int) -> list[int]:
-    """At most `most` evenly spaced indices below `count`, with the first and the last."""
-    return [round(place) for place in np.linspace(0, count - 1, min(count, most))]
+def spread[T](items: Sequence[T], most: int) -> list[T]:
+    """At most so many of the items, evenly spaced, with the first and the last."""
+    places = np.linspace(0, len(items) - 1, min(len(items), most))
+    return [items[round(place)] for place in places]
+
+
+def thinned[T](items: Iterable[T], most: int) -> list[T]:
+    """As `spread`, for a stream of unknown length. It never holds more than `most` + 1 items."""
+    kept: list[T] = []
+    last: list[T] = []
+    stride = 1
+    for place, item in enumerate(items):
+        if place % stride == 0 and len(kept) == most:
+            kept, stride = kept[::2], 2 * stride
+        if place % stride == 0:
+            kept.append(item)
+        last = [item] if place % stride else []
+    return kept + last
