@@ -32,7 +32,7 @@ from serving import (
 )
 
 from facespace import Gallery, limits
-from facespace.errors import RequestError
+from facespace.errors import RequestError, StorageError
 from facespace.images import Upload
 from facespace.service import create_app
 from facespace.service.refusals import Refusal
@@ -126,6 +126,7 @@ def test_an_unknown_field_or_parameter_is_refused_in_every_call(client, gallery)
         "POST verify": {"data": ada, "files": photo},
         "POST enroll": {"data": ada, "files": photo},
         "POST identify": {"data": {}, "files": photo},
+        "POST progress": {"data": {"challenge": "x"}, "files": photo},
         "POST challenge": {"json": {}},
         "POST photos": {"json": ada},
         "POST rename": {"json": ada | {"new_name": "Bob"}},
@@ -178,12 +179,12 @@ def test_the_servers_own_failures_go_to_the_log_alone(client, gallery, caplog, m
 def test_every_call_needs_a_token_and_terminals_may_only_verify(client):
     paths = client.get("/openapi.json").json()["paths"]
     calls = [(method, path) for path in paths for method in paths[path] if path != "/health"]
-    assert len(calls) == 10
+    assert len(calls) == 11
     for method, path in calls:
         for wrong in "", "Bearer ", f"Bearer {FULL}x", f"Basic {FULL}", b"Bearer \xe9":
             response = client.request(method, path, headers={"Authorization": wrong})
             assert refusal(response) == (401, "unauthorized")
-        allowed = path in ("/v1/verify", "/v1/session", "/v1/challenge")
+        allowed = path in ("/v1/verify", "/v1/session", "/v1/challenge", "/v1/progress")
         assert (client.request(method, path, headers=TERMINAL).status_code != 403) == allowed
         kiosk = {"Authorization": f"Bearer {client.app.state.tokens.kiosk}"}
         allowed |= path == "/v1/identify"
@@ -222,6 +223,20 @@ def test_claims_made_at_once_get_no_more_draws(client, place, name):
     withheld = send(client, "verify", name, ADA[4], headers=TERMINAL)
     assert refusal(withheld) == (429, "slow_down")
     assert 0 < int(withheld.headers["Retry-After"]) <= PAUSE_SECONDS
+
+
+def test_no_verdict_is_given_while_failures_cannot_be_counted(client, gallery, monkeypatch):
+    def refuse(timers, seconds):
+        raise StorageError("The disk is full.")
+
+    with monkeypatch.context() as disk:
+        disk.setattr(Timers, "set", refuse)
+        for photo in *[EVE[0]] * 25, ADA[4]:
+            response = send(client, "verify", "Ada", photo, headers=TERMINAL)
+            assert refusal(response) == (503, "storage")
+        assert refusal(client.get("/health")) == (503, "storage")
+    assert client.get("/health").is_success
+    assert send(client, "verify", "Ada", ADA[4]).json()["accepted"]
 
 
 def test_true_claims_and_refused_photos_are_not_slowed(client):

@@ -14,14 +14,14 @@ from facespace.arrays import Array
 from facespace.errors import UnknownPersonError
 from facespace.gallery.answers import Identification, Verification
 from facespace.gallery.gallery import Gallery
-from facespace.images import decode
+from facespace.images import Upload, decode
 from facespace.names import person_name
-from facespace.service import challenges, schemas
+from facespace.service import challenges, schemas, throttle
 from facespace.service.forms import Form, read_form, refuse_unknown_input
-from facespace.service.throttle import settle
 from facespace.service.workers import Workers
-from facespace.video.liveness import Challenge, can_challenge, require_landmarks
-from facespace.video.video import Video
+from facespace.video.attempt import can_challenge, require_landmarks
+from facespace.video.liveness import Challenge
+from facespace.video.video import Video, is_video
 lazy from facespace.datasets import Face
 
 # An unknown name takes a little less work than a wrong face, and a door must not be able to time
@@ -56,6 +56,7 @@ class Api:
             ("POST", self.enroll, schemas.Enrolled, schemas.ENROLL_FORM),
             ("POST", self.identify, schemas.Identified | schemas.Recognised, schemas.IDENTIFY_FORM),
             ("POST", self.challenge, schemas.Issued, {}),
+            ("POST", self.progress, schemas.Advanced, schemas.PROGRESS_FORM),
             ("GET", self.people, schemas.People, {}),
             ("POST", self.photos, schemas.Photos, {}),
             ("POST", self.rename, schemas.Named, {}),
@@ -77,9 +78,10 @@ class Api:
             )
 
     async def health(self) -> schemas.Health:
-        """Whether the service can use its gallery; if not, the status is 503. Needs no token."""
+        """Whether the gallery can be read and written, or else status 503. Needs no token."""
         # It has a thread of its own, so that it does not wait behind the photos.
         await asyncio.to_thread(self._gallery.refresh)
+        await asyncio.to_thread(throttle.require_counting, self._database)
         return schemas.Health(status="ok")
 
     async def verify(self, request: Request, faces: _Faces = False, typed: _Typed = False) -> Json:
@@ -114,13 +116,27 @@ class Api:
         form = await read_form(request)
         return await self._workers.run(self._identify, request, form, top, faces)
 
-    def challenge(self, request: Request) -> Json:
-        """Moves of the head to ask for. Film them, and send the frames with this id, once."""
+    def challenge(self, request: Request, asking: schemas.Asking | None = None) -> Json:
+        """Moves of the head to ask for.
+
+        Either let `progress` lead the person, or film them while you show the `prompts` by the
+        clock. Then send the frames with the id to `verify` or `identify`, once.
+        """
         require_landmarks(self._gallery.refresh())
-        identifier, challenge = challenges.issue(self._database, _terminal(request))
+        name = person_name(asking.name) if asking and asking.name is not None else None
+        identifier, challenge = challenges.issue(self._database, _terminal(request), name)
         prompts = [{"text": text, "seconds": seconds} for text, seconds in challenge.prompts]
         life = challenges.LIFE_SECONDS
         return {"id": identifier, "steps": challenge.steps, "prompts": prompts, "expires_in": life}
+
+    async def progress(self, request: Request) -> Json:
+        """Send a challenge's next frame as `image`, and learn what to show the person.
+
+        Each answer has a new `id`, and lists the frames to `keep`. Send the first of them as `rest`
+        with the next frame. Once it `is_over` with no `failure`, send them all for the verdict.
+        """
+        form = await read_form(request)
+        return await self._workers.run(self._advance, request, form)
 
     def people(self) -> Json:
         """Everyone who is enrolled, in natural order."""
@@ -154,58 +170,80 @@ class Api:
         """Photos to try. Only the demo has any."""
         return {"samples": self._samples}
 
+    def _advance(self, request: Request, form: Form) -> Json:
+        model = self._gallery.refresh()
+        require_landmarks(model)
+        identifier = form.one("challenge").data.decode(errors="replace")
+        frame, rest = form.one("image"), form.optional("rest")
+        with self._workers.room_for([frame, rest] if rest else [frame]):
+            progress, following, keep = challenges.advance(
+                self._database, _terminal(request), identifier, model.finder, frame, rest
+            )
+        return vars(progress) | {"id": following, "keep": keep}
+
     def _verify(self, request: Request, form: Form, faces: bool, typed: bool) -> Json:
-        name, frames, challenge = form.name(), form.frames(), self._redeemed(form)
+        name, frames = form.name(), form.frames()
+        challenge = self._redeemed(form, frames)
         if typed and len(spellings := self._gallery.spelled_like(name)) == 1:
             (name,) = spellings
         try:
             # The gallery looks the name up last, so a refused photo says nothing about the name.
-            with self._workers.room_for(frames):
+            with self._workers.room_for(frames, videos=request.auth == "full"):
                 answer = self._gallery.verify(name, frames, challenge=challenge)
         except UnknownPersonError as error:
-            self._settle(request, name, passed=False, live=error.live)
+            self._settle(request, name, challenge, passed=False)
             if request.auth == "full":
                 raise
             return {"accepted": False, "live": error.live}
-        self._settle(request, name, passed=answer.accepted, live=answer.live)
+        self._settle(request, name, challenge, passed=answer.accepted)
         if request.auth != "full":
             return {"accepted": answer.accepted, "live": answer.live}
         return _with_face(answer, faces)
 
-    def _redeemed(self, form: Form) -> Challenge | None:
+    def _redeemed(self, form: Form, frames: list[Upload]) -> Challenge | None:
         identifier = form.challenge()
-        return None if identifier is None else challenges.redeem(self._database, identifier)
+        return None if identifier is None else challenges.redeem(self._database, identifier, frames)
 
     def _settle(
-        self, request: Request, name: str | None, *, passed: bool, live: bool | None
+        self, request: Request, name: str | None, challenge: Challenge | None, *, passed: bool
     ) -> None:
-        settle(self._database, name, _terminal(request), failed=not passed)
-        if passed and live:
-            challenges.passed(self._database, _terminal(request))
+        if challenge:
+            challenges.settle(self._database, _terminal(request), challenge, passed=passed)
+        # Whoever makes no move is turned away whatever their face, and a door is told no score. So
+        # that is no guess at anybody's face, and it holds nobody up.
+        is_guess = not challenge or challenge.moves_seen or request.auth == "full"
+        failed = bool(is_guess) and not passed
+        throttle.settle(self._database, name, _terminal(request), failed=failed)
 
     def _enroll(self, form: Form, faces: bool, force: bool, as_frames: bool) -> Json:
         name, images = form.name(), form.frames() if as_frames else form.photos()
-        with self._workers.room_for(images):
+        with self._workers.room_for(images, videos=not as_frames):
             done = self._gallery.enroll(name, Video(images) if as_frames else images, force=force)
         shown = {"faces": [_png(face) for face in done.faces]} if faces else {}
         return done.to_dict() | shown | {"name": name}
 
     def _identify(self, request: Request, form: Form, top: int, faces: bool) -> Json:
-        frames, challenge = form.frames(), self._redeemed(form)
-        is_kiosk = request.auth == "kiosk"
-        with self._workers.room_for(frames):
-            images = [picture := decode(frames[0]), *frames[1:]]
+        frames = form.frames()
+        challenge, is_kiosk = self._redeemed(form, frames), request.auth == "kiosk"
+        with self._workers.room_for(frames, videos=not is_kiosk):
+            source: Any
+            if is_file := is_video(frames[0]):
+                source = Video(frames[0])
+                _, picture = next(source.frames(1, _PREVIEW_SIDE))
+            else:
+                source = [picture := decode(frames[0]), *frames[1:]]
             # As a video, even one photo has one subject, so a crowd in it is not many tries.
-            source = Video(images) if is_kiosk else images
+            source = Video(source) if is_kiosk else source
             found = self._gallery.identify(source, top=top, challenge=challenge)
         if is_kiosk:
-            self._settle(request, None, passed=bool(found[0]), live=found[0].live)
+            self._settle(request, None, challenge, passed=bool(found[0]))
             return {"name": found[0].name, "live": found[0].live}
-        if found[0].live:
-            challenges.passed(self._database, _terminal(request))
+        if challenge:
+            passed = bool(found[0].live)
+            challenges.settle(self._database, _terminal(request), challenge, passed=passed)
         results = [_with_face(match, faces) for match in found]
         # The photo is sent back because browsers cannot show every format that the service reads.
-        shown = {"photo": _png(picture.pixels)} if faces else {}
+        shown = {"photo": _png(picture.pixels)} if faces and not is_file else {}
         return {"size": picture.size, "results": results} | shown
 
 

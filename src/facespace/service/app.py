@@ -77,6 +77,8 @@ def create_app(
         docs_url=None,  # both documentation pages load scripts from other sites
         redoc_url=None,
         redirect_slashes=False,
+        # FastAPI would report each call to any OpenTelemetry exporter that the process has.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         lifespan=_lifespan,
         exception_handlers={HTTPException: _refuse, RequestValidationError: _refuse},
         responses={"default": {"model": Failure, "description": "Any failure."}},

@@ -29,13 +29,16 @@ class Form:
 
     def name(self) -> str:
         try:
-            return person_name(self._one("name").data.decode())
+            return person_name(self.one("name").data.decode())
         except UnicodeDecodeError as error:
             raise RequestError("The name is not UTF-8 text.") from error
 
     def challenge(self) -> str | None:
-        is_given = "challenge" in self._fields
-        return self._one("challenge").data.decode(errors="replace") if is_given else None
+        given = self.optional("challenge")
+        return given.data.decode(errors="replace") if given else None
+
+    def optional(self, key: str) -> Upload | None:
+        return self.one(key) if key in self._fields else None
 
     def photos(self) -> list[Upload]:
         photos = self._all("image")
@@ -56,7 +59,7 @@ class Form:
             raise RequestError(f"The form has no field {key!r}.")
         return self._fields[key]
 
-    def _one(self, key: str) -> Upload:
+    def one(self, key: str) -> Upload:
         values = self._all(key)
         if len(values) > 1:
             raise RequestError(f"The form has {len(values)} fields {key!r}; give one.")

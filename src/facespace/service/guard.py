@@ -10,7 +10,7 @@ from facespace.errors import LimitError
 from facespace.service.access import Hosts, Tokens
 from facespace.service.refusals import Refusal, error_response
 
-_OF_A_DOOR = "/v1/verify", "/v1/challenge", "/v1/session"
+_OF_A_DOOR = "/v1/verify", "/v1/challenge", "/v1/progress", "/v1/session"
 _OPEN_TO = {"verify": _OF_A_DOOR, "kiosk": (*_OF_A_DOOR, "/v1/identify")}
 _HEADERS = (
     (

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt, create_model
 from facespace import limits
 from facespace.gallery.answers import Enrolment, Identification, Person, Photo, Verification
 from facespace.service.access import Role
+from facespace.video.liveness import Progress
 
 _NAME: dict[str, Any] = {"type": "string", "minLength": 1, "maxLength": limits.MAX_NAME_LENGTH}
 Name = Annotated[str, Field(json_schema_extra=_NAME)]
@@ -31,6 +32,14 @@ _ADDED = "added", "photos", "warnings", "promise"
 Enrolled = _schema("Enrolled", Enrolment, _ADDED, name=str, faces=(list[Png] | None, None))
 Verdict = _schema("Verdict", Verification, ["accepted", "live"], "All that a door is told.")
 Recognised = _schema("Recognised", Identification, ["name", "live"], "All that a kiosk is told.")
+
+
+Advanced = _schema(
+    "Advanced",
+    Progress,
+    id=Annotated[str | None, Field(description="The challenge's new id; null if it has failed.")],
+    keep=Annotated[list[int], Field(description="The frames to keep, numbered from 0 as sent.")],
+)
 
 
 class Problem(BaseModel):
@@ -63,6 +72,12 @@ class Issued(BaseModel):
     steps: list[str] = Field(description="Of left, right, up and down, as the person sees them.")
     prompts: list[Prompt]
     expires_in: int = Field(description="In seconds.")
+
+
+class Asking(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    name: Name | None = Field(default=None, description="If it must wait, the 429 comes now.")
 
 
 class People(BaseModel):
@@ -114,8 +129,8 @@ _IMAGES = {"type": "array", "items": _IMAGE, "minItems": 1, "maxItems": limits.M
 _CHALLENGE = {"type": "string", "description": "The id of the challenge that the frames answer."}
 
 
-def _form(**fields: dict[str, Any]) -> dict[str, Any]:
-    required = [key for key in fields if key != "challenge"]
+def _form(optional: str = "challenge", **fields: dict[str, Any]) -> dict[str, Any]:
+    required = [key for key in fields if key != optional]
     schema = {
         "type": "object",
         "properties": fields,
@@ -128,4 +143,5 @@ def _form(**fields: dict[str, Any]) -> dict[str, Any]:
 
 ENROLL_FORM = _form(name=_NAME, image=_IMAGES)
 VERIFY_FORM = _form(name=_NAME, image=_IMAGES, challenge=_CHALLENGE)
+PROGRESS_FORM = _form("rest", challenge=_CHALLENGE, image=_IMAGE, rest=_IMAGE)
 IDENTIFY_FORM = _form(image=_IMAGES, challenge=_CHALLENGE)

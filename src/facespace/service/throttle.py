@@ -25,27 +25,30 @@ Buckets = dict[int, int]
 def settle(database: Database, name: str | None, terminal: str, *, failed: bool) -> None:
     """Count a claim that has been judged, or raise if its verdict must be withheld.
 
-    A failure fills three buckets: the terminal's, the name's, and the name's at this terminal.
-    A search has no name, and fills only the first.
-
     This is called after the face has been compared, so that simultaneous claims are counted one
     by one. Once the allowance is used up, true and false claims get the same refusal.
     """
+    _count(database, claim_buckets(name, terminal), keep=failed)
+
+
+def require_counting(database: Database) -> None:
+    """Raise `StorageError` if a failure could not be counted now, as on a full disk."""
+    _count(database, {timer_key("health"): 1}, keep=False)
+
+
+def claim_buckets(name: str | None, terminal: str) -> Buckets:
+    """The terminal's, the name's, and the name's at this terminal. A search has only the first."""
     buckets = {timer_key("terminal", terminal): NAMES}
     if name is not None:
         buckets[timer_key("name", folded(name))] = TERMINALS
         buckets[timer_key("both", terminal, folded(name))] = 1
-    with Timers.open(database, write=failed) as timers:
-        if failed:
-            fill(timers, buckets)
-        else:
-            _require_room(timers.left(buckets), buckets)
+    return buckets
 
 
 def fill(timers: Timers, buckets: Buckets) -> None:
     """Add one failure to each bucket, or raise if any is full."""
+    require_room(timers, buckets)
     left = timers.left(buckets)
-    _require_room(left, buckets)
     timers.set({key: left[key] + PAUSE_SECONDS / size for key, size in buckets.items()})
 
 
@@ -55,13 +58,33 @@ def refund(timers: Timers, buckets: Buckets) -> None:
     timers.set({key: left[key] - PAUSE_SECONDS / size for key, size in buckets.items()})
 
 
-def _require_room(left: dict[int, float], buckets: Buckets) -> None:
-    # This is how long the fullest bucket must drain before it has room for one more failure.
-    full_for = max(left[key] - PAUSE_SECONDS * (FREE_FAILURES - 1 / buckets[key]) for key in left)
-    if full_for > 0:
-        wait = math.ceil(full_for)
+def wait_for_room(timers: Timers, buckets: Buckets) -> int:
+    """The seconds until the fullest bucket has drained enough for one more failure, or 0."""
+    left = timers.left(buckets)
+    # Every bucket is full at the same time left, and a failure adds less to a larger one.
+    full = PAUSE_SECONDS * FREE_FAILURES
+    overflow = max(left[key] + PAUSE_SECONDS / size - full for key, size in buckets.items())
+    return max(0, math.ceil(overflow))
+
+
+def require_room(timers: Timers, buckets: Buckets) -> None:
+    """Raise a 429 that says how long to wait, if any bucket is full."""
+    if wait := wait_for_room(timers, buckets):
         message = f"Too many failed tries. Try again in {wait} s."
         raise Refusal(429, "slow_down", message, {"Retry-After": str(wait)})
+
+
+def _count(database: Database, buckets: Buckets, *, keep: bool) -> None:
+    """Write one failure, and unless it is to be kept, take it back in the same transaction.
+
+    So a true claim needs the same write as a false one. Otherwise, on a full disk, false claims
+    would fail uncounted and a guesser could go on until one was accepted.
+    """
+    with Timers.open(database, write=True) as timers:
+        before = timers.left(buckets)
+        fill(timers, buckets)
+        if not keep:
+            timers.set(before)
 
 
 def timer_key(*parts: str) -> int:

@@ -7,9 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from facespace import limits
+from facespace.errors import ImageError, VideoError
 from facespace.images import Upload
-from facespace.images.sources import opened
+from facespace.images.sources import IMAGE_FORMATS, opened
 from facespace.parallel import worker_count
+from facespace.video.video import is_video
+
+# The frames that a decision keeps of a video have about so many pixels in all.
+_VIDEO_PIXELS = 90_000_000
 
 
 class Workers:
@@ -26,18 +31,31 @@ class Workers:
         return await asyncio.get_running_loop().run_in_executor(self._pool, job, *arguments)
 
     @contextmanager
-    def room_for(self, uploads: Sequence[Upload]) -> Iterator[None]:
-        """Wait until there is memory to decode these, judging by their headers."""
-        needed = min(sum(map(pixel_count, uploads)), limits.MAX_PIXELS)
+    def room_for(self, uploads: Sequence[Upload], *, videos: bool = False) -> Iterator[None]:
+        """Wait until there is memory to decode these, judging by their headers.
+
+        A video file among them is refused, unless `videos` are allowed.
+        """
+        needed = min(sum(_pixels_held(upload, videos) for upload in uploads), limits.MAX_PIXELS)
         with self._queue, self._freed:
             self._freed.wait_for(lambda: self._pixels + needed <= limits.MAX_PIXELS)
             self._pixels += needed
         try:
             yield
+        except VideoError as error:  # any upload that cannot be read has the one code, bad_image
+            raise ImageError(str(error)) from error
         finally:
             with self._freed:
                 self._pixels -= needed
                 self._freed.notify()
+
+
+def _pixels_held(upload: Upload, videos: bool) -> int:
+    if not is_video(upload):
+        return pixel_count(upload)
+    if not videos:
+        raise ImageError(f"{upload.name}: is not an image in a known format ({IMAGE_FORMATS}).")
+    return _VIDEO_PIXELS
 
 
 def pixel_count(upload: Upload) -> int:
