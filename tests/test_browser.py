@@ -8,19 +8,20 @@ from base64 import b64encode
 
 import numpy as np
 import pytest
-from heads import MOVES, head
+from heads import MOVES, head, write_video
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from serving import ADA, BOB, EVE, FULL, VERIFY, encoded, quick_model, served
 
 from facespace import Gallery
+from facespace.images import decode
 
 MARKUP = "<img src=x onerror=alert(1)>"
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 expect.set_options(timeout=20_000)
 
 
-def write_video(path, faces):
+def write_y4m(path, faces):
     """A Y4M film of each face filling the page's guide, which is 70% of the height."""
     with path.open("wb") as file:
         file.write(b"YUV4MPEG2 W640 H480 F10:1 Ip A1:1 C420jpeg\n")
@@ -36,7 +37,7 @@ def browser(tmp_path_factory):
     chromium = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
     if chromium is None:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("no chromium on PATH")
-    write_video(video := tmp_path_factory.mktemp("camera") / "ada.y4m", ADA[1:4])
+    write_y4m(video := tmp_path_factory.mktemp("camera") / "ada.y4m", ADA[1:4])
     camera = ["--use-fake-device-for-media-stream", f"--use-file-for-fake-video-capture={video}"]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=QUIET + camera)
@@ -61,11 +62,27 @@ def page(browser, url):
         page.on("request", lambda request: requests.append(request.url))
         yield page
     assert not faults
-    assert all(request.startswith((url, "blob:", "data:")) for request in requests)
+    assert all(
+        request.startswith((getattr(page, "own_url", url), "blob:", "data:"))
+        for request in requests
+    )
 
 
 def press(page, label, within="body"):
     page.locator(within).get_by_role("button", name=label, exact=True).click()
+
+
+def look(page, name):
+    """The screen fits a wide window, a phone, and a phone on its side."""
+    usual = page.viewport_size
+    for width, height in (1100, 750), (320, 568), (667, 320):
+        page.set_viewport_size({"width": width, "height": height})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width, name
+        if page.locator("#door").is_visible():
+            assert page.evaluate("document.documentElement.scrollHeight") <= height, name
+        if folder := os.environ.get("FACESPACE_SCREENSHOTS"):
+            page.screenshot(path=f"{folder}/{name}-{width}.png")
+    page.set_viewport_size(usual)
 
 
 def submit(page, name=None):
@@ -87,6 +104,7 @@ def test_enroll_verify_reject_and_remove_by_camera(page, url):
     assert FULL not in page.url
     expect(page.get_by_text("trained on close crops")).to_be_visible()
     press(page, "Start camera")
+    expect(page.locator("#camera")).to_have_text("Stop camera")
     for count in 1, 2:
         press(page, "Take photo")
         expect(page.locator("#tray img")).to_have_count(count)
@@ -101,6 +119,7 @@ def test_enroll_verify_reject_and_remove_by_camera(page, url):
     press(page, "Identify", "nav")
     expect(submit(page)).to_have_text(MARKUP)
     expect(page.locator(".box")).to_have_text(MARKUP)
+    look(page, "identified")
 
     press(page, "People", "nav")
     press(page, f"Rename {MARKUP}")
@@ -151,6 +170,15 @@ def hold(page, path):
     return held
 
 
+def release(page, held):
+    """Lets one held call go on. The page reads its files first, so the call may be yet to come."""
+    for _ in range(400):
+        if held:
+            break
+        page.wait_for_timeout(50)
+    held.pop().continue_()
+
+
 def test_an_answer_belongs_to_its_photo_and_no_outcome_is_lost(page, url):
     page.goto(f"{url}#token={FULL}")
     held = hold(page, "verify")
@@ -158,7 +186,7 @@ def test_an_answer_belongs_to_its_photo_and_no_outcome_is_lost(page, url):
     submit(page, "bob")
     expect(page.locator("#result")).to_contain_text("Working")
     choose(page, EVE[0])
-    held.pop().continue_()
+    release(page, held)
     expect(page.locator("#task")).to_have_attribute("aria-busy", "false")
     expect(page.locator("#result")).to_be_empty()
     page.unroute_all()
@@ -175,12 +203,12 @@ def test_an_answer_belongs_to_its_photo_and_no_outcome_is_lost(page, url):
     press(page, "Enroll all the same")
     choose(page, EVE[1])
     expect(page.locator("#tray img")).to_have_count(2)
-    held.pop().continue_()
+    release(page, held)
     expect(page.locator("#result h3")).to_have_text(["Enrolled Bob", "Check this photo"])
     expect(page.locator("#tray img")).to_have_count(1)
     submit(page, "Eve")
     press(page, "People", "nav")
-    held.pop().continue_()
+    release(page, held)
     expect(page.locator("#notice")).to_contain_text("also matches 'Bob'")
 
     press(page, "Photos of Bob")
@@ -198,9 +226,12 @@ def test_failures_are_told_truly(page, url):
         page.get_by_label("Token").fill(token)
         page.keyboard.press("Enter")
         expect(page.locator("#sign-in-problem")).to_contain_text(words)
+    look(page, "sign-in")
     page.route("**/v1/people", lambda route: route.abort())
     page.route("**/v1/session", lambda route: route.abort(), times=1)
     page.goto(f"{url}#token={FULL}")
+    expect(page.locator("#unreachable")).to_be_visible()
+    look(page, "unreachable")
     press(page, "Try again")
     press(page, "People", "nav")
     expect(page.locator("#people")).to_contain_text("The list could not be loaded")
@@ -230,61 +261,187 @@ def test_a_door_by_keyboard_alone_keeps_nothing_of_the_owner(page, url):
     expect(page.locator("#door-name")).to_be_focused()
     assert "Bob" not in page.content() and "blob:" not in page.content()
     expect(page.get_by_role("button")).to_have_text(["Start"])
-    page.keyboard.type("Nobody")
+    page.keyboard.type(name := "Nobody " + "Featherstonehaugh-" * 10)
     page.keyboard.press("Enter")
     expect(page.locator("#door-title")).to_have_text("Not recognised")
+    expect(page.locator("#door-text")).to_contain_text(f"Is “{name}” spelled as it was enrolled?")
+    look(page, "not-recognised")
+    refused = {"error": {"code": "slow_down", "message": ""}}
+    slow = {"status": 429, "json": refused, "headers": {"Retry-After": "30"}}
+    page.route("**/v1/verify*", lambda route: route.fulfill(**slow))
+    page.reload()
+    page.get_by_label("Your name").fill("Bob")
+    page.keyboard.press("Enter")
+    expect(page.locator("#door-title")).to_have_text("Please wait")
+    look(page, "wait")
 
 
-# A camera in front of which somebody does as the page says, unless `still` is set.
-OBEDIENT_CAMERA = """
-const photos = Object.entries(%s).map(([words, src]) => [words, Object.assign(new Image(), {src})]);
+@pytest.fixture
+def desk(page, tmp_path):
+    """The page on a gallery of its own, with Bob in it. Yields that gallery."""
+    tokens = {"FACESPACE_TOKEN": FULL}
+    with Gallery.create(tmp_path / "g", quick_model()) as gallery:
+        gallery.enroll("Bob", BOB[:3])
+        with served("serve", gallery.path, **tokens) as (_, url, _):
+            page.own_url = url
+            page.add_init_script("delete AbortSignal.any")  # as in browsers from before 2024
+            page.goto(f"{url}#token={FULL}")
+            yield gallery
+
+
+def roll(gallery):
+    return {person.name: person.photos for person in gallery.people()}
+
+
+def test_what_is_on_screen_is_enrolled_under_the_name_on_screen(page, desk, tmp_path):
+    press(page, "Enroll", "nav")
+    choose(page, *EVE[:2])
+    expect(submit(page, "Bob")).to_have_text("Is this the right person?")
+    expect(page.locator("#result button").first).to_have_text("Use another name")
+    look(page, "namesake")
+    press(page, "Use another name")
+    page.keyboard.type("Bob B.")
+    press(page, "Enroll all the same")
+    expect(page.locator("#result h3").first).to_have_text("Enrolled Bob B.")
+    assert roll(desk) == {"Bob": 3, "Bob B.": 2}
+
+    choose(page, EVE[2], 0 * EVE[0], EVE[3], 0 * EVE[0] + 255)
+    expect(submit(page, "Bob B.")).to_have_text("No face to check")
+    marked = page.locator("#tray .odd figcaption")
+    expect(marked).to_have_text(["Photo 2: refused", "Photo 4: refused"])
+    look(page, "refused")
+    press(page, "Start camera")
+    expect(page.locator("#camera")).to_have_text("Stop camera")
+    expect(page.locator("#tray figure")).to_have_count(0)
+    submit(page, "   ")
+    expect(page.locator("#name:invalid")).to_be_visible()
+    expect(page.locator("#result")).to_be_empty()
+    outcome = submit(page, "Ada")
+    expect(page.locator("#prompt")).to_have_text("Look at the camera")
+    look(page, "filming")
+    press(page, "Stop camera")
+    expect(outcome).to_have_text("Filming was stopped")
+
+    choose(page, *ADA[:2], EVE[4], ADA[2])
+    expect(submit(page)).to_have_text("Is this the right person?")
+    expect(marked).to_have_text(["Photo 3: refused"])
+    press(page, "Enroll all the same")
+    expect(page.locator(".face.odd")).to_have_text(["Check photo 3"])
+    look(page, "odd")
+
+    (path := tmp_path / "bob.png").write_bytes(encoded(BOB[4]))
+    press(page, "Verify", "nav")
+    page.locator("#files").set_input_files(path)
+    expect(submit(page, "Bob")).to_have_text("Accepted")
+    look(page, "accepted")
+    path.write_bytes(encoded(BOB[5]) + bytes(9))
+    os.utime(path, (0, 0))
+    expect(submit(page)).to_have_text("This file has changed")
+
+
+def test_renaming_and_removing_say_what_is_true(page, desk):
+    desk.enroll("Eve" + "e" * 120, EVE[:2])
+    press(page, "People", "nav")
+    page.get_by_role("button", name="Rename Eve").click()
+    page.get_by_label("New name").fill("bob")
+    press(page, "Rename", "dialog")
+    expect(page.locator("#dialog-problem")).to_contain_text("Bob is enrolled already")
+    look(page, "rename")
+    press(page, "Rename", "dialog")
+    expect(page.locator("#dialog")).to_be_hidden()
+    assert roll(desk) == {"Bob": 3, "bob": 2}
+
+    press(page, "Photos of Bob")
+    expect(page.locator(".photos button")).to_have_count(3)
+    look(page, "people")
+    desk.remove("Bob", photo=1)
+    press(page, "Remove photo 3")
+    expect(page.locator("#consequence")).to_have_text("Their other photos stay.")
+    desk.remove("Bob", photo=2)
+    press(page, "Remove", "dialog")
+    expect(page.locator("#consequence")).to_have_text("It is their last, so Bob goes too.")
+    assert roll(desk)["Bob"] == 1
+
+
+# A camera in front of which somebody does as the page says, half a second later. They start out
+# looking down at the button. `window.acts` may be "still", "mirrored" or "stranger".
+VISITOR = """
+const photos = {};
+for (const [key, src] of Object.entries(%s)) photos[key] = Object.assign(new Image(), {src});
 navigator.mediaDevices.getUserMedia = async () => {
   const canvas = Object.assign(document.createElement("canvas"), {width: 384, height: 288});
+  let pose = "rest";
   setInterval(() => {
-    const said = window.still ? "" : document.querySelector("#door-title").textContent;
-    canvas.getContext("2d").drawImage(photos.find(([words]) => said.includes(words))[1], 0, 0);
-  }, 30);
+    const said = document.querySelector("#door-title").textContent;
+    const move = said.match(/ (left|right|up|down)$/)?.[1];
+    const asked = /your name|press Start/.test(said) ? "down" : move;
+    const mirrored = window.acts === "mirrored" && {left: "right", right: "left"}[asked];
+    setTimeout(() => (pose = mirrored || asked || "rest"), 500);
+    const shown = {still: "rest", stranger: "stranger"}[window.acts] ?? pose;
+    canvas.getContext("2d").drawImage(photos[shown], 0, 0);
+  }, 50);
   return canvas.captureStream();
 };
 """
 
 
-def obey(page, data):
-    poses = {f" {move}": (30 * tilt, 30 * pan) for move, (tilt, pan) in MOVES.items()} | {
-        "": (0, 0)
-    }
-    files = {words: head(data, 4, 1, pose).read_bytes() for words, pose in poses.items()}
-    urls = {words: f"data:image/jpeg;base64,{b64encode(files[words]).decode()}" for words in files}
-    page.add_init_script(OBEDIENT_CAMERA % json.dumps(urls))
-
-    def hurried(route):
-        challenge = route.fetch().json()
-        prompts = [prompt | {"seconds": 0.6} for prompt in challenge["prompts"]]
-        route.fulfill(json=challenge | {"prompts": prompts})
-
-    page.route("**/v1/challenge", hurried)
-
-
-def test_a_kiosk_lets_a_head_in_keeps_a_photo_out_and_is_cleared(
+def test_a_visitor_is_enrolled_and_gets_from_typing_a_name_to_welcome(
     browser, data, yunet, sface, tmp_path
 ):
+    files = {move: head(data, 4, 1, (30 * t, 30 * p)) for move, (t, p) in MOVES.items()}
+    files |= {"rest": head(data, 4, 1, (0, 0)), "stranger": head(data, 8, 1, (0, 0))}
+    urls = {k: f"data:image/jpeg;base64,{b64encode(files[k].read_bytes()).decode()}" for k in files}
     command = "serve", tmp_path / "new", "--detector", yunet, "--network", sface
-    with served(*command) as (_, _, said), browser.new_context() as context:
-        owner, _, kiosk = re.findall(r"http\S+#token=\S+", said)
-        obey(page := context.new_page(), data)
+    impatient = "import facespace.video.guide as g; g._PATIENCE_SECONDS = 6"
+    with served(*command, first=impatient) as (_, _, said), browser.new_context() as context:
+        owner, door, kiosk = re.findall(r"http\S+#token=\S+", said)
+        page = context.new_page()
+        title, text = page.locator("#door-title"), page.locator("#door-text")
+        page.add_init_script(VISITOR % json.dumps(urls))
         page.goto(owner)
         press(page, "Enroll", "nav")
         press(page, "Start camera")
         expect(page.locator("#camera")).to_have_text("Stop camera")
-        outcome = submit(page, "Ada")
-        expect(page.locator("#prompt")).to_have_text("Look at the camera")
-        expect(outcome).to_have_text("Enrolled Ada")
+        expect(submit(page, "Ada")).to_have_text("Enrolled Ada")
+
+        # A paused video still shows Ada, while a stranger has stepped in.
+        press(page, "Verify", "nav")
+        page.evaluate("video.pause(); window.acts = 'stranger'")
+        page.wait_for_timeout(300)
+        expect(submit(page, "Ada")).to_have_text("Rejected")
+        page.evaluate("window.acts = null")
+        page.wait_for_timeout(300)
+        page.evaluate("video.pause(); video.play = async () => {}; null")
+        expect(submit(page)).to_have_text("The camera is frozen")
+        page.evaluate("delete video.play")
+        frames = [decode(files["rest"]).colour] * 3
+        page.locator("#files").set_input_files(write_video(tmp_path / "ada.avi", frames))
+        expect(submit(page)).to_have_text("Accepted")
+        press(page, "Identify", "nav")
+        expect(submit(page)).to_have_text("Ada")
+
+        page.goto(door)
+        page.get_by_label("Your name").fill("ada")
+        look(page, "door")
+        page.wait_for_timeout(600)
+        page.keyboard.press("Enter")
+        expect(page.locator("#door-moves .seen")).not_to_have_count(0)
+        look(page, "move")
+        expect(title).to_have_text("Welcome, ada")
+        look(page, "welcome")
 
         page.goto(kiosk)
+        expect(title).to_have_text("Step up, and press Start")
+        look(page, "kiosk")
         press(page, "Start")
-        expect(page.locator("#door-title")).to_have_text("Welcome, Ada")
-        expect(page.locator("#door-title")).to_have_text("Step up, and press Start")
+        expect(title).to_have_text("Welcome, Ada")
+        expect(title).to_have_text("Step up, and press Start")
         assert "Ada" not in page.content()
-        page.evaluate("window.still = true")
+        page.evaluate("window.acts = 'mirrored'")
         press(page, "Start")
-        expect(page.locator("#door-title")).to_have_text("The moves were not seen")
+        expect(text).to_contain_text("the camera mirrors its picture")
+        look(page, "mirrored")
+        page.reload()
+        page.evaluate("window.acts = 'still'")
+        press(page, "Start")
+        expect(text).to_contain_text("No move of the head was seen")

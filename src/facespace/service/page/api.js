@@ -29,7 +29,11 @@ export function formOf(fields, images) {
 /** GET without a body; POST with a FormData or an object. Throws the service's own error. */
 export async function call(path, body) {
   const ours = session.signal;
-  const signal = AbortSignal.any([ours, AbortSignal.timeout(1000 * PATIENCE_SECONDS)]);
+  // Browsers from before 2024 have no AbortSignal.any.
+  const ending = new AbortController();
+  const [signal, end] = [ending.signal, () => ending.abort()];
+  const timer = setTimeout(end, 1000 * PATIENCE_SECONDS);
+  ours.addEventListener("abort", end);
   const request = { signal, headers: { Authorization: `Bearer ${token.get()}` } };
   if (body instanceof FormData) {
     Object.assign(request, { method: "POST", body });
@@ -49,6 +53,9 @@ export async function call(path, body) {
     }
     const cause = response ? `A proxy answered with status ${response.status}` : "There is no answer";
     throw problem("offline", `${cause}. If the service is restarting, try again in a moment.`);
+  } finally {
+    clearTimeout(timer);
+    ours.removeEventListener("abort", end);
   }
   if (response.status === 401) dispatchEvent(new Event("unauthorized"));
   const wait = Number(response.headers.get("Retry-After"));

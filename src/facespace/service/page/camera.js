@@ -7,6 +7,7 @@ const GUIDE_SHARE = 0.7;
 const LONGEST_CROP = 512;
 const FRAME_SECONDS = 0.2;
 const LONGEST_FRAME = 640;
+const FROZEN_SECONDS = 3;
 const CAUSES = {
   NotAllowedError: "This page is not allowed to use the camera. Allow it in the address bar.",
   NotFoundError: "No camera was found.",
@@ -16,11 +17,16 @@ const CAUSES = {
 const video = $("video");
 let cropShape = null;
 let shots = 0;
+let wasLost = false;
 
 export const isOn = () => Boolean(video.srcObject);
 
 export const takesCrops = () => Boolean(cropShape);
-export const stopped = () => problem("camera_stopped", "Check that it is still plugged in.");
+/** The error for a camera that is off: it was either lost, or switched off by the user. */
+export const stopped = () =>
+  wasLost
+    ? problem("camera_stopped", "Check that it is still plugged in.")
+    : problem("camera_off", "The camera was switched off, so nothing was sent.");
 
 export function configure({ crops, crop_size: size }) {
   cropShape = crops ? (size ? size[0] / size[1] : 0.82) : null;
@@ -37,6 +43,7 @@ export async function start() {
     video.srcObject = stream;
     stream.getVideoTracks()[0].onended = () => {
       stop();
+      wasLost = true;
       dispatchEvent(new Event("camerastopped"));
     };
     $("view").hidden = false;
@@ -48,7 +55,8 @@ export async function start() {
 }
 
 export function stop() {
-  video.srcObject?.getTracks().forEach((track) => track.stop());
+  wasLost = false;
+  for (const track of video.srcObject?.getTracks() ?? []) track.stop();
   video.srcObject = null;
   $("view").hidden = true;
 }
@@ -56,24 +64,52 @@ export function stop() {
 /** Takes five frames a second, and calls `show` with each prompt for its seconds, then with "". */
 export async function film(prompts, show) {
   const [frames, stream] = [[], video.srcObject];
+  let until = performance.now();
   try {
     for (const { text, seconds } of prompts) {
       show(text);
-      for (let count = Math.round(seconds / FRAME_SECONDS); count > 0; count--) {
+      until += 1000 * seconds;
+      do {
         await new Promise((done) => setTimeout(done, 1000 * FRAME_SECONDS));
-        if (!stream || video.srcObject !== stream) throw stopped();
-        frames.push(shoot(LONGEST_FRAME, `Frame ${frames.length + 1}`));
-      }
+        if (video.srcObject !== stream) throw stopped();
+        frames.push(await frame(frames.length + 1));
+      } while (performance.now() < until);
     }
   } finally {
     show("");
   }
-  return Promise.all(frames);
+  return frames;
 }
 
 export const take = () => shoot(Infinity, `Camera photo ${++shots}`);
+export const frame = (number) => shoot(LONGEST_FRAME, `Frame ${number}`);
+
+/** Waits for a picture that is newer than this call. A paused video still shows its last one. */
+function newPicture() {
+  const stream = video.srcObject;
+  if (!stream) throw stopped();
+  // Phones pause the video for a call, or when another app has been in front.
+  const wasPaused = video.paused;
+  if (wasPaused) video.play().catch(() => {});
+  return new Promise((done, fail) => {
+    const frozen = problem("camera_frozen", "It gives no new picture. Please try again.");
+    const started = performance.now();
+    // After a pause, the first callback may be for the old picture, shown once more.
+    video.requestVideoFrameCallback(wasPaused ? () => video.requestVideoFrameCallback(finish) : finish);
+    const watch = setInterval(() => {
+      if (video.srcObject !== stream) finish(stopped());
+      else if (performance.now() - started > 1000 * FROZEN_SECONDS) finish(frozen);
+    }, 100);
+    function finish(outcome) {
+      clearInterval(watch);
+      if (outcome instanceof Error) fail(outcome);
+      else done();
+    }
+  });
+}
 
 async function shoot(longest, name) {
+  await newPicture();
   const [width, height] = region();
   // A crop stays larger than the model's own, so the service can tell if no face fills it.
   const scale = Math.min(1, (cropShape ? LONGEST_CROP : longest) / Math.max(width, height));

@@ -5,7 +5,7 @@ import * as camera from "./camera.js";
 import { $, make } from "./dom.js";
 import * as people from "./people.js";
 import * as photos from "./photos.js";
-import { enrolled, failed, identified, question, showResult, verified, working } from "./results.js";
+import { enrolled, failed, identified, photosIn, question, showResult, verified, working } from "./results.js";
 
 const TASKS = {
   verify: {
@@ -23,7 +23,7 @@ const TASKS = {
     title: "Add a person",
     purpose:
       "Start the camera and press Enroll: the page says how to move, and the best frames are " +
-      "kept. Or give three to five photos. An existing name gets more photos.",
+      "kept. Or give three to five photos, or a video. An existing name gets more photos.",
   },
 };
 const ENROLMENT_PROMPTS = [
@@ -101,24 +101,60 @@ async function enroll(name, { force = false, filmed = null } = {}) {
   const files = photos.chosen();
   const byCamera = Boolean(filmed) || (!files.length && camera.isOn());
   let parts;
+  $("name").readOnly = true; // the name on screen stays the one that is sent
   try {
     if (byCamera) filmed ??= await camera.film(ENROLMENT_PROMPTS, photos.prompt);
     const form = formOf({ name }, filmed ?? (await photos.current()));
-    parts = enrolled(await call(`enroll?faces=true&force=${force}&frames=${byCamera}`, form));
+    const done = await call(`enroll?faces=true&force=${force}&frames=${byCamera}`, form);
+    parts = enrolled(done, done.faces.length === files.length);
     photos.discard(files);
     if (task === "enroll" && $("name").value.trim() === name) $("name").value = "";
     refresh();
   } catch (error) {
-    parts = failed(error, byCamera);
-    if (error.code === "mismatch") {
-      const same = () => files.length === photos.chosen().length && task === "enroll";
-      const insist = () => same() && run(() => enroll(name, { force: true, filmed }));
-      const text = error.message.replace(/ If the name is right.*/, "");
-      parts = question("Is this the right person?", text, { "Enroll all the same": insist });
-    }
+    photos.mark(files, photosIn(error.message));
+    const mayInsist = error.code === "mismatch" && task === "enroll";
+    parts = mayInsist ? doubt(error, name, files, filmed) : failed(error, byCamera);
   }
+  $("name").readOnly = false;
   if (task === "enroll") showResult(...parts);
   else if (task) tell(parts);
+}
+
+/** Asks what to do with photos that look like a mistake. */
+function doubt(error, name, files, filmed) {
+  const rename = () => {
+    $("name").focus();
+    $("name").select();
+  };
+  const insist = () => {
+    const now = photos.chosen();
+    if (now.length !== files.length || now.some((file, place) => file !== files[place])) return showResult();
+    if (!$("task").reportValidity()) return;
+    // The doubt was about the old name. Under another, the photos are checked anew.
+    if ($("name").value.trim() !== name) enrollAsTyped({ filmed });
+    else run(() => enroll(name, { force: true, filmed }));
+  };
+  // By now somebody else may be at the camera, so the one who was filmed is shown.
+  const picture = filmed && make("img", { className: "filmed", src: URL.createObjectURL(filmed.at(-1)) });
+  if (picture) Object.assign(picture, { alt: "The person who was filmed", onload: () => URL.revokeObjectURL(picture.src) });
+  const text = error.message.replace(/ If the name is right.*/, "").replace(/^Frame \d+/, "The film");
+  const advice = "Somebody else of the same name needs a name of their own.";
+  const choices = { "Use another name": rename, "Enroll all the same": insist };
+  return question("Is this the right person?", `${text} ${advice}`, choices, picture);
+}
+
+/** Enrolls under the name on screen, after asking if it is nearly somebody else's. */
+function enrollAsTyped(options) {
+  const name = $("name").value.trim();
+  const alike = people.spelledLike(name);
+  if (!alike) return run(() => enroll(name, options));
+  const under = (chosen) => () => {
+    if ($("name").value.trim() !== name) return $("task").reportValidity() && enrollAsTyped(options);
+    $("name").value = chosen;
+    run(() => enroll(chosen, options));
+  };
+  const choices = { [`Add to ${alike}`]: under(alike), [`Enroll ${name} as another person`]: under(name) };
+  showResult(...question(`Is this ${alike}?`, `${alike} is enrolled already.`, choices));
 }
 
 /** Shows an outcome above whatever the user has gone on to. */
@@ -137,15 +173,7 @@ async function run(job) {
 
 $("task").onsubmit = (event) => {
   event.preventDefault();
-  const name = $("name").value.trim();
-  if (task !== "enroll") return run(() => recognise(name));
-  const alike = people.spelledLike(name);
-  if (!alike) return run(() => enroll(name));
-  showResult(
-    ...question(`Is this ${alike}?`, `${alike} is enrolled already.`, {
-      [`Add to ${alike}`]: () => run(() => enroll(($("name").value = alike))),
-      [`Enroll ${name} as another person`]: () => run(() => enroll(name)),
-    }),
-  );
+  if (task === "enroll") enrollAsTyped();
+  else run(() => recognise($("name").value.trim()));
 };
 for (const button of $("tasks").children) button.onclick = () => choose(button.value);

@@ -2,10 +2,11 @@
 
 import { call, formOf } from "./api.js";
 import * as camera from "./camera.js";
-import { $ } from "./dom.js";
+import { $, make } from "./dom.js";
 import { adviceFor, countDown, headingFor } from "./results.js";
 
 const VERDICT_SECONDS = 5;
+const ADVICE_SECONDS = 7;
 const IDLE_SECONDS = 20;
 const ONE_LOOK = [{ text: "Look at the camera", seconds: 1 }];
 
@@ -33,7 +34,22 @@ export function close() {
 function show(title, text = "", tone = "") {
   $("door-prompt").className = tone;
   $("door-title").textContent = title;
+  $("door-title").classList.toggle("long", title.length > 40);
   $("door-text").replaceChildren(text);
+  $("door-text").classList.toggle("long", $("door-text").textContent.length > 150);
+  $("door-camera").dataset.step = "";
+  $("door-moves").replaceChildren();
+}
+
+/** Shows the prompt, an arrow on the picture, and a mark for each of `count` moves. */
+function showProgress({ prompt, hint, step, moves }, count) {
+  // Text that is set again would be read out again.
+  if ($("door-title").textContent !== prompt) $("door-title").textContent = prompt;
+  if ($("door-text").textContent !== hint) $("door-text").textContent = hint;
+  $("door-camera").dataset.step = step ?? "";
+  const mark = (_, place) => make("i", { className: place < moves ? "seen" : "" });
+  $("door-moves").replaceChildren(...Array.from({ length: count }, mark));
+  $("door-moves").ariaLabel = `${moves} of ${count} moves seen`;
 }
 
 /** Makes ready for the next visitor. It also brings back a camera that has stopped. */
@@ -42,6 +58,7 @@ async function clear() {
   $("door-form").hidden = true;
   try {
     if (!camera.isOn()) await camera.start();
+    else $("video").play().catch(() => {});
   } catch (error) {
     return fail(error);
   }
@@ -59,6 +76,7 @@ function clearIn(seconds) {
 
 function fail(error) {
   if (!session || error.code === "cancelled") return;
+  if (error.code === "camera_frozen") camera.stop(); // it is opened anew for the next visitor
   $("door-form").hidden = true;
   $("door-name").value = "";
   const text = error.code === "slow_down" ? countDown(error.wait) : adviceFor(error, true);
@@ -66,18 +84,45 @@ function fail(error) {
   clearIn(error.code === "slow_down" ? error.wait : VERDICT_SECONDS);
 }
 
+/** Sends frame after frame, and shows what the service answers, until the challenge is over. */
+async function guided(name) {
+  let { id, steps } = await call("challenge", { name });
+  let kept = new Map();
+  for (let number = 0; ; number++) {
+    const frame = await camera.frame(number + 1);
+    const [rest] = kept.values();
+    const progress = await call("progress", formOf({ challenge: id, rest }, [frame]));
+    kept.set(number, frame);
+    kept = new Map(progress.keep.map((key) => [key, kept.get(key)]));
+    id = progress.id;
+    showProgress(progress, steps.length);
+    if (progress.is_over) return { id, frames: [...kept.values()], failure: progress.failure };
+  }
+}
+
 async function admit(name) {
-  const challenge = session.challenges ? await call("challenge", {}) : null;
-  const frames = await camera.film(challenge?.prompts ?? ONE_LOOK, show);
-  show("One moment");
-  const form = formOf({ name, challenge: challenge?.id }, frames);
+  const { id, frames, failure } = session.challenges
+    ? await guided(name)
+    : { frames: await camera.film(ONE_LOOK, show) };
+  if (failure) {
+    show("Please try again", failure[0].toUpperCase() + failure.slice(1), "bad");
+    return clearIn(ADVICE_SECONDS);
+  }
+  $("door-title").textContent = "One moment";
+  const form = formOf({ name, challenge: id }, frames);
   const answer = await call(name === null ? "identify" : "verify?typed=true", form);
   const who = name === null ? answer.name : answer.accepted && name;
-  if (who) show(`Welcome, ${who}`, answer.live ? "" : "Liveness was not checked.", "good");
-  else if (answer.live === false) {
-    show("The moves were not seen", "Turn your head well to each side, as asked.", "bad");
-  } else show("Not recognised", "Face the camera in good light, and try again.", "bad");
-  clearIn(VERDICT_SECONDS);
+  if (who) {
+    show(`Welcome, ${who}`, answer.live ? "" : "Liveness was not checked.", "good");
+  } else if (answer.live === false) {
+    const advice = "The moves were seen, but not one live face throughout. Turn well to each side, in good light.";
+    show("Please try again", advice, "bad");
+  } else {
+    // The service does not say whether the name or the face was wrong.
+    const spelling = name === null ? "" : `Is “${name}” spelled as it was enrolled? `;
+    show("Not recognised", `${spelling}Face the camera in good light, and try again.`, "bad");
+  }
+  clearIn(who ? VERDICT_SECONDS : ADVICE_SECONDS);
 }
 
 $("door-form").onsubmit = (event) => {

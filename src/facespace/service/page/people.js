@@ -10,8 +10,8 @@ let isLoaded = false;
 const folded = (name) => name.normalize("NFKC").toLowerCase().replace(/\s+/g, " ");
 
 /** An enrolled name that differs from this new one only in letter case or spacing. */
-export function spelledLike(typed) {
-  const names = people.map(({ name }) => name);
+export function spelledLike(typed, apartFrom) {
+  const names = people.map(({ name }) => name).filter((name) => name !== apartFrom);
   return names.includes(typed.normalize()) ? null : names.find((name) => folded(name) === folded(typed));
 }
 
@@ -54,10 +54,20 @@ function draw() {
 function row({ name, photos }) {
   const button = (verb, className, onclick) =>
     make("button", { type: "button", className, ariaLabel: `${verb} ${name}`, onclick }, verb);
-  const rename = () =>
-    ask("Rename", name, "Their enrolment stays as it is.", () =>
-      call("rename", { name, new_name: $("new-name").value }),
+  let warnedOf = null;
+  const renameIfMeant = async () => {
+    const wanted = $("new-name").value.trim();
+    const alike = spelledLike(wanted, name);
+    if (!alike || warnedOf === wanted) return call("rename", { name, new_name: wanted });
+    warnedOf = wanted;
+    throw new Error(
+      `${alike} is enrolled already, and the two would be easy to mix up. Is this meant? If so, press Rename again.`,
     );
+  };
+  const rename = () => {
+    warnedOf = null;
+    ask("Rename", name, "Their enrolment stays as it is.", renameIfMeant);
+  };
   const remove = () =>
     ask("Remove", name, "Their name and face data are erased for good.", () =>
       call("remove", { name }),
@@ -67,7 +77,7 @@ function row({ name, photos }) {
     try {
       if (list.hidden) {
         const answer = await call("photos", { name });
-        list.replaceChildren(...answer.photos.map((photo) => photoRow(name, photo, photos)));
+        list.replaceChildren(...answer.photos.map((photo) => photoRow(name, photo)));
       }
       list.hidden = !list.hidden;
       opener.ariaExpanded = String(!list.hidden);
@@ -83,13 +93,30 @@ function row({ name, photos }) {
   return make("li", {}, about, make("div", { className: "row" }, ...buttons), list);
 }
 
-function photoRow(name, { id, added }, all) {
+function photoRow(name, { id, added }) {
   const when = added
     ? `added ${new Date(added).toLocaleString([], { dateStyle: "medium", timeStyle: "short" })}`
     : "added at an unknown time";
-  const consequence = all > 1 ? "Their other photos stay." : `It is their last, so ${name} goes too.`;
-  const onclick = () =>
-    ask("Remove", `photo ${id} of ${name}`, consequence, () => call("remove", { name, photo: id }));
+  // Another tab or the command line may have changed their photos, even while the question is open.
+  const consequence = async () => {
+    const { photos } = await call("photos", { name });
+    if (!photos.some((photo) => photo.id === id)) throw new Error("This photo has been removed already.");
+    return photos.length > 1 ? "Their other photos stay." : `It is their last, so ${name} goes too.`;
+  };
+  const removeIfAsSaid = async () => {
+    const now = await consequence();
+    if (now === $("consequence").textContent) return call("remove", { name, photo: id });
+    $("consequence").textContent = now;
+    throw new Error("Their photos have changed meanwhile. To go on, press Remove again.");
+  };
+  const onclick = async () => {
+    try {
+      ask("Remove", `photo ${id} of ${name}`, await consequence(), removeIfAsSaid);
+    } catch (error) {
+      await refresh();
+      $("people-problem").textContent = error.message;
+    }
+  };
   const ariaLabel = `Remove photo ${id}`;
   const remove = make("button", { type: "button", className: "danger", ariaLabel, onclick }, "Remove");
   return make("li", {}, make("div", {}, `Photo ${id}, ${when}`), remove);
@@ -112,6 +139,7 @@ function ask(verb, name, consequence, act) {
       $("people-title").focus();
     } catch (error) {
       $("dialog-problem").textContent = error.message;
+      $("dialog-problem").scrollIntoView({ block: "nearest" });
     }
   };
   $("dialog").showModal();

@@ -2,11 +2,12 @@
 
 import { problem } from "./api.js";
 import * as camera from "./camera.js";
-import { $, make } from "./dom.js";
+import { $, counted, make } from "./dom.js";
 import { failed, showResult } from "./results.js";
 
 let files = [];
 let several = false;
+const refused = new WeakSet();
 let changes = 0;
 
 export const chosen = () => files;
@@ -30,9 +31,27 @@ export function allowSeveral(allowed) {
 
 /** The chosen photos, or else one that the camera takes now. */
 export async function current() {
-  if (files.length) return files;
+  if (files.length) return Promise.all(files.map(asSent));
   if (camera.isOn()) return [await camera.take()];
   throw problem("no_photo", "Start the camera or choose a photo first.");
+}
+
+/** Marks those of the `sent` photos that have these numbers. */
+export function mark(sent, numbers) {
+  for (const [place, file] of sent.entries()) {
+    if (numbers.includes(place + 1)) refused.add(file);
+    else refused.delete(file);
+  }
+  draw();
+}
+
+/** A file's content. Photos to enroll go by their numbers, since their names may be all alike. */
+async function asSent(file, place) {
+  try {
+    return new File([await file.arrayBuffer()], several ? `Photo ${place + 1}` : file.name);
+  } catch {
+    throw problem("changed_file", `${file.name} has been edited or moved since it was chosen. Choose it again.`);
+  }
 }
 
 export function putAway() {
@@ -60,9 +79,10 @@ export function offerSamples(samples, enrolled, onPick) {
   );
 }
 
-function add(more) {
+function add(more, { areTaken = false } = {}) {
   if (!more.length) return;
-  if (!several) camera.stop();
+  // With the camera on, it is the person in front of it who seems about to be sent.
+  if (!areTaken) camera.stop();
   change(several ? [...files, ...more] : more.slice(0, 1));
 }
 
@@ -75,14 +95,22 @@ function change(next) {
 function set(next) {
   files = next;
   changes++;
+  draw();
+}
+
+function draw() {
   $("tray").replaceChildren(...files.map(thumbnail));
+  const plan = files.length
+    ? `Enroll will add what is shown: ${counted(files.length, "file")}.`
+    : (camera.isOn() && "Enroll will film whoever is at the camera.") || "";
+  $("plan").textContent = several ? plan : "";
   $("fill").hidden = !(camera.isOn() && camera.takesCrops());
   $("take").hidden = !(camera.isOn() && several);
   $("empty").hidden = camera.isOn() || files.length > 0;
   $("camera").textContent = camera.isOn() ? "Stop camera" : "Start camera";
 }
 
-function thumbnail(file) {
+function thumbnail(file, place) {
   const image = make("img", { src: URL.createObjectURL(file), alt: file.name });
   image.onload = () => URL.revokeObjectURL(image.src);
   image.onerror = () => {
@@ -94,15 +122,17 @@ function thumbnail(file) {
     $("choose").focus();
   };
   const discard = make("button", { type: "button", ariaLabel: `Discard ${file.name}`, onclick }, "×");
-  return make("figure", {}, image, discard);
+  const isRefused = refused.has(file);
+  const caption = several && make("figcaption", {}, `Photo ${place + 1}${isRefused ? ": refused" : ""}`);
+  return make("figure", { className: isRefused ? "odd" : "" }, image, caption, discard);
 }
 
 $("camera").onclick = async () => {
   if (camera.isOn()) camera.stop();
-  else await camera.start().then(() => change(several ? files : []), showProblem);
+  else await camera.start().then(() => change([]), showProblem);
   set(files);
 };
-$("take").onclick = () => camera.take().then((file) => add([file]), showProblem);
+$("take").onclick = () => camera.take().then((file) => add([file], { areTaken: true }), showProblem);
 $("choose").onclick = () => $("files").click();
 $("files").onchange = ({ target }) => {
   add([...target.files]);

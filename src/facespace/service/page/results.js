@@ -13,6 +13,9 @@ const HEADINGS = {
   slow_down: "Please wait",
   camera: "The camera is not available",
   camera_stopped: "The camera stopped",
+  camera_off: "Filming was stopped",
+  camera_frozen: "The camera is frozen",
+  changed_file: "This file has changed",
   offline: "The service does not answer",
   stale_challenge: "That took too long",
   no_photo: "No photo yet",
@@ -20,12 +23,12 @@ const HEADINGS = {
 // These take the place of messages that speak of files and options, when the camera was used.
 const AT_THE_CAMERA = {
   no_face: ["Move closer", "No face was seen. Face the camera, in good light."],
-  several_faces: ["One at a time", "More than one face was seen."],
+  several_faces: ["One at a time", "More than one face was seen, and none was clearly in front."],
   stale_challenge: ["That took too long", "Please start again."],
 };
 const TOO_FAR_FOR_CROPS = ["Move closer", "Fill the outline from hair to chin."];
 const FURTHER_ADVICE = {
-  bad_image: "Choose a photo, such as a JPEG or PNG file.",
+  bad_image: "Choose a photo, such as a JPEG or PNG file, or a video.",
   storage: "Tell whoever runs the service.",
 };
 const TALLEST_PHOTO_REM = 18;
@@ -70,13 +73,15 @@ export const working = () =>
 export function failed(error, byCamera) {
   if (error.code === "cancelled") return [];
   const text = error.code === "slow_down" ? countDown(error.wait) : adviceFor(error, byCamera);
-  return [answer("warn", headingFor(error, byCamera), make("p", {}, text))];
+  // Each refused photo gets a paragraph of its own.
+  const paragraphs = typeof text === "string" ? text.split(/ (?=Photo \d+: )/) : [text];
+  return [answer("warn", headingFor(error, byCamera), ...paragraphs.map((part) => make("p", {}, part)))];
 }
 
-export function question(title, text, choices) {
+export function question(title, text, choices, picture) {
   const button = ([label, onclick]) => make("button", { type: "button", onclick }, label);
   const buttons = make("div", { className: "row" }, ...Object.entries(choices).map(button));
-  return [answer("warn", title, make("p", {}, text), buttons)];
+  return [answer("warn", title, picture, make("p", {}, text), buttons)];
 }
 
 export function verified(claim) {
@@ -86,14 +91,23 @@ export function verified(claim) {
   return [answer(tone, title, make("p", {}, text), evidence(claim))];
 }
 
-export function enrolled({ name, added, photos, warnings, promise, faces }) {
+/** The numbers of the photos that a message of the service is about. */
+export const photosIn = (text) =>
+  [...text.matchAll(/(?:^|\. )Photo (\d+)\b/g)].map((found) => Number(found[1]));
+
+/** If `areNumbered`, the faces are those of the photos that were sent, in their order. */
+export function enrolled({ name, added, photos, warnings, promise, faces }, areNumbered) {
+  const odd = warnings.flatMap(photosIn);
+  const shown = faces.map((face, place) =>
+    areNumbered ? alignedFace(face, `Photo ${place + 1}`, odd.includes(place + 1)) : alignedFace(face),
+  );
   const news = added ? `${counted(added, "photo")} added` : "These photos were enrolled already";
   return [
     answer(
       "good",
       `Enrolled ${name}`,
       make("p", {}, `${news}, ${photos} in all.`),
-      make("div", { className: "row" }, ...faces.map(alignedFace)),
+      make("div", { className: "row" }, ...shown),
       make("p", { className: "hint" }, promise),
     ),
     ...warnings.map((text) => answer("warn", "Check this photo", make("p", {}, text))),
@@ -118,13 +132,14 @@ export function identified({ size: [width, height], results, photo }) {
     return make("div", { className, style }, make("span", {}, label));
   });
   const style = { width: `min(100%, ${(TALLEST_PHOTO_REM * width) / height}rem)` };
-  const image = make("img", { src: photo, alt: "The photo, with faces outlined", width, height });
+  const image = make("img", { src: photo ?? "data:,", alt: "The photo, with faces outlined", width, height });
   image.style.height = "auto";
   const answers = results.map((face, place) =>
     face.score === null
       ? answer("bad", title(face, place), make("p", {}, "Nobody is enrolled yet."))
       : answer(tone(face), title(face, place), whyUnknown(face), evidence(face)),
   );
+  if (!photo) return answers; // a video has no one picture to outline
   return [make("div", { className: "outlined", style }, image, ...boxes), ...answers];
 }
 
@@ -139,9 +154,10 @@ function answer(tone, title, ...parts) {
   return make("div", { className: `answer ${tone}` }, make("h3", {}, title), ...parts);
 }
 
-function alignedFace(src) {
+function alignedFace(src, caption = "Aligned face", isOdd = false) {
   const image = make("img", { src, alt: "The face as the model sees it" });
-  return make("figure", { className: "face" }, image, make("figcaption", {}, "Aligned face"));
+  const label = make("figcaption", {}, isOdd ? `Check ${caption.toLowerCase()}` : caption);
+  return make("figure", { className: isOdd ? "face odd" : "face" }, image, label);
 }
 
 function evidence({ face, score, threshold, chance, advice, liveness }) {
