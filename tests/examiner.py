@@ -93,7 +93,7 @@ def traces_of(gallery, name):
         *(digest.encode() for digest in own.digests),
         *(vector[:4].tobytes() for vector in own.vectors),
         *(face[200:216] for face in faces),
-        *lookalikes,
+        *filter(None, lookalikes),
     ]
 
 

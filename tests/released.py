@@ -2,11 +2,14 @@
 
 import lzma
 import tempfile
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import psycopg
 from examiner import sql
+
+from facespace.embedders import embedder_for
 
 FIXTURES = Path(__file__).with_name("fixtures")
 # The tables that format 2 has in PostgreSQL. Its rows are the same there as in a file.
@@ -22,6 +25,18 @@ _FORMAT_2 = {
 }
 PEOPLE = {"first": 2, "zwëite": 1}
 CLIENT = FIXTURES / "format-2/client.png"
+
+
+def as_format_2(model):
+    """A network's model with format 2's crop and fusion, and no model of strangers of its own."""
+    method = model.method.variant(network_crop="smeared", code_weight="fixed")
+    embedder = embedder_for(method, model.chain.embedder.learned)
+    return replace(
+        model,
+        chain=replace(model.chain, method=method, embedder=embedder),
+        quality_arrays=model.quality.without_conditions().learned,
+        stranger_arrays={},
+    )
 
 
 def put_released(place, version):

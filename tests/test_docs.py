@@ -110,7 +110,7 @@ def public_calls():
         (facespace.Gallery, "create open enroll enroll_all verify identify people"),
         (
             facespace.Gallery,
-            "watch spelled_like photos rename remove backup restore migrate recalibrate",
+            "watch spelled_like photos rename remove backup restore migrate recalibrate encrypt",
         ),
     ):
         calls += [getattr(owner, name) for name in names.split()]

@@ -34,7 +34,7 @@ def gallery(place):
 
 def add_crowd(gallery, count, start=0):
     names = [f"n{number}" for number in range(start, start + count)]
-    vectors = np.random.default_rng(start).standard_normal((count, gallery.model.dimensions))
+    vectors = np.random.default_rng(start).standard_normal((count, gallery.model.template_length))
     with gallery._cache.writing() as (records, _):
         return records.add(names, ["0" * 64] * count, np.zeros(count), vectors)
 
@@ -51,11 +51,12 @@ def lookalikes(gallery, *people):
 
 def test_a_removed_person_cannot_be_read_from_any_old_row(gallery, place):
     examiner = Examiner(place)
+    # An entry of a list has twelve bytes.
     for change in (
-        lambda: set_lookalikes(gallery, {1: b"an earlier list", 4: b"a list that stays"}),
+        lambda: set_lookalikes(gallery, {1: b"earlier list", 4: b"staying list"}),
         lambda: gallery.enroll("Ada Secret", ADA[3]),
         lambda: add_crowd(gallery, 1500),  # pages split, and the keys fill a second block
-        lambda: set_lookalikes(gallery, {1: b"the latest list"}),
+        lambda: set_lookalikes(gallery, {1: b"latest entry"}),
         lambda: gallery.enroll("Eve", EVE[0], force=True),
     ):
         examiner.look()
@@ -66,7 +67,7 @@ def test_a_removed_person_cannot_be_read_from_any_old_row(gallery, place):
 
     assert gallery.remove("Ada Secret") == 4
     readable = examiner.readable()
-    assert not among([*gone, b"an earlier list"], readable) and among(kept, readable) == kept
+    assert not among([*gone, b"earlier list"], readable) and among(kept, readable) == kept
     assert gallery.verify("Bob Stays", BOB[4])
 
 
@@ -116,7 +117,7 @@ def test_the_old_cohort_is_erased_with_the_person(place, is_upgraded):
 
 
 def test_lookalikes_stay_with_their_person_until_the_model_changes(gallery, place, tmp_path):
-    lists = {1: bytes(512), 4: b""}
+    lists = {1: bytes(384), 4: b""}
     set_lookalikes(gallery, lists | {2: b"a photo's id", 99: b"nobody's"})
     gallery.rename("Ada Secret", "Ada")
     gallery.enroll("Ada", ADA[3])
@@ -125,7 +126,7 @@ def test_lookalikes_stay_with_their_person_until_the_model_changes(gallery, plac
     gallery.enroll("Eve", EVE[0])
     gallery.remove("Eve")
     gallery.remove("Bob Stays")
-    assert lookalikes(gallery, 1, 2, 4, 99) == {1: bytes(512)}
+    assert lookalikes(gallery, 1, 2, 4, 99) == {1: bytes(384)}
     assert add_crowd(gallery, 1).people.tolist() == [9]  # neither Bob's id nor Eve's
 
     Gallery.restore(tmp_path / "copy", place)
@@ -133,7 +134,7 @@ def test_lookalikes_stay_with_their_person_until_the_model_changes(gallery, plac
     with Gallery.open(place, key_file=tmp_path / "key") as encrypted:
         assert lookalikes(encrypted, 1, 2, 4, 99) == lists
         encrypted.migrate(quick_model())
-        assert lookalikes(encrypted, 1, 4) == {}
+        assert lookalikes(encrypted, 1, 4) == {1: b"", 4: b""}
 
 
 @pytest.mark.parametrize(

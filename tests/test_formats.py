@@ -27,6 +27,13 @@ def test_the_model_embeds_as_before(folder, expected):
     assert embedding == pytest.approx(expected["embedding"], abs=1e-3)
 
 
+def test_a_model_of_a_network_keeps_the_crop_that_its_templates_were_made_with(sface):
+    folder = RELEASED[1]
+    model = facespace.load_model(folder / "sface.model", network=sface)
+    embedding = model.embed(folder / "client.png")[0]
+    assert embedding @ json.loads((folder / "sface.json").read_text()) > 0.995
+
+
 @pytest.mark.parametrize("name", ["pixels", "codes"])
 def test_the_gallery_scores_as_before_and_can_be_changed(folder, expected, name, tmp_path):
     (stored,) = folder.glob(f"{name}.gallery*")

@@ -132,12 +132,12 @@ def test_identify_is_never_laxer_than_verify(model, tmp_path):
 def test_the_thresholds_are_checked_on_a_bounded_sample(gallery, monkeypatch):
     for module in "decision.gallery_check", "store.records":
         monkeypatch.setattr(f"facespace.{module}.SAMPLE_PEOPLE", 12)
-    assert "errs towards no" in gallery.summary()["promise"]
+    assert "Close relatives" in gallery.summary()["promise"]
     gallery.enroll_all(crowd(2, 40))
     for person in range(10, 30):
         gallery.remove(f"n{person}")
     summary = gallery.summary()
-    assert "Checked on 12 enrolled people" in summary["promise"]
+    assert "Close relatives" not in summary["promise"]
     assert summary["verify_threshold"] == gallery.verify("n5", IMAGES[5, 1]).threshold
 
 

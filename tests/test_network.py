@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from PIL import Image
+from released import as_format_2
 from synthetic import QUICK_SETTINGS, make_faces
 
 import facespace
@@ -41,29 +42,45 @@ def photos(data):
     return [[face.source for face in faces if face.subject == name] for name in faces.people[1:6:2]]
 
 
-def pooling_network(path, cell):
+def field(number, content):
+    """One field of a protocol buffer, which is how ONNX files are written."""
+    if isinstance(content, int):
+        return bytes([number << 3, content])
+    size = [len(content)] if len(content) < 128 else [len(content) % 128 + 128, len(content) // 128]
+    return bytes([number << 3 | 2, *size]) + content
+
+
+def tensor(name, *shape):
+    dimensions = b"".join(field(1, field(1, side)) for side in shape)
+    return field(1, name) + field(2, field(1, field(1, 1) + field(2, dimensions)))
+
+
+def node(operation, sources, target, **lists):
+    content = b"".join(field(1, source) for source in sources.split())
+    content += field(2, target) + field(4, operation)
+    for name, numbers in lists.items():
+        values = b"".join(field(8, number) for number in numbers)
+        content += field(5, field(1, name.encode()) + values + b"\xa0\x01\x07")
+    return field(1, content)
+
+
+def pooling_network(path, cell, *, channels_last=False, norm_first=False, saturates=False):
     """Write an ONNX network whose output is the mean of each cell of each colour."""
-
-    def field(number, content):
-        if isinstance(content, int):
-            return bytes([number << 3, content])
-        size = (
-            [len(content)]
-            if len(content) < 128
-            else [len(content) % 128 + 128, len(content) // 128]
-        )
-        return bytes([number << 3 | 2, *size]) + content
-
-    def tensor(name, *shape):
-        dimensions = b"".join(field(1, field(1, side)) for side in shape)
-        return field(1, name) + field(2, field(1, field(1, 1) + field(2, dimensions)))
-
-    node = field(1, b"x") + field(2, b"y") + field(4, b"AveragePool")
-    for name in b"kernel_shape", b"strides":
-        node += field(5, field(1, name) + 2 * field(8, cell) + b"\xa0\x01\x07")
-    side = 112 // cell
-    graph = field(1, node) + field(2, b"pool")
-    graph += field(11, tensor(b"x", 1, 3, 112, 112)) + field(12, tensor(b"y", 1, 3, side, side))
+    graph, source, side = b"", b"x", 112 // cell
+    if channels_last:
+        # Like any real network, it starts with a convolution, which takes three channels only.
+        identity = b"".join(field(1, size) for size in (3, 3, 1, 1)) + field(2, 1) + field(8, b"w")
+        graph += field(5, identity + field(9, np.eye(3, dtype="<f4").tobytes()))
+        graph += node(b"Transpose", b"x", b"t", perm=[0, 3, 1, 2])
+        graph += node(b"Conv", b"t w", source := b"c", kernel_shape=[1, 1])
+    if saturates:
+        graph += node(b"Tanh", source, source := b"s")
+    graph += node(b"AveragePool", source, b"y", kernel_shape=[cell] * 2, strides=[cell] * 2)
+    if norm_first:
+        graph += node(b"GlobalAveragePool", source, b"n") + field(12, tensor(b"n", 1, 3, 1, 1))
+    shape = (112, 112, 3) if channels_last else (3, 112, 112)
+    graph += field(2, b"pool") + field(11, tensor(b"x", 1, *shape))
+    graph += field(12, tensor(b"y", 1, 3, side, side))
     path.write_bytes(field(1, 7) + field(7, graph) + field(8, field(2, 13)))
     return path
 
@@ -83,11 +100,21 @@ def test_the_embedding_is_that_of_opencvs_warp_and_network(files, data, sface):
 def test_a_fused_score_is_the_weighted_mean_of_its_parts(files, data):
     faces = facespace.load_faces(data / "orl")[:60:2]
     settings = QUICK | {"cohort": "none", "code_share": 0.3, "pca": "none", "discriminant": "none"}
+    settings["code_weight"] = "fixed"
     methods = ["ica-fused", "sface", "ica-codes"]
     found = facespace.evaluate(faces, methods, protocol="first:1", settings=settings)
     fused, network, codes = (result.per_split[0].test.scores for result in found.results)
     np.testing.assert_allclose(fused, 0.7 * network + 0.3 * codes, atol=1e-4)
     assert found["sface"].rank1 >= 23 / 24
+
+
+def test_the_codes_count_for_less_the_further_the_head_is_turned(files, data):
+    poses = [
+        next((data / "pointing04/Person05").glob(f"person051*[0-9]+0+{pan}.jpg"))
+        for pan in (0, 15, 45)
+    ]
+    shares = (facespace.load_model("ready").embed(poses)[:, 128:] ** 2).sum(axis=1)
+    assert 0.2 >= shares[0] > 0.1 and shares[0] > shares[1] > shares[2] and shares[2] < 0.03
 
 
 def test_a_sweep_runs_the_network_once_an_image(files, data, monkeypatch):
@@ -123,9 +150,39 @@ def test_the_estimators_take_a_network(data, yunet, sface):
 def test_another_network_gets_its_input_scaled_and_ordered(tmp_path):
     settings = {"network_mean": 127.5, "network_scale": 127.5, "network_order": "bgr"}
     settings["network"] = pooling_network(tmp_path / "Pool.onnx", 112)
+    settings["network_crop"] = "smeared"  # so that the crop has one colour, with no black border
     embedder = embedder_for(facespace.load_method("sface", settings))
     face = FoundFace.ready_crop(decode(np.full((50, 50, 3), (255, 102, 153), np.uint8)))
     np.testing.assert_allclose(embedder.cut(face)["output"], [0.2, -0.2, 1], atol=1e-4)
+
+
+@pytest.mark.parametrize("layout", ["channels_last", "norm_first"])
+def test_a_network_of_another_layout_gives_the_same_embedding(tmp_path, layout):
+    pixels = np.random.default_rng(0).integers(0, 256, (60, 60, 3), np.uint8)
+    outputs = []
+    for name, options in ("plain", {}), (layout, {layout: True}):
+        path = pooling_network(tmp_path / f"{name}.onnx", 28, **options)
+        embedder = embedder_for(facespace.load_method("sface", {"network": path}))
+        outputs.append(embedder.cut(FoundFace.ready_crop(decode(pixels)))["output"])
+    np.testing.assert_allclose(*outputs, rtol=1e-5)
+
+
+def test_a_network_with_its_weights_in_another_file_is_told_so(tmp_path):
+    outside = field(13, field(1, b"location") + field(2, b"net.onnx.data"))
+    (tmp_path / "net.onnx").write_bytes(field(1, 7) + field(7, field(5, outside)))
+    with pytest.raises(NetworkError, match=r"net\.onnx: keeps its weights in another file"):
+        embedder_for(facespace.load_method("sface", {"network": tmp_path / "net.onnx"})).crop_type  # noqa: B018
+
+
+def test_training_finds_the_scaling_that_another_network_needs(tmp_path):
+    # To this network, all levels from 3 to 255 look alike unless they are scaled.
+    path = pooling_network(tmp_path / "a.onnx", 8, saturates=True)
+    faces, options = Faces.from_images(*make_faces(20, 3)), {"far": 0.1, "fpir": 0.5}
+    found = facespace.train(faces, "sface", settings={"network": path}, detector="haar", **options)
+    assert found.method.network_scale > 50 and "as now set" in " ".join(found.training.notes)
+    settings = {"network": path, "network_scale": 20}
+    kept = facespace.train(faces, "sface", settings=settings, detector="haar", **options)
+    assert kept.method.network_scale == 20 and "scaling or order" in " ".join(kept.training.notes)
 
 
 def test_a_model_names_its_network_by_checksum_and_refuses_any_other(tmp_path, monkeypatch):
@@ -207,6 +264,14 @@ def test_a_gallery_outlives_a_change_of_the_ready_model(files, photos, tmp_path,
     )
     with Gallery.open(tmp_path / "g") as gallery:
         assert gallery.verify("Ada", ada[-1]) == before
+
+
+def test_a_gallery_of_an_earlier_ready_model_is_still_enrolled_into_as_ready(
+    files, photos, tmp_path
+):
+    Gallery.create(tmp_path / "g", as_format_2(facespace.load_model("ready"))).close()
+    arguments = ["enroll", str(tmp_path / "g"), "Ada", str(photos[0][0]), "--model", "ready"]
+    assert CliRunner().invoke(cli, arguments).exit_code == 0
 
 
 def test_the_subject_of_a_data_sets_photo_is_the_central_face(files, photos):

@@ -107,7 +107,7 @@ def subject_named(gallery, photo):
 def test_a_trial_checks_itself_on_the_templates_that_a_stored_gallery_would(ready, tmp_path):
     random = np.random.default_rng(0)
     owners = random.integers(0, 150, 600)
-    vectors = random.standard_normal((len(owners), ready.dimensions), np.float32)
+    vectors = random.standard_normal((len(owners), ready.template_length), np.float32)
     names = [str(owner) for owner in owners]
     with Gallery.create(tmp_path / "g", ready) as gallery, gallery._cache.writing() as (records, _):
         records.add(names, names, np.zeros(len(owners)), vectors)

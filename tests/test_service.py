@@ -62,7 +62,7 @@ def client(gallery):
 
 def test_answers_equal_the_librarys(client, gallery, place):
     enrolled = send(client, "enroll", "Bob", *BOB[:3]).json()
-    assert "errs towards no" in enrolled.pop("promise")
+    assert "Close relatives" in enrolled.pop("promise")
     assert enrolled == {"name": "Bob", "added": 3, "photos": 3, "warnings": []}
     for photo, accepted in (BOB[4], True), (EVE[0], False):
         answer = send(client, "verify", "Bob", photo).json()
@@ -259,7 +259,7 @@ class Clocked:
     def transaction(self, write):
         yield SimpleNamespace(
             run=lambda *query: self._sqlite.execute(*query).fetchall(),
-            run_many=self._sqlite.executemany,
+            format=3,
             now=lambda: self.now,
             format=FORMAT,
         )

@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFilter
 import facespace
 from facespace import Faces, Gallery
 from facespace.errors import DataError, NoFaceError, PoorPhotoError
+from facespace.quality.check import QualityCheck
 
 QUICK = {"copies": 2}
 
@@ -109,18 +110,18 @@ def test_a_turned_head_is_refused(gallery, data):
 def test_a_data_sets_poor_photos_are_skipped_and_its_clean_ones_kept(gallery, muct):
     faces = [face for own in muct[:20] for face in own[::3]]
     done = gallery.enroll_all(Faces([*faces, replace(faces[0], source=blurred(faces[0]))]))
-    assert done.added >= 0.98 * len(faces) and "Checked on 20 enrolled people" in done.promise
+    assert done.added >= 0.98 * len(faces) and "at most 1 time in 1,000" in done.promise
     assert len(done.skipped) == len(faces) + 1 - done.added and "blurred" in done.skipped[-1]
 
 
 def test_a_poor_template_of_an_older_gallery_lets_no_stranger_in(gallery, muct, monkeypatch):
+    def unchecked(check, crops, assess=QualityCheck.assess):
+        """A photo of format 1 was never checked, so its degradation is 1."""
+        found = assess(check, crops)
+        return found._replace(faults=[None] * len(crops), degradations=np.ones(len(crops)))
+
     with monkeypatch.context() as patch:
-        # A photo of format 1 was never checked, so its degradation is 1.
-        patch.setattr(
-            facespace.Model,
-            "without_poor",
-            lambda _, acquired, labels: (acquired, np.ones(len(labels))),
-        )
+        patch.setattr(QualityCheck, "assess", unchecked)
         gallery.enroll_all(Faces([own[1] for own in muct[:12]]))
         gallery.enroll(muct[0][0].subject, [blurred(muct[0][0]), masked(muct[0][0])], force=True)
     assert accepted(gallery, [f(own[0]) for own in muct[20:30] for f in (blurred, masked)]) == 0

@@ -57,7 +57,7 @@ def test_chance_and_threshold_are_inverses_and_follow_size(model):
     calibration = model.calibration
     for comparisons in 1, 5, 100_000:
         threshold = calibration.threshold(0.01, comparisons)
-        assert calibration.chance(threshold, comparisons) == pytest.approx(0.01)
+        assert calibration.chances(threshold, comparisons) == pytest.approx(0.01)
     assert calibration.threshold(0.01, 100) > calibration.threshold(0.01, 10)
 
 

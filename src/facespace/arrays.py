@@ -46,6 +46,16 @@ def place_in_group(sorted_labels: Array) -> Array:
     return np.arange(len(sorted_labels)) - first_of_group
 
 
+def linked_groups(links: Array) -> Array:
+    """For each of n items, the lowest item to which a chain of the `links` (n, n) leads."""
+    group = np.arange(len(links))
+    while True:
+        lowest = np.minimum(group, np.where(links, group, len(group)).min(axis=1))
+        if np.array_equal(lowest, group):
+            return group
+        group = lowest
+
+
 def grouped[T](items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     """The items in groups of equal `key`, in the order of their first appearance."""
     groups: dict[Hashable, list[T]] = {}

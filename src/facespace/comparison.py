@@ -3,7 +3,6 @@
 import os
 from dataclasses import asdict, dataclass
 
-from facespace.decision.rule import compare_pairs
 from facespace.embedders import NetworkSource
 from facespace.errors import PoorPhotoError
 from facespace.images import DetectorSource, ImageSource, describe
@@ -71,5 +70,5 @@ def compare(
         )
 
     pair = samples_of(probes[:1]), samples_of(probes[1:])
-    decision = compare_pairs(model.chain.matcher, model.calibration, *pair)[0]
+    decision = model.rule.compare(*pair)[0]
     return Likeness(*decision, advice=worse.fault)

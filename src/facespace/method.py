@@ -59,6 +59,11 @@ class Method(BaseModel):
     network_mean: float = _key("crop", 0.0, "taken off the network's input, which is 0 to 255")
     network_scale: float = _key("crop", 1.0, "what that input is then divided by", gt=0)
     network_order: Literal["rgb", "bgr"] = _key("crop", "rgb", "its channels' order: rgb or bgr")
+    # Templates depend on the crop, so models of formats 1 and 2 keep the smeared one. It continues
+    # the photo's border outwards, and enlarges a turned head.
+    network_crop: Literal["standard", "smeared"] = _key(
+        "crop", "standard", "its crop: standard, or smeared as in models of formats 1 and 2"
+    )
 
     light: Literal["none", "equalize", "log", "high-pass", "tan-triggs"] = _key(
         "features", "equalize", "light normalisation: none, equalize, log, high-pass or tan-triggs"
@@ -76,6 +81,9 @@ class Method(BaseModel):
         "features", False, "take the camera and covered parts out of the codes: true or false"
     )
     code_share: Share = _key("features", 0.5, "the codes' share of a fused score, between 0 and 1")
+    code_weight: Literal["adaptive", "fixed"] = _key(
+        "features", "adaptive", "adaptive lowers that share for a turned or covered face; or fixed"
+    )
     unit_norm: bool = _key("features", True, "scale each feature vector to length 1: true or false")
     copies: int = _key(
         "features", 0, "jittered training copies of each image, 0 to 64", ge=0, le=64

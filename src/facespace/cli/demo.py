@@ -18,6 +18,8 @@ lazy from facespace.report import write_report
 
 _METHODS = ("ica-codes", "liu-ica", "havran-ica", "fisherfaces", "whitened-pca", "eigenfaces")
 _TRAINED, _ENROLLED, _PHOTOS = 28, 8, 5
+# So few training people can show no lower rates. The defaults would rest on a cautious guess.
+_FAR, _FPIR = 0.01, 0.1
 
 
 @click.command()
@@ -82,7 +84,8 @@ def _sample_gallery(faces: Faces, path: Path) -> tuple[Gallery, Faces, Faces]:
     """A gallery of people whom its model never saw, their other photos, and strangers' photos."""
     trained, enrolled = faces.people[:_TRAINED], faces.people[_TRAINED : _TRAINED + _ENROLLED]
     places = {name: [i for i, s in enumerate(faces.subjects) if s == name] for name in faces.people}
-    model = facespace.train(faces.take(i for name in trained for i in places[name]), align="none")
+    training = faces.take(i for name in trained for i in places[name])
+    model = facespace.train(training, align="none", far=_FAR, fpir=_FPIR)
     gallery = facespace.Gallery.create(path, model)
     gallery.enroll_all(faces.take(i for name in enrolled for i in places[name][:_PHOTOS]))
     clients = faces.take(i for name in enrolled for i in places[name][_PHOTOS:])

@@ -263,6 +263,9 @@ def open_or_start(
                 if not database.exists():  # else another enrolment has just made it
                     raise
     gallery = facespace.Gallery.open(path, **files)
+    # A gallery that was started on an earlier release's ready model goes on with that one.
+    if model_name == gallery.model.method.name == "ready":
+        model = None
     try:
         if model:
             gallery.require_same_fit(model)

@@ -11,9 +11,7 @@ lazy from facespace.evaluation.experiment import Experiment
 lazy from facespace.gallery.answers import Identification, Verification
 lazy from facespace.report.tables import evaluation_tables
 
-_IN_A_GALLERY = (
-    "A gallery checks these thresholds on its own people. They are stricter until it has 10."
-)
+_IN_A_GALLERY = "The threshold rises for two photos that could more easily be of two people."
 
 
 def show_experiment(experiment: Experiment) -> None:

@@ -26,7 +26,8 @@ class Calibration(BaseModel):
     people: int = Field(ge=2)
     rates: tuple[Annotated[float, Field(gt=0, le=1)], ...] = Field(min_length=2, repr=False)
     thresholds: tuple[float, ...] = Field(repr=False)
-    # Evenly spaced quantiles of held-out people's scores against one other photo of themselves.
+    # Evenly spaced quantiles of held-out people's scores against one other photo of themselves,
+    # each less any rise of its pair's threshold.
     genuine: tuple[float, ...] = Field(repr=False)
 
     @model_validator(mode="after")

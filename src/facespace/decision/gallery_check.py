@@ -10,42 +10,60 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from facespace.arrays import Array, place_in_group
+from facespace.arrays import Array, linked_groups, place_in_group, unit_rows
 from facespace.decision.calibration import Calibration
-from facespace.decision.margins import ENOUGH_PEOPLE
 from facespace.decision.statistics import person_pair_means, robust_deviation, tail_shape
+from facespace.embedders.matcher import Matcher
 
 # The check takes a sample of so many people and photos, so it is as quick in any larger gallery.
 SAMPLE_PEOPLE = 60
 SAMPLE_PHOTOS = 4
 
-# Evidence is counted as pairs of people times photos a person.
-# The tail is extended from the score that about this much of the evidence reaches.
+# Evidence is counted as pairs of people times photos a person. The tail is extended from the score
+# that about this much of the evidence reaches, as long as that is between these shares of it.
 _TAIL_EVIDENCE = 8
 _TAIL_SHARES = 0.01, 0.1
 _HEAVINESS = 0.1
 # The calibration's median counts as so many pairs of people, and its spread as so much evidence.
 _PRIOR_PAIRS_FOR_MEDIAN, _PRIOR_FOR_SPREAD = 2, 40
-# A camera that raises strangers' scores also spreads them. Where few people show the spread, it is
-# assumed to grow with the median, up to the first factor. That factor applies once the median has
-# risen by the second share of its distance from a perfect score.
-_MOST_WIDENING, _PLAIN_LIFT = 1.55, 0.08
-# Two people whose mean score is this many deviations high are twins, or one person.
-_LOOKALIKE_DEVIATIONS = 5.5
-# So are two whose mean score is this share of the way to a perfect match.
-_NEARLY_PERFECT = 0.85
+# Two people are taken for one if their mean score is as rare as this among strangers.
+_DOUBLE_RATE = 1e-4
+# The best of a cohort's faces lies further out by chance than any one face does.
+_IN_COHORT_DEVIATIONS = 6.0
 
 
-def checked_thresholds(
-    scores: Array, people: Array, calibration: Calibration, perfect: float
-) -> Calibration:
-    """The calibration, raised wherever the `scores` (n, n) of enrolled `people` (n,) demand it."""
-    measured = _measured(scores, people, calibration, perfect)
-    if measured is None:
-        return calibration
-    # Thresholds never fall. Enrolled people may be further apart than strangers are, as they are
-    # when the model was trained on them.
-    return calibration.moved_to(np.maximum(calibration.thresholds, measured))
+def measured_thresholds(scores: Array, people: Array, calibration: Calibration) -> Array:
+    """Thresholds at the calibration's rates, by the `scores` (n, n) of enrolled `people` (n,)."""
+    expected_median = calibration.threshold(0.5)
+    faces = _distinct_faces(person_pair_means(scores, people), calibration)[people]
+    count = len(np.unique(faces))
+    if count < 2:
+        return np.array(calibration.thresholds)
+    pairs = math.comb(count, 2)
+    evidence = pairs * min(len(people) / count, SAMPLE_PHOTOS)
+    share = float(np.clip(_TAIL_EVIDENCE / evidence, *_TAIL_SHARES))
+    own_median, own_high = np.quantile(scores[faces[:, None] != faces], [0.5, 1 - share])
+
+    weight = pairs / (pairs + _PRIOR_PAIRS_FOR_MEDIAN)
+    median = weight * own_median + (1 - weight) * expected_median
+    expected_spread = calibration.threshold(share) - expected_median
+    weight = evidence / (evidence + _PRIOR_FOR_SPREAD)
+    spread = weight * (own_high - own_median) + (1 - weight) * expected_spread
+
+    # The tail has the calibration's shape, but without the allowance that was made there for
+    # having few people.
+    calibrated_shape = (np.array(calibration.thresholds) - expected_median) / expected_spread
+    usual_shape = tail_shape(calibration.rates, _HEAVINESS) / tail_shape([share], _HEAVINESS)
+    return median + spread * np.minimum(calibrated_shape, usual_shape)
+
+
+def people_in_cohort(matcher: Matcher, embeddings: Array, people: Array) -> Array:
+    """Those of `people` whose `embeddings` match a training face in the matcher's cohort."""
+    assert matcher.cohort is not None
+    scores = unit_rows(embeddings) @ unit_rows(matcher.cohort).T
+    best = (scores.max(axis=1) - np.median(scores)) / robust_deviation(scores)
+    names = np.unique(people)
+    return names[[np.median(best[people == name]) >= _IN_COHORT_DEVIATIONS for name in names]]
 
 
 def sample_of_people(
@@ -77,49 +95,16 @@ def sample_of(owners: Array) -> Array:
     return np.sort(newest_first[is_new & is_chosen])
 
 
-def _measured(
-    scores: Array, people: Array, calibration: Calibration, perfect: float
-) -> Array | None:
-    """Thresholds at the calibration's rates by the enrolled people's scores, if there are any."""
+def _distinct_faces(means: Array, calibration: Calibration) -> Array:
+    """A number for each enrolled person, which twins and one face under several names share.
+
+    Their true matches would otherwise look like a camera on which strangers match, and lock
+    everybody out. `means` (people, people) are the mean scores of each pair of people.
+    """
+    others = means[~np.eye(len(means), dtype=bool)].reshape(len(means), -1)
+    # A camera lifts everybody's scores, and a doubled face only its own. So the person with the
+    # lowest scores shows what the camera does. Two people alone cannot show it.
     expected_median = calibration.threshold(0.5)
-    strangers = _strangers(scores, people, calibration, perfect)
-    pairs = np.count_nonzero(strangers) / 2
-    if not pairs:
-        return None
-    evidence = pairs * len(people) / len(strangers)
-    impostor = scores[strangers[people][:, people]]
-    share = float(np.clip(_TAIL_EVIDENCE / evidence, *_TAIL_SHARES))
-    own_median, own_high = np.quantile(impostor, [0.5, 1 - share])
-
-    weight = pairs / (pairs + _PRIOR_PAIRS_FOR_MEDIAN)
-    median = weight * own_median + (1 - weight) * expected_median
-    lift = (median - expected_median) / max(perfect - expected_median, 1e-9)
-    calibrated_spread = calibration.threshold(share) - expected_median
-    expected_spread = calibrated_spread * np.interp(lift, [0, _PLAIN_LIFT], [1, _MOST_WIDENING])
-    weight = evidence / (evidence + _PRIOR_FOR_SPREAD)
-    spread = weight * (own_high - own_median) + (1 - weight) * expected_spread
-
-    # The tail has the calibration's shape, but without the allowance that was made there for
-    # having few people.
-    calibrated_shape = (np.array(calibration.thresholds) - expected_median) / calibrated_spread
-    usual_shape = tail_shape(calibration.rates, _HEAVINESS) / tail_shape([share], _HEAVINESS)
-    return median + spread * np.minimum(calibrated_shape, usual_shape)
-
-
-def _strangers(scores: Array, people: Array, calibration: Calibration, perfect: float) -> Array:
-    """(people, people): true for two people who are neither twins nor one person twice."""
-    means = person_pair_means(scores, people)
-    different = ~np.eye(len(means), dtype=bool)
-    expected_median = calibration.threshold(0.5)
-    # The calibration's median has a vote too, so that a lone pair can stand out.
-    votes = np.concatenate([means[np.triu(different)], [expected_median]])
-    median = np.quantile(votes, 0.5, method="lower")
-    one_deviation_up = math.erfc(math.sqrt(0.5)) / 2
-    deviation = calibration.threshold(one_deviation_up) - expected_median
-    lead = _LOOKALIKE_DEVIATIONS * deviation
-    if len(means) >= ENOUGH_PEOPLE:
-        # Many doubled people would widen the spread until they passed for strangers.
-        half_way = (perfect - median) / 2
-        lead = max(lead, min(_LOOKALIKE_DEVIATIONS * robust_deviation(votes), half_way))
-    # Under a weak method, not even a photo and its copy stand out by so many deviations.
-    return different & (means < median + min(lead, _NEARLY_PERFECT * (perfect - median)))
+    lift = np.median(others, axis=1).min() - expected_median if len(means) > 2 else 0
+    match_score = calibration.threshold(_DOUBLE_RATE) + max(lift, 0)
+    return linked_groups(means >= match_score)

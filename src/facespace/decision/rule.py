@@ -2,218 +2,286 @@
 
 `verify`, `identify` and `compare`, the evaluation of a saved model, tracking and enrolment all ask
 a `Rule`. It takes many probes at once, and knows nothing of files or databases.
+
+The threshold for a probe and an enrolled photo comes about in three steps:
+
+1. The model's calibration gives the threshold for an ordinary face. A kind of face that scores
+   higher against its like gets a higher one.
+2. If the two photos were taken in the same unusual conditions, a margin is added.
+3. A gallery checks the result on its own people, who are strangers to each other.
 """
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
 
 import numpy as np
 
-from facespace.arrays import Array
+from facespace.arrays import Array, spans
 from facespace.decision.calibration import Calibration
-from facespace.decision.gallery_check import checked_thresholds
-from facespace.decision.margins import ENOUGH_PEOPLE, Margins, margins_for
+from facespace.decision.decisions import Decisions
+from facespace.decision.gallery_check import measured_thresholds, people_in_cohort
 from facespace.decision.samples import Samples
+from facespace.decision.strangers import SPAN_RATE, Strangers, shared_conditions
 from facespace.embedders.matcher import Matcher
 
+# A gallery's own scores count for nothing up to the first number of people, and fully from the
+# second. That is when they would lower a threshold. They can raise one from two people on.
+_FEW_PEOPLE, _ENOUGH_PEOPLE = 5, 10
+# A second photo of a person backs a match up with a score that strangers reach at most this often.
+_BACKING_RATE = 0.02
+# A gallery's scores vouch for photos up to this degradation, and less and less for poorer ones.
+_FAIR_DEGRADATION = 0.35
+# Among ordinary faces, this share of strangers count as a face's look-alikes.
+_LOOKALIKE_RATE = 0.01
 # Two people's scores that differ by less than this share are a tie.
 _TIE = 1e-5
-# A new person's photos came together, so only plain evidence parts them. Two of them disagree if
-# more than the first share of strangers score so high, and less than the second share of true pairs
-# score so low.
-_TOGETHER_RATE, _TOGETHER_FRR = 0.01, 0.05
-# `identify` names one stranger in a hundred, which is too many to refuse at enrolment. So a new
-# photo surely shows an enrolled person only at this share of that rate.
-_SURE_SHARE = 0.05
-
-
-class Decision(NamedTuple):
-    """`chance` is the estimated chance that a stranger scores so high."""
-
-    accepted: bool
-    score: float
-    threshold: float
-    chance: float
+_PAIRS_AT_ONCE = 32
 
 
 @dataclass(frozen=True, eq=False)
-class Decisions:
-    """Many decisions, as four arrays of one shape."""
+class _Pairs:
+    """Probes against enrolled photos, as arrays that broadcast to (p, n).
 
-    accepted: Array
+    A threshold t for an ordinary face becomes `offsets` + `factors` · t for a pair's kind of face.
+    """
+
     scores: Array
-    thresholds: Array
-    chances: Array
+    offsets: Array
+    factors: Array
 
-    def __getitem__(self, place: int) -> Decision:
-        figures = self.scores[place], self.thresholds[place], self.chances[place]
-        return Decision(bool(self.accepted[place]), *map(float, figures))
-
-    def median(self) -> Decision:
-        """One decision for the frames of a video: that of the middle frame.
-
-        Most frames must therefore pass, which a stranger manages about as rarely as with one
-        photo. Taking the best frame would give them a new try with every frame.
-        """
-        worst_first = np.argsort(self.scores - self.thresholds, kind="stable")
-        # Of an even number of frames, the worse of the two middle ones counts.
-        return self[int(worst_first[(len(worst_first) - 1) // 2])]
+    @property
+    def ordinary_scores(self) -> Array:
+        """The scores that would be as rare among ordinary faces."""
+        return np.asarray((self.scores - self.offsets) / self.factors)
 
 
 @dataclass(frozen=True, eq=False)
 class Rule:
-    """A model's thresholds, after a gallery has checked them on its own people."""
+    """A model's thresholds. `checked_on` gives those of a gallery."""
 
     matcher: Matcher
-    calibration: Calibration  # the model's own
-    people: int  # how many enrolled people it was checked on
-    _checked: Calibration  # after that check
-    _perfect: float  # the score of a photo against itself
+    calibration: Calibration
+    strangers: Strangers
+    people: int = 0  # how many enrolled people it was checked on
+    measured: Array | None = None  # their thresholds, at the calibration's rates
+    perfect: float | None = None  # the usual score of one of their photos against itself
 
-    @classmethod
-    def for_gallery(
-        cls, matcher: Matcher, calibration: Calibration, templates: Samples, owners: Array
-    ) -> Self:
+    def samples(self, templates: Array, degradations: Array) -> Samples:
+        """Faces to decide on. A template (n, k + c) is an embedding followed by its conditions."""
+        embeddings, conditions = np.hsplit(templates, [self.matcher.dimensions])
+        crowds = self.strangers.crowds
+        levels = np.empty((len(templates), 0)) if crowds is None else crowds.levels(embeddings)
+        return Samples(embeddings, conditions, degradations, levels)
+
+    def checked_on(self, templates: Samples, owners: Array) -> Rule:
         """The rule of a gallery, given a sample of its `templates` and their `owners` (n,)."""
-        if not len(owners):
-            return cls(matcher, calibration, 0, calibration, calibration.thresholds[0])
-        people = np.unique(owners, return_inverse=True)[1]
-        scores = matcher.each_against_each(templates.embeddings)
-        perfect = float(np.median(scores.diagonal()))
-        checked = checked_thresholds(scores, people, calibration, perfect)
-        return cls(matcher, calibration, int(people.max()) + 1, checked, perfect)
+        names, people = np.unique(owners, return_inverse=True)
+        if not len(names):
+            return self
+        scores = self.matcher.each_against_each(templates.embeddings)
+        rule = replace(self, people=len(names), perfect=float(np.median(scores.diagonal())))
+        if len(names) < 2:
+            return rule
+        pairs = self._pairs(scores, templates, templates)
+        measured = measured_thresholds(pairs.ordinary_scores, people, self.calibration)
+        if not self._may_fall(templates, people):
+            measured = np.maximum(measured, self.calibration.thresholds)
+        return replace(rule, measured=measured)
 
-    def verify(self, probes: Samples, templates: Samples) -> Decisions:
-        """Whether each probe passes as the one person whose `templates` these are."""
+    def verify(
+        self, probes: Samples, templates: Samples, rivals: Array | float = -np.inf
+    ) -> Decisions:
+        """Whether each probe passes as the one person whose `templates` these are.
+
+        `rivals` is each probe's best score against anybody else in the gallery. A face that
+        matches another person better is theirs, as a sibling's is.
+        """
         rate = self.calibration.claim_rate(len(templates))
-        return self._against_person(probes, templates, rate, len(templates))
+        found = self._against_person(probes, templates, rate, len(templates))
+        is_tied = np.isclose(found.scores, rivals, rtol=_TIE, atol=0)
+        return replace(found, accepted=found.accepted & ((found.scores > rivals) | is_tied))
 
     def identify(
-        self, probes: Samples, templates: Samples, photos: int, rivals: Array | float
+        self, probes: Samples, templates: Samples, photos: int, rivals: Array | float = -np.inf
     ) -> Decisions:
-        """Whether each probe is named as the one person whose `templates` these are.
-
-        The gallery holds so many `photos` in all. `rivals` is each probe's best score against
-        anybody else in it.
-        """
+        """As `verify`, for giving a name in a gallery of so many `photos`. A tie gives none."""
         rate = self.calibration.search_rate(photos, len(templates))
         found = self._against_person(probes, templates, rate, photos)
         is_tied = np.isclose(found.scores, rivals, rtol=_TIE, atol=0)
         return replace(found, accepted=found.accepted & (found.scores > rivals) & ~is_tied)
 
+    def compare(self, first: Samples, second: Samples) -> Decisions:
+        """Whether each pair shows one person, as a gallery of its better photo alone would say.
+
+        A pair is never accepted if neither photo is fit to be enrolled.
+        """
+        count, both = len(first), Samples.joined([first, second])
+        is_swapped = second.degradations < first.degradations
+        enrolled = both.take(np.arange(count) + count * is_swapped)
+        probes = both.take(np.arange(count) + count * ~is_swapped)
+        parts = []
+        # Every probe is scored against every photo, so only a few pairs are taken at a time.
+        for rows in spans(count, _PAIRS_AT_ONCE):
+            found = self.each_against_each(probes.take(rows), enrolled.take(rows))
+            parts.append([column.diagonal() for column in vars(found).values()])
+        accepted, *figures = map(np.concatenate, zip(*parts, strict=True))
+        return Decisions(accepted & (enrolled.degradations <= 1), *figures)
+
+    def each_against_each(self, probes: Samples, photos: Samples) -> Decisions:
+        """(p, n): whether each probe passes as a person who has each of the photos alone."""
+        pairs = self._pairs(self._scores(probes, photos), probes, photos)
+        margins = self._margins(probes, photos)
+        return self._decide(pairs, margins, self._perfect_scores(photos), self.calibration.far)
+
     def same_person(self, probes: Samples, others: Samples) -> Decisions:
-        """Whether each probe and each other frame, all from one camera, show one person."""
-        references = self.matcher.references(others.embeddings, np.arange(len(others)))
-        scores = self.matcher.scores(probes.embeddings, references)
-        thresholds = np.full(scores.shape, self.threshold(self.calibration.far))
-        return Decisions(scores >= thresholds, scores, thresholds, self._usual.chances(scores))
+        """(p, n): whether each probe and each of the other frames of a video show one person.
+
+        Frames always share their conditions, so there is no margin for that. These answers only
+        group frames. Who a group is, `verify` and `identify` decide.
+        """
+        pairs = self._pairs(self._scores(probes, others), probes, others)
+        return self._decide(pairs, np.zeros(1), np.zeros(1), self.calibration.far)
 
     def threshold(self, rate: float) -> float:
-        """The score that good photos must reach, if one comparison may admit strangers so often."""
+        """The least score that any face needs, if one comparison may admit strangers so often."""
         return self._usual.threshold(rate)
 
-    def match_score(self) -> float:
-        """The score from which enrolment takes a new photo to match a person's earlier one."""
-        return self._checked.threshold(self.calibration.far)
+    def ordinary_threshold(self, rate: float) -> float:
+        """As `threshold`, but with any margin that even good photos of ordinary faces get here."""
+        bare = self._under_margins.threshold(rate)
+        margin = (1 - self._trust) * self._least_margin
+        perfect = self.calibration.thresholds[0] if self.perfect is None else self.perfect
+        return max(self.threshold(rate), bare + margin * max(perfect - bare, 0))
 
-    def agreement_score(self) -> float:
-        """The score under which photos that came together are taken to show different people."""
-        score = min(self.match_score(), self._checked.threshold(_TOGETHER_RATE))
-        if self.calibration.genuine:
-            score = min(score, float(np.quantile(self.calibration.genuine, _TOGETHER_FRR)))
-        return score
-
-    def duplicate_scores(self, photos: int) -> tuple[float, float]:
-        """The scores from which a new photo probably, and surely, shows one of so many others."""
-        rate = self.calibration.search_rate(photos, 1)
-        probably = self.threshold(rate)
-        return probably, max(probably, self._checked.threshold(_SURE_SHARE * rate))
-
-    def explain(self) -> str:
-        """A sentence on how the thresholds now differ from the model's own."""
-        if not self.people:
-            return f"Thresholds will be stricter until {ENOUGH_PEOPLE} people are enrolled."
-        far = self.calibration.far
-        now, then = self.threshold(far), self.calibration.threshold(far)
-        values = f"the threshold for one photo is {now:.4g}, against the model's {then:.4g}"
-        if self.people < ENOUGH_PEOPLE:
-            return (
-                f"Until {ENOUGH_PEOPLE} people are enrolled, the gallery cannot check itself on "
-                f"this camera and errs towards no: {values}. Enroll three photos or more of each."
-            )
-        return f"Checked on {self.people} enrolled people as strangers to each other, {values}."
+    def is_hard_to_tell(self, photos: Samples) -> Array:
+        """(n,): whether even an average stranger of each photo's kind is a look-alike of it."""
+        if self.strangers.crowds is None:
+            return np.zeros(len(photos), bool)
+        crowd_means = photos.levels[:, 0]
+        return np.asarray(crowd_means > self.calibration.threshold(_LOOKALIKE_RATE))
 
     @cached_property
-    def _margins(self) -> Margins:
-        return margins_for(self.matcher.method)
+    def _trust(self) -> float:
+        """0 while a gallery is too small to vouch for its camera, rising to 1 once it can."""
+        # Crowds need no help from a gallery, whose people may all be of another kind than a probe.
+        if self.strangers.crowds is not None:
+            return 0.0
+        return float(np.interp(self.people, [_FEW_PEOPLE, _ENOUGH_PEOPLE], [0, 1]))
+
+    @cached_property
+    def _least_margin(self) -> float:
+        """The margin of photos that share no conditions, which allows for an unknown camera."""
+        return self.strangers.margins(np.zeros(1), self.calibration.threshold(SPAN_RATE)).item()
 
     @cached_property
     def _usual(self) -> Calibration:
-        """The thresholds for good photos, with the margin of a small gallery."""
-        margin = self._margins.for_camera(self.people)
-        cautious = self._raised(np.array(self.calibration.thresholds), margin)
-        return self.calibration.moved_to(np.maximum(self._checked.thresholds, cautious))
+        """The thresholds for ordinary faces, after the gallery's check."""
+        if self.measured is None:
+            return self.calibration
+        own = np.array(self.calibration.thresholds)
+        lowered = own + self._trust * (self.measured - own)
+        return self.calibration.moved_to(np.maximum(self.measured, lowered))
+
+    @cached_property
+    def _under_margins(self) -> Calibration:
+        """The thresholds to which margins are added.
+
+        A gallery's check and a margin both allow for the camera, so only the higher one counts.
+        """
+        lower = np.minimum(self._usual.thresholds, self.calibration.thresholds)
+        return self.calibration.moved_to(lower)
+
+    def _may_fall(self, templates: Samples, people: Array) -> bool:
+        """Whether these enrolled people's low scores are evidence for a lower threshold.
+
+        People on whom the model was trained lie further apart than strangers do, so the model must
+        be able to tell that there are none.
+        """
+        knows_conditions = templates.conditions.shape[1] > 0
+        if not knows_conditions or not self.matcher.has_cohort_of_cosines:
+            return False
+        return not len(people_in_cohort(self.matcher, templates.embeddings, people))
+
+    def _scores(self, probes: Samples, photos: Samples) -> Array:
+        references = self.matcher.references(photos.embeddings, np.arange(len(photos)))
+        return self.matcher.scores(probes.embeddings, references)
+
+    def _perfect_scores(self, photos: Samples) -> Array:
+        """(n,): the score of each photo against itself."""
+        blocks = [photos.take(rows) for rows in spans(len(photos), _PAIRS_AT_ONCE)]
+        return np.concatenate([self._scores(block, block).diagonal() for block in blocks])
+
+    def _pairs(self, scores: Array, probes: Samples, templates: Samples) -> _Pairs:
+        """Step 1: the thresholds of the crowds like each pair, if those are the higher ones."""
+        if self.strangers.crowds is None:
+            return _Pairs(scores, np.zeros(1), np.ones(1))
+        medians, widths = self.strangers.crowds.of_pairs(probes.levels[:, None], templates.levels)
+        median, high = self.calibration.threshold(0.5), self.calibration.threshold(SPAN_RATE)
+        is_harder = medians + widths > high
+        factors = np.where(is_harder, widths / (high - median), 1)
+        return _Pairs(scores, np.where(is_harder, medians - factors * median, 0), factors)
+
+    def _margins(self, probes: Samples, templates: Samples) -> Array:
+        """Step 2: the margin (p, n) for the conditions that each pair shares."""
+        shared = shared_conditions(probes, templates)
+        return self.strangers.margins(shared, self.calibration.threshold(SPAN_RATE))
 
     def _against_person(
         self, probes: Samples, templates: Samples, rate: float, comparisons: int
     ) -> Decisions:
+        """Each photo has its own threshold, and it is enough that a probe reaches one of them."""
+        # If the method averages the photos, the one score meets each photo's threshold in turn.
         scores = self.matcher.photo_scores(probes.embeddings, templates.embeddings)
-        return self._decide(scores, probes.degradations, templates.degradations, rate, comparisons)
+        pairs = self._pairs(scores, probes, templates)
+        margins = self._margins(probes, templates)
+        margins -= self._needless(margins, pairs, probes, templates)
+        if self.matcher.averages:
+            margins = margins.max(axis=1, keepdims=True)
+        found = self._decide(pairs, margins, self._perfect_scores(templates), rate, comparisons)
+
+        # The answer gives the best score. Its threshold lies as far from that as the deciding
+        # photo's does from its own score, and its chance is the deciding photo's.
+        leads = found.scores - found.thresholds
+        deciding = found.take((np.arange(len(probes)), leads.argmax(axis=1)))
+        best = found.scores.max(axis=1)
+        return replace(deciding, scores=best, thresholds=best - leads.max(axis=1))
+
+    def _needless(
+        self, margins: Array, pairs: _Pairs, probes: Samples, templates: Samples
+    ) -> Array:
+        """(p, n): the part of each margin that the gallery's own scores make needless.
+
+        Those scores speak for the gallery's usual photos, and not for an odd or a poor one.
+        """
+        needless = margins.min(axis=1, keepdims=True)
+        if pairs.scores.shape[1] > 1:
+            # A stranger who shares a fault with one odd photo matches that photo alone.
+            second_best = np.partition(pairs.ordinary_scores, -2, axis=1)[:, -2, None]
+            needless *= second_best >= self.threshold(_BACKING_RATE)
+        elif len(templates) == 1 and templates.conditions.shape[1]:
+            # A person's only photo may be an odd one, so the margin for its conditions stays.
+            needless = np.array(self._least_margin)
+        degradations = np.minimum(probes.degradations[:, None], templates.degradations)
+        fairness = np.interp(degradations, [_FAIR_DEGRADATION, 1], [1, 0])
+        return np.asarray(self._trust * fairness * needless)
 
     def _decide(
-        self, scores: Array, probes: Array, photos: Array, rate: float, comparisons: int
+        self, pairs: _Pairs, margins: Array, perfect: Array, rate: float, comparisons: int = 1
     ) -> Decisions:
-        """Decide on the `scores` (p, n) of p probes against one person's n photos.
+        """The thresholds of all three steps, if one comparison may admit strangers at this `rate`.
 
-        `probes` and `photos` are their degradations. One comparison may admit a stranger at this
-        `rate`, and a chance is that of the best of so many `comparisons`.
+        A chance is that of a stranger's best of so many `comparisons`.
         """
-        margins = self._margins_to_clear(scores, probes, photos, rate)
-        best = scores.max(axis=1).astype(np.float64)
-        thresholds = self._raised(np.array(self.threshold(rate)), margins)
-        without_margin = np.minimum(best, (best - margins * self._perfect) / (1 - margins))
-        chances = self._usual.chances(without_margin, comparisons)
-        return Decisions(best >= thresholds, best, thresholds, chances)
+        checked = pairs.offsets + pairs.factors * self._usual.threshold(rate)
+        bare = pairs.offsets + pairs.factors * self._under_margins.threshold(rate)
+        with_margin = bare + margins * np.maximum(perfect - bare, 0)
+        scores, thresholds = np.broadcast_arrays(pairs.scores, np.maximum(checked, with_margin))
 
-    def _margins_to_clear(self, scores: Array, probes: Array, photos: Array, rate: float) -> Array:
-        """The margin (p,) that each probe's best score must clear."""
-        usual = np.array(self.threshold(rate))
-        if scores.shape[1] == 1:
-            # A mean of several photos is as degraded as the worst of them.
-            photos = photos.max(keepdims=True)
-        margins = self._margins.for_degradations(self.people, probes[:, None], photos)
-        if scores.shape[1] > 1:
-            # A stranger who shares a fault with one photo matches that photo alone.
-            second_best = np.partition(scores, -2, axis=1)[:, -2]
-            is_alone = second_best < self._checked.threshold(self._margins.backing_rate)
-            is_alone &= scores.max(axis=1) >= usual
-            margins[is_alone] = margins[is_alone].clip(min=self._margins.for_one_match(self.people))
-        # Each photo has its own margin, and it is enough that one of them is cleared.
-        counts = scores >= self._raised(usual, margins)
-        counts[np.arange(len(scores)), scores.argmax(axis=1)] = True
-        return np.asarray(np.where(counts, margins, np.inf).min(axis=1))
-
-    def _raised(self, thresholds: Array, margins: Array | float) -> Array:
-        return np.asarray(thresholds + margins * np.maximum(self._perfect - thresholds, 0))
-
-
-def compare_pairs(
-    matcher: Matcher, calibration: Calibration, first: Samples, second: Samples
-) -> Decisions:
-    """Whether each pair shows one person, as a gallery of its better photo alone would say.
-
-    A pair is never accepted if neither photo is fit to be enrolled.
-    """
-    decided = []
-    for row in range(len(first)):
-        pair = Samples.joined([first.take([row]), second.take([row])])
-        pair = pair.take(np.argsort(pair.degradations, kind="stable"))
-        rule = Rule.for_gallery(matcher, calibration, pair.take([0]), np.zeros(1, int))
-        # A cohort makes a score depend on which photo is the probe, so the lower of the two counts.
-        scores = matcher.each_against_each(pair.embeddings)
-        score = np.minimum(scores, scores.T)[1:, :1]
-        better, worse = pair.degradations[:, None]
-        decision = rule._decide(score, worse, better, calibration.far, 1)[0]
-        decided.append(decision._replace(accepted=decision.accepted and better[0] <= 1))
-    return Decisions(*map(np.array, zip(*decided, strict=True)))
+        # A chance takes the same steps backwards, from the score to a rate.
+        without_margin = np.minimum(scores, (scores - margins * perfect) / (1 - margins))
+        bare_scores = replace(pairs, scores=without_margin).ordinary_scores
+        chances = np.maximum(
+            self._usual.chances(pairs.ordinary_scores, comparisons),
+            self._under_margins.chances(bare_scores, comparisons),
+        )
+        return Decisions(scores >= thresholds, scores.astype(np.float64), thresholds, chances)

@@ -7,11 +7,10 @@ from typing import Self
 import numpy as np
 
 from facespace.arrays import Array, spans, spillable
-from facespace.decision.calibration import Calibration
 from facespace.decision.gallery_check import sample_of
 from facespace.decision.rule import Rule
 from facespace.decision.samples import Samples
-from facespace.embedders.matcher import Matcher, References
+from facespace.embedders.matcher import References
 
 _PROBES_AT_ONCE = 1024
 
@@ -24,8 +23,7 @@ class TrialGallery:
     template is never accepted.
     """
 
-    matcher: Matcher
-    calibration: Calibration
+    model_rule: Rule
     templates: Samples
     owners: Array
     people: int
@@ -34,14 +32,17 @@ class TrialGallery:
     def rule(self) -> Rule:
         """The rule, after the gallery's check."""
         rows = sample_of(self.owners)
-        sample = self.templates.take(rows)
-        return Rule.for_gallery(self.matcher, self.calibration, sample, self.owners[rows])
+        return self.model_rule.checked_on(self.templates.take(rows), self.owners[rows])
 
     def verify(self, probes: Samples) -> Array:
         """(probes, people): whether each probe is accepted as each person."""
         accepted = spillable((len(probes), self.people), bool)
+        if not len(self.owners):
+            return accepted
+        nearest, best, second_best = self._nearest(probes)
         for person in self._enrolled:
-            accepted[:, person] = self.rule.verify(probes, self._of(person)).accepted
+            rivals = np.where(nearest == person, second_best, best)
+            accepted[:, person] = self.rule.verify(probes, self._of(person), rivals).accepted
         return accepted
 
     def alone(self, person: int) -> Self:
@@ -54,7 +55,7 @@ class TrialGallery:
         named = np.full(len(probes), -1)
         if not len(self.owners):
             return named
-        nearest, rivals = self._nearest(probes)
+        nearest, _, rivals = self._nearest(probes)
         for person in np.unique(nearest):
             (rows,) = np.nonzero(nearest == person)
             own, photos = self._of(person), len(self.owners)
@@ -69,17 +70,19 @@ class TrialGallery:
     @cached_property
     def _references(self) -> References:
         columns = self._enrolled.searchsorted(self.owners)
-        return self.matcher.references(self.templates.embeddings, columns)
+        return self.rule.matcher.references(self.templates.embeddings, columns)
 
     def _of(self, person: int) -> Samples:
         return self.templates.take(self.owners == person)
 
-    def _nearest(self, probes: Samples) -> tuple[Array, Array]:
-        """Each probe's nearest person, and its best score against anybody else."""
-        nearest, second_best = np.empty(len(probes), int), np.empty(len(probes))
+    def _nearest(self, probes: Samples) -> tuple[Array, Array, Array]:
+        """Each probe's nearest person, its score against them, and its best against another."""
+        nearest = np.empty(len(probes), int)
+        best, second_best = np.empty((2, len(probes)))
         for rows in spans(len(probes), _PROBES_AT_ONCE):
-            scores = self.matcher.scores(probes.embeddings[rows], self._references)
+            scores = self.rule.matcher.scores(probes.embeddings[rows], self._references)
             columns = scores.argmax(axis=1)
+            nearest[rows], best[rows] = self._enrolled[columns], scores.max(axis=1)
             scores[np.arange(len(scores)), columns] = -np.inf
-            nearest[rows], second_best[rows] = self._enrolled[columns], scores.max(axis=1)
-        return nearest, second_best
+            second_best[rows] = scores.max(axis=1)
+        return nearest, best, second_best

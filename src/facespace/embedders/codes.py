@@ -81,6 +81,10 @@ class CodeEmbedder(GreyEmbedder):
         return replace(self, learned=learned)
 
     def features(self, images: Array) -> Array:
+        return self.features_and_clearness(images)[0]
+
+    def features_and_clearness(self, images: Array) -> tuple[Array, Array]:
+        """The features (n, d), and the share (n,) of each face's blocks that look like a face's."""
         learned = self.learned
         centred = []
         for number, bank in enumerate(self._banks):
@@ -88,7 +92,8 @@ class CodeEmbedder(GreyEmbedder):
             histograms -= learned[f"means{number}"]
             centred.append(histograms)
         weights = _remove_nuisance(centred, learned.get("likeness"))
-        return np.hstack(list(self._bands(centred, weights, learned) @ learned["bands"]))
+        bands = self._bands(centred, weights, learned) @ learned["bands"]
+        return np.hstack(list(bands)), weights.mean(axis=0)
 
     @property
     def _banks(self) -> tuple[Bank, ...]:

@@ -27,7 +27,7 @@ class References:
     vectors: Array  # (r, k); of length 1 under the angle metric
     images: Array  # (r,), how many images each row stands for
     starts: Array  # (people,), each person's first row
-    standing: Array | None = None  # (2, r), each row's mean and deviation against the cohort
+    cohort_moments: Array | None = None  # (2, r), each row's mean and deviation against the cohort
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,16 @@ class Matcher:
         """Whether a person's images become one reference."""
         return self.method.match == "mean" or self.method.metric == "plda"
 
+    @property
+    def dimensions(self) -> int:
+        """k, the length of an embedding. Only a fitted chain's matcher knows it."""
+        return int(self.method.keep)
+
+    @property
+    def has_cohort_of_cosines(self) -> bool:
+        """Whether a face that was trained on can be told by its match in the cohort."""
+        return self.cohort is not None and self.method.metric == "angle"
+
     def references(self, embeddings: Array, owner: Array) -> References:
         """Enroll `embeddings` (n, k), whose `owner`s run from 0 to people - 1."""
         counts = np.bincount(owner)
@@ -54,7 +64,7 @@ class Matcher:
             ordered = vectors[np.argsort(owner, kind="stable")]
             enrolled = References(ordered, np.ones(len(owner), int), np.cumsum(counts) - counts)
         if self.method.cohort == "s-norm":
-            return replace(enrolled, standing=self._standing(enrolled.vectors))
+            return replace(enrolled, cohort_moments=self._cohort_moments(enrolled.vectors))
         return enrolled
 
     def scores(self, probes: Array, enrolled: References) -> Array:
@@ -82,18 +92,18 @@ class Matcher:
 
     def _block_scores(self, probes: Array, enrolled: References) -> Array:
         probes = self._prepared(probes)
-        if enrolled.standing is not None:
+        if enrolled.cohort_moments is not None:
             # Under s-norm each row has a scale of its own, so the best is known only afterwards.
             scores = self._similarity(enrolled.vectors, enrolled.images, probes)
-            mean, deviation = self._standing(probes)
-            their_mean, their_deviation = enrolled.standing[:, :, None]
+            mean, deviation = self._cohort_moments(probes)
+            their_mean, their_deviation = enrolled.cohort_moments[:, :, None]
             scores = (scores - (mean + their_mean) / 2) / np.sqrt(deviation * their_deviation)
             return best_of_each(scores, enrolled.starts).T
         scores = self._similarity(enrolled.vectors, enrolled.images, probes, enrolled.starts)
         if self.method.cohort == "rival":
             scores = self._against_rival(scores, probes)
         elif self.method.cohort == "t-norm":
-            mean, deviation = self._standing(probes)
+            mean, deviation = self._cohort_moments(probes)
             scores = (scores - mean) / deviation
         return scores.T
 
@@ -118,13 +128,13 @@ class Matcher:
         normalized: Array = scores - cohort.mean(axis=0) - _RIVAL_WEIGHT * lead
         return normalized
 
-    def _standing(self, vectors: Array) -> Array:
+    def _cohort_moments(self, vectors: Array) -> Array:
         """Mean and standard deviation (2, n) of each vector's scores against the cohort."""
-        standing = np.empty((2, len(vectors)), np.float32)
+        cohort_moments = np.empty((2, len(vectors)), np.float32)
         for rows in spans(len(vectors), 4096):
             scores = self._similarity(*self._cohort, vectors[rows])
-            standing[:, rows] = scores.mean(axis=0), np.maximum(scores.std(axis=0), _TINY)
-        return standing
+            cohort_moments[:, rows] = scores.mean(axis=0), np.maximum(scores.std(axis=0), _TINY)
+        return cohort_moments
 
     def _similarity(
         self, vectors: Array, images: Array, probes: Array, starts: Array | None = None

@@ -15,6 +15,7 @@ from facespace.arrays import Array, unit_rows
 from facespace.embedders.codes import CodeEmbedder
 from facespace.embedders.embedder import Embedder
 from facespace.embedders.grey import frame_of
+from facespace.embedders.light import normalize_light
 from facespace.embedders.onnx_network import SIDE, load_network
 from facespace.errors import NoFaceError
 from facespace.images import FoundFace
@@ -32,6 +33,8 @@ _LANDMARKS = np.array(
 # A face's shadows are lifted until its darkest quarter is this bright, by no less than this gamma.
 _SHADOW_LEVEL, _LEAST_GAMMA = 0.35, 0.5
 _INNER_FACE = np.s_[40:100, 30:82]
+# From this turn of the head on, which is about 30 degrees, the codes count for nothing.
+_TURN_WITHOUT_CODES = 0.3
 
 
 class NetworkEmbedder(Embedder):
@@ -43,18 +46,19 @@ class NetworkEmbedder(Embedder):
     def crop_type(self) -> np.dtype[Any]:
         pixels = "pixels", np.uint8, (self.method.height, self.method.width)
         output = "output", np.float32, (load_network(self.method.network).dimensions,)
-        return np.dtype([pixels, output])
+        return np.dtype([pixels, output, ("turn", np.float32)])
 
     def cut(self, face: FoundFace) -> Array:
         method = self.method
-        colour = _with_shadows_lifted(face.crop_at(_LANDMARKS, SIDE))
+        aligned = face.crop_at(_LANDMARKS, SIDE, smeared=method.network_crop == "smeared")
+        colour = _with_shadows_lifted(aligned)
         if method.network_order == "bgr":
             colour = colour[:, :, ::-1]
-        scaled = (colour.transpose(2, 0, 1) - method.network_mean) / method.network_scale
+        scaled = (colour - method.network_mean) / method.network_scale
         output = load_network(method.network).run(scaled)
         if not np.isfinite(output).all():
             raise NoFaceError(f"{face.picture.name}: the network gave no usable numbers for it.")
-        return np.array((face.crop(frame_of(method)), output), self.crop_type)
+        return np.array((face.crop(frame_of(method)), output, face.turn), self.crop_type)
 
     def describe(self, crops: Array) -> Array:
         return unit_rows(crops["output"])
@@ -67,9 +71,14 @@ class FusedEmbedder(NetworkEmbedder):
         return replace(self, learned=self._codes.fit(crops["pixels"], people).learned)
 
     def describe(self, crops: Array) -> Array:
-        share = self.method.code_share
-        codes = unit_rows(self._codes.describe(crops["pixels"]))
-        return np.hstack([math.sqrt(1 - share) * super().describe(crops), math.sqrt(share) * codes])
+        images = normalize_light(crops["pixels"], self.method.light)
+        codes, clearness = self._codes.features_and_clearness(images)
+        shares = np.full(len(crops), self.method.code_share, np.float32)
+        if self.method.code_weight == "adaptive":
+            # The codes know nothing of a turned or covered face, and would only dilute its score.
+            shares *= clearness * (1 - np.abs(crops["turn"]) / _TURN_WITHOUT_CODES).clip(0)
+        network = np.sqrt(1 - shares)[:, None] * super().describe(crops)
+        return np.hstack([network, np.sqrt(shares)[:, None] * unit_rows(codes)])
 
     @property
     def _codes(self) -> CodeEmbedder:

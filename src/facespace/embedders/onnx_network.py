@@ -18,6 +18,11 @@ from facespace.parallel import fork_safe_lock
 NetworkSource = str | os.PathLike[str] | None
 
 SIDE = 112
+_CHANNELS_FIRST, _CHANNELS_LAST = (2, 0, 1), (0, 1, 2)
+# This is how OpenCV's description of a network lists an input whose last axis is the colour.
+_TAKES_CHANNELS_LAST = re.compile(r"<Input> \w+ \[(\S+ x ){3}3\]")
+# In an ONNX file, this is the key under which a tensor names the file that holds its values.
+_OUTSIDE_WEIGHTS = b"\x0a\x08location\x12"
 
 _loading = fork_safe_lock()
 _by_checksum: dict[str, Network] = {}
@@ -35,26 +40,42 @@ class Network:
         cv2.setNumThreads(1)
         # OpenCV's SFace files list their weights as inputs too, so the true one must be named.
         self._input = "data" if b"scalar_op1" in weights else ""
-        if checksum == SFACE.sha256:
-            self.dimensions = 128
-            return
-        try:
-            self.dimensions = len(self.run(np.zeros((3, SIDE, SIDE), np.float32)))
-        except cv2.error as error:
-            raise NetworkError(
-                f"{path}: is not an ONNX network that takes a colour face of {SIDE}x{SIDE} pixels."
-            ) from error
+        self._axes = _CHANNELS_FIRST
+        self.dimensions = 128 if checksum == SFACE.sha256 else self._try_out(weights, path)
 
     def run(self, face: Array) -> Array:
-        """The output (d,) for one face (3, 112, 112), which is already scaled."""
+        """The embedding (d,) of one face (112, 112, 3), which is already scaled."""
         try:
             net = self._idle.pop()
         except IndexError:
             net = cv2.dnn.readNetFromONNX(self._weights)
-        net.setInput(np.ascontiguousarray(face[None], np.float32), self._input)
-        output = net.forward().flatten()
+        batch = np.ascontiguousarray(face.transpose(self._axes)[None], np.float32)
+        net.setInput(batch, self._input)
+        outputs = net.forward(net.getUnconnectedOutLayersNames())
+        # Some networks also give the embedding's norm, or a quality. The embedding is the longest.
+        embedding = max(outputs, key=np.size).flatten()
         self._idle.append(net)
-        return output
+        return embedding
+
+    def _try_out(self, weights: bytes, path: Path) -> int:
+        """Find the order of axes that the network takes, and return its embedding's length."""
+        if _OUTSIDE_WEIGHTS in weights:
+            raise NetworkError(
+                f"{path}: keeps its weights in another file, and a model names its network by the "
+                "checksum of one file. Join them with the package onnx: "
+                f"onnx.save(onnx.load({path.name!r}), 'whole.onnx')"
+            )
+        try:
+            net = cv2.dnn.readNetFromONNX(self._weights)
+            # OpenCV runs a network on an input of the wrong shape without complaint.
+            if _TAKES_CHANNELS_LAST.search(net.dump()):
+                self._axes = _CHANNELS_LAST
+            self._idle.append(net)
+            return len(self.run(np.zeros((SIDE, SIDE, 3), np.float32)))
+        except cv2.error as error:
+            raise NetworkError(
+                f"{path}: is not an ONNX network that takes a colour face of {SIDE}x{SIDE} pixels."
+            ) from error
 
 
 def load_network(name: str, copy: NetworkSource = None) -> Network:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from facespace.arrays import Array, spillable, take_rows
-from facespace.decision.rule import Decisions, compare_pairs
+from facespace.decision.decisions import Decisions
 from facespace.decision.samples import Samples
 from facespace.decision.trial import TrialGallery
 from facespace.errors import DataError
@@ -36,9 +36,7 @@ def measure_model(experiment: Experiment, model: Model, name: str) -> Result:
         # Enrolment skips the photos that are unfit. The labels are trusted, as with `force`.
         is_fit = enrolled.degradations <= 1
         owners = labels.owner[labels.split.enroll][is_fit]
-        gallery = TrialGallery(
-            chain.matcher, model.calibration, enrolled.take(is_fit), owners, labels.people
-        )
+        gallery = TrialGallery(model.rule, enrolled.take(is_fit), owners, labels.people)
         answered = is_answered[labels.split.test]
         in_gallery.append(_in_gallery(gallery, test, scored.test, answered))
         alone.append(_each_alone(gallery, test, scored.test, answered))
@@ -50,8 +48,8 @@ def measure_model(experiment: Experiment, model: Model, name: str) -> Result:
 def samples_under(experiment: Experiment, model: Model, images: Array) -> Samples:
     """The images at these places, embedded and checked by the model."""
     embeddings = model.chain.embed(take_rows(experiment.crops(model.method), images))
-    _, degradations = model.quality.assess(take_rows(experiment.acquired.crops["quality"], images))
-    return Samples(embeddings, degradations)
+    found = model.quality.assess(take_rows(experiment.acquired.crops["quality"], images))
+    return model.rule.samples(np.hstack([embeddings, found.conditions]), found.degradations)
 
 
 def decide_pairs(experiment: Experiment, model: Model, samples: Samples, pairs: Array) -> Decisions:
@@ -60,7 +58,7 @@ def decide_pairs(experiment: Experiment, model: Model, samples: Samples, pairs: 
     A pair on which it would raise an error is not accepted.
     """
     first, second = samples.take(pairs[:, 0]), samples.take(pairs[:, 1])
-    found = compare_pairs(model.chain.matcher, model.calibration, first, second)
+    found = model.rule.compare(first, second)
     return replace(found, accepted=found.accepted & _is_answered(experiment)[pairs].all(axis=1))
 
 

@@ -31,9 +31,10 @@ class Photo:
 class Verification:
     """True in a condition only if the claim was accepted.
 
-    `chance` is the estimated chance that a stranger's claim scores so high. `advice` is None for a
-    usable photo. Otherwise it says what to change, and the threshold may have been stricter. `live`
-    is None unless there was a challenge, and `liveness` says the same in words, with any cause.
+    `chance` is the estimated chance that a stranger's claim scores so high. `advice` says what
+    to change in a poor photo, or that the face matches another enrolled person better, and is
+    otherwise None. `live` is None unless there was a challenge, and `liveness` says the same in
+    words, with any cause.
     """
 
     name: str

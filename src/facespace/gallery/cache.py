@@ -39,8 +39,8 @@ class LoadedModel:
         known = self._rule
         if known is None or known[0] != records.state.version:
             sample = records.sample()
-            matcher, calibration = self.model.chain.matcher, self.model.calibration
-            check = partial(Rule.for_gallery, matcher, calibration, sample.samples, sample.people)
+            templates = self.model.rule.samples(sample.vectors, sample.degradations)
+            check = partial(self.model.rule.checked_on, templates, sample.people)
             self._rule = known = records.state.version, cache(check)
         return known[1]
 

@@ -12,20 +12,29 @@ import numpy as np
 from facespace.embedders.matcher import Matcher
 from facespace.gallery.answers import Candidate, Identification, Verification
 from facespace.gallery.cache import Cache, LoadedModel
+from facespace.gallery.lookalikes import rival_scores
 from facespace.gallery.search import nearest
 from facespace.model.model import Probe, samples_of
 
 Frames = Sequence[Probe]
 
+_SOMEBODY_ELSE = "the face matches another enrolled person better. Check the name."
+
 
 def decide_claim(cache: Cache, used: LoadedModel, name: str, frames: Frames) -> Verification:
-    """Is the face that of `name`? It is compared with that person's templates, and no others."""
+    """Is the face that of `name`?"""
     with cache.reading(used) as (records, loaded):
-        own = records.templates_of(records.person(name))
-        rule = loaded.rule(records)
-    decision = rule().verify(samples_of(frames), own.samples).median()
+        person = records.person(name)
+        stored, rule = records.templates_of(person), loaded.rule(records)
+    probes, own = samples_of(frames), rule().samples(stored.vectors, stored.degradations)
     probe = _typical(frames, loaded.model.chain.matcher)
-    return Verification(name, *decision, probe.fault, probe.face)
+    decision, advice = rule().verify(probes, own).median(), probe.fault
+    # Other people's templates are read only if they can change the answer.
+    if decision.accepted:
+        rivals = rival_scores(cache, used, person, probes.embeddings)
+        decision = rule().verify(probes, own, rivals).median()
+        advice = advice if decision.accepted else _SOMEBODY_ELSE
+    return Verification(name, *decision, advice, probe.face)
 
 
 def decide_names(
@@ -50,9 +59,10 @@ def decide_names(
     for frames, probe, scores in zip(faces, probes, found, strict=True):
         candidates = [Candidate(people[person].name, scores[person]) for person in scores]
         name, score, chance = None, None, 1.0
-        threshold = rule().threshold(rule().calibration.search_rate(photos, 1))
+        threshold = rule().ordinary_threshold(rule().calibration.search_rate(photos, 1))
         if candidates:
-            own = templates[next(iter(scores))].samples
+            stored = templates[next(iter(scores))]
+            own = rule().samples(stored.vectors, stored.degradations)
             rival = candidates[1].score if len(candidates) > 1 else -np.inf
             decision = rule().identify(samples_of(frames), own, photos, rival).median()
             accepted, score, threshold, chance = decision

@@ -6,6 +6,8 @@ import numpy as np
 
 from facespace.arrays import Array
 from facespace.errors import MismatchError
+from facespace.gallery import lookalikes
+from facespace.gallery.advice import hard_to_tell, promise_of
 from facespace.gallery.answers import Enrolment
 from facespace.gallery.cache import Cache, LoadedModel
 from facespace.gallery.kept_faces import KeptFace
@@ -44,11 +46,11 @@ def enroll(
 
     with cache.reading(used) as (records, loaded):
         pages, enrolled = loaded.index.pages(records), records.named(names)
-        rule, reviewed_up_to = loaded.rule(records), records.state.last_id
-    matcher = loaded.model.chain.matcher
-    review = Review(names, photos.samples.embeddings, matcher)
+        rule, state = loaded.rule(records), records.state
+    matcher, reviewed_up_to = loaded.model.chain.matcher, state.last_id
+    review = Review(names, photos.samples, rule(), state.photos + len(names))
     review.compare_with(pages, enrolled)
-    review.compare_together(rule(), enrolled)
+    review.compare_together(enrolled)
 
     with cache.writing(used) as (records, loaded):
         # Only what others have enrolled since is left to compare with.
@@ -58,7 +60,7 @@ def enroll(
             review.compare_with([Page.of(templates, matcher) for templates in since], enrolled)
         is_new = _is_new(records, enrolled, names, photos.digests)
         warnings = []
-        for row, mistake, is_sure in review.mistakes(records, rule()):
+        for row, mistake, is_sure in review.mistakes(records):
             label = photos.labels[places[row]]
             if is_new[row] and is_sure and not force:
                 refusals[places[row]] = _refusal(label, mistake)
@@ -71,18 +73,25 @@ def enroll(
         rows = np.flatnonzero(is_new).tolist()
         digests = [photos.digests[row] for row in rows]
         new = photos.samples.take(rows)
-        added = records.add([names[row] for row in rows], digests, new.degradations, new.embeddings)
+        new_names = [names[row] for row in rows]
+        added = records.add(new_names, digests, new.degradations, new.templates)
+        ids = np.zeros(len(names), np.int64)
+        ids[rows] = added.people
+        # A person's id is that of their first photo.
+        newcomers = np.intersect1d(added.people, added.ids).tolist()
+        lookalikes.store(records, review.lookalikes(ids), newcomers)
         if photos.kept and records.state.keeps_faces:
             records.keep_faces(added.ids, [photos.kept[row] for row in rows])
         people = records.named(subjects[place] for place in places if place not in refusals)
         rule = loaded.rule(records)
+    mistakes = [text for row, text in warnings if is_new[row]]
     return Enrolment(
         people=len(people),
         added=len(rows),
         photos=sum(person.photos for person in people.values()),
-        warnings=tuple(text for row, text in warnings if is_new[row]),
+        warnings=(*mistakes, *hard_to_tell(loaded.model.rule, new_names, new)),
         skipped=tuple(str(refusals[place]) for place in sorted(refusals)),
-        promise=rule().explain(),
+        promise=promise_of(rule()),
         faces=photos.faces,
     )
 

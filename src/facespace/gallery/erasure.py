@@ -22,7 +22,7 @@ def remove(cache: Cache, name: str, photo: int | None) -> Removal:
         records.remove(person, gone)
         model = loaded.model
         if len(gone) == person.photos:
-            model = without_person(model, own.vectors, own.digests)
+            model = without_person(model, own.vectors[:, : model.dimensions], own.digests)
             if model is not loaded.model:
                 _store_cohort(records, model)
             if model is not loaded.model or model.method.features in ("pixels", "gabor"):

@@ -15,6 +15,7 @@ from facespace.embedders import NetworkSource
 from facespace.errors import RequestError, UnknownPersonError
 from facespace.files import is_address
 from facespace.gallery import copying, enrolment, erasure
+from facespace.gallery.advice import promise_of
 from facespace.gallery.answers import (
     Copy,
     Enrolment,
@@ -28,6 +29,7 @@ from facespace.gallery.answers import (
 )
 from facespace.gallery.cache import Cache, LoadedModel
 from facespace.gallery.decisions import decide_claim, decide_names
+from facespace.gallery.lookalikes import list_for_everyone
 from facespace.gallery.new_photos import NewPhotos
 from facespace.gallery.presentation import EnrolmentSources, Presentation
 from facespace.gallery.watching import watch
@@ -528,6 +530,7 @@ class Gallery:
         if not dry_run:
             self._cache.detector = named.named_detector
             self._cache.refresh()
+            self._cache.following(partial(list_for_everyone, self._cache))
         return done
 
     def recalibrate(self, model: Model) -> None:
@@ -564,8 +567,11 @@ class Gallery:
         with self._cache.reading() as (records, loaded):
             people, state, rule = len(records.everyone()), records.state, loaded.rule(records)
         calibration = loaded.model.calibration
-        threshold = rule().threshold(calibration.far)
-        expected_frr = calibration.frr_at(threshold) if calibration.genuine else None
+        threshold = rule().ordinary_threshold(calibration.far)
+        search_rate = calibration.search_rate(state.photos, 1)
+        # The calibration's true scores have already been lowered by their margins.
+        without_margin = rule().threshold(calibration.far)
+        expected_frr = calibration.frr_at(without_margin) if calibration.genuine else None
         return {
             "format": records.tables.format,
             "encrypted": records.tables.is_encrypted,
@@ -573,8 +579,8 @@ class Gallery:
             "photos": state.photos,
             "keeps_faces": bool(state.keeps_faces),
             "verify_threshold": threshold,
-            "identify_threshold": rule().threshold(calibration.search_rate(state.photos, 1)),
-            "promise": rule().explain(),
+            "identify_threshold": rule().ordinary_threshold(search_rate),
+            "promise": promise_of(rule()),
             "model": loaded.model.summary()
             | {"threshold": threshold, "expected_frr": expected_frr},
         }

@@ -12,6 +12,7 @@ from facespace.arrays import Array
 from facespace.datasets import Face, Faces, load_faces
 from facespace.datasets.faces import counted
 from facespace.datasets.folders import images_among, list_folder
+from facespace.decision.rates import with_rates
 from facespace.errors import DataError
 from facespace.gallery.answers import Migration
 from facespace.gallery.cache import Cache, LoadedModel
@@ -93,8 +94,8 @@ def migrate(
 
 def _with_rates_of(old: Model, new: Model) -> Model:
     """The new model, promising the FAR and FPIR that the gallery's owner has chosen."""
-    rates = {"far": old.calibration.far, "fpir": old.calibration.fpir}
-    return replace(new, calibration=new.calibration.model_copy(update=rates))
+    far, fpir = old.calibration.far, old.calibration.fpir
+    return replace(new, calibration=with_rates(new.calibration, far=far, fpir=fpir))
 
 
 def _losses(outcome: Migration) -> str:
@@ -166,7 +167,7 @@ class _Work:
         cutters = {"old": self.old.chain.embedder} if is_checked else {}
         labels = [face.name for face in faces]
         acquired = self.new.acquire(faces, cutters, skip_unreadable=True)
-        acquired, degradations = self.new.without_poor(acquired, labels)
+        acquired, samples = self.new.assess(acquired, labels)
         self.failed |= {keys[row]: str(error) for row, error in acquired.failures.items()}
         rows = np.flatnonzero(acquired.found)
         if not len(rows):
@@ -174,13 +175,15 @@ class _Work:
         is_same = np.ones(len(rows), bool)
         if is_checked:
             matcher = self.old.chain.matcher
-            references = matcher.references(old_templates[rows], np.arange(len(rows)))
+            references = matcher.references(
+                old_templates[rows, : matcher.dimensions], np.arange(len(rows))
+            )
             scores = matcher.scores(self.old.chain.embed(acquired.crops["old"][rows]), references)
             is_same = scores.diagonal() >= self.old.calibration.threshold(_SAME_FACE_RATE)
-        vectors = self.new.chain.embed(acquired.crops["face"][rows]).astype("<f4")
-        for row, vector, same in zip(rows.tolist(), vectors, is_same, strict=True):
+        made = zip(samples.templates, samples.degradations.tolist(), strict=True)
+        for row, template, same in zip(rows.tolist(), made, is_same, strict=True):
             if same:
-                self.made[keys[row]] = vector, float(degradations[row])
+                self.made[keys[row]] = template
             else:
                 self.failed[keys[row]] = f"{labels[row]}: the face found is not the enrolled one."
 

@@ -43,10 +43,8 @@ class NewPhotos:
     ) -> Self:
         """Read some images. A `keeper` cuts the faces that the gallery keeps."""
         acquired = model.acquire(images, {"kept": keeper} if keeper else {}, eyes=eyes)
-        acquired, degradations = model.without_poor(acquired, labels)
-        places = np.flatnonzero(acquired.found)
-        usable = acquired.take(places)
-        samples = Samples(model.chain.embed(usable.crops["face"]), degradations[places])
+        acquired, samples = model.assess(acquired, labels)
+        usable = acquired.take(np.flatnonzero(acquired.found))
         kept = list(parallel_map(encode_face, list(usable.crops["kept"]))) if keeper else []
         faces = usable.crops["quality"]["pixels"]
         return cls(labels, acquired.failures, samples, usable.digests, faces, kept)

@@ -4,115 +4,159 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from facespace.arrays import Array, grouped, spans
+from facespace.arrays import Array, grouped, linked_groups, spans
 from facespace.decision.rule import Rule
-from facespace.embedders.matcher import Matcher
+from facespace.decision.samples import Samples
+from facespace.gallery.lookalikes import Matches, least_score
 from facespace.gallery.search import Page
 from facespace.parallel import parallel_map
 from facespace.store.records import PersonRow, Records
 
 _BLOCK = 1024
+# A new person's photos came together, so only plain evidence parts them. Two of them disagree if
+# more than the first share of strangers score so high, and less than the second share of true pairs
+# score so low.
+_TOGETHER_RATE, _TOGETHER_FRR = 0.01, 0.05
+# `identify` names one stranger in a hundred, which is too many to refuse. So a photo is refused
+# for matching somebody else only at this share of that rate, and otherwise pointed out.
+_SURE_SHARE = 0.05
 
 
 class Review:
-    """The best scores of new photos against their people's earlier ones, and against others'."""
+    """Compares new photos with their people's earlier ones, with other people's, and together.
 
-    def __init__(self, names: Sequence[str], vectors: Array, matcher: Matcher) -> None:
-        self._names, self._vectors, self._matcher = names, vectors, matcher
-        self._own, self._other = np.full((2, len(names)), -np.inf)
-        # Whom each photo matches best, apart from its own person. A positive number is an enrolled
-        # person's id. A negative number, -1 - n, stands for the new photo at place n.
-        self._who = np.zeros(len(names), np.int64)
+    Photos are given by their rows among the `samples`. With them, the gallery has so many `photos`.
+    """
+
+    def __init__(self, names: Sequence[str], samples: Samples, rule: Rule, photos: int) -> None:
+        self._names, self._samples, self._rule, self._photos = names, samples, rule, photos
+        self._least = least_score(rule, photos)
+        self._best_of_own = np.full(len(names), -np.inf)
+        self._with_enrolled: list[Matches] = []  # rows, with the ids of other people
+        self._with_new: list[Matches] = []  # rows, with the rows of other people's earlier photos
         # Among one person's new photos, these disagree with most, and these match none.
         self._is_apart, self._is_alone = np.zeros((2, len(names)), bool)
+        self._new_duplicates: dict[int, tuple[float, str, bool]] = {}
 
     def compare_with(self, pages: Sequence[Page], enrolled: Mapping[str, PersonRow]) -> None:
         """Take in some enrolled templates. `enrolled` has those of the new names that are known."""
         ids = np.array([enrolled[name].id if name in enrolled else 0 for name in self._names])
 
-        def compare(rows: slice) -> None:
+        def compare(rows: Array) -> Matches:
+            found, embeddings = [], self._samples.embeddings[rows]
             for page in pages:
-                scores = self._matcher.scores(self._vectors[rows], page.references)
-                places = page.people.searchsorted(ids[rows]).clip(max=len(page.people) - 1)
-                (known,) = np.nonzero(page.people[places] == ids[rows])
-                own = self._own[rows]
-                own[known] = np.maximum(own[known], scores[known, places[known]])
-                scores[known, places[known]] = -np.inf
-                self._note_others(np.arange(rows.start, rows.stop), scores, page.people)
+                scores = self._rule.matcher.scores(embeddings, page.references)
+                columns = page.people.searchsorted(ids[rows]).clip(max=len(page.people) - 1)
+                (known,) = np.nonzero(page.people[columns] == ids[rows])
+                np.maximum.at(self._best_of_own, rows[known], scores[known, columns[known]])
+                scores[known, columns[known]] = -np.inf
+                found.append(Matches.among(scores, rows, page.people, self._least))
+            return Matches.joined(found)
 
-        list(parallel_map(compare, list(spans(len(ids), _BLOCK)), label="Comparing"))
+        blocks = [np.arange(span.start, span.stop) for span in spans(len(ids), _BLOCK)]
+        self._with_enrolled += parallel_map(compare, blocks, label="Comparing")
 
-    def compare_together(self, rule: Rule, enrolled: Mapping[str, PersonRow]) -> None:
+    def compare_together(self, enrolled: Mapping[str, PersonRow]) -> None:
         """Compare the new photos with each other, after `compare_with` the enrolled ones."""
-        match, agreement = rule.match_score(), rule.agreement_score()
         groups = grouped(range(len(self._names)), self._names.__getitem__)
         person = np.empty(len(self._names), int)
         for number, rows in enumerate(groups):
             person[rows] = number
             if len(rows) > 1:
-                scores = self._matcher.each_against_each(self._vectors[rows])
-                scores = np.maximum(scores, scores.T)
-                np.fill_diagonal(scores, -np.inf)
-                self._is_apart[rows] = ~_largest_group(scores >= agreement)
-                self._is_alone[rows] = scores.max(axis=1) < match
-        if len(groups) > 1:
-            # A misfiled photo must not count against the person whom it really shows.
-            trusted = np.flatnonzero(~self._is_stray(rule, enrolled))
-            for span in spans(len(trusted), 8 * _BLOCK):
-                self._compare_with_earlier(trusted[span], person)
+                self._compare_own(rows)
+        if len(groups) < 2:
+            return
+        # A misfiled photo must not count against the person whom it really shows.
+        trusted = np.flatnonzero(~self._is_stray(enrolled))
+        for span in spans(len(trusted), 8 * _BLOCK):
+            self._compare_with_later(trusted[span], person)
+        for row, other, score in self._best_matches(self._with_new):
+            if (is_sure := self._is_duplicate(row, self._samples.take([other]))) is not None:
+                self._new_duplicates[row] = score, self._names[other], is_sure
 
-    def mistakes(self, records: Records, rule: Rule) -> Iterator[tuple[int, str, bool]]:
-        """The place of each doubtful photo, what is wrong with it, and whether that is sure."""
+    def mistakes(self, records: Records) -> Iterator[tuple[int, str, bool]]:
+        """The row of each photo that looks like a mistake, what is wrong, and if that is sure."""
+        duplicates = dict(self._new_duplicates)
+        matches = self._best_matches(self._with_enrolled)
+        others = records.numbered(person for _, person, _ in matches)
+        for row, person, score in matches:
+            if person in others and score >= duplicates.get(row, [score])[0]:
+                theirs = records.templates_of(others[person])
+                templates = self._rule.samples(theirs.vectors, theirs.degradations)
+                if (is_sure := self._is_duplicate(row, templates)) is not None:
+                    duplicates[row] = score, others[person].name, is_sure
+
         enrolled = records.named(self._names)
-        is_stray = self._is_stray(rule, enrolled)
-        likely, sure = rule.duplicate_scores(records.state.photos + len(self._names))
-        is_alike = self._other >= likely
-        others = records.numbered(self._who[is_alike & (self._who > 0)])
-        for place in np.flatnonzero(is_stray | is_alike | self._is_alone).tolist():
-            name, who = self._names[place], int(self._who[place])
-            if is_alike[place] and (who < 0 or who in others):
-                other = self._names[-1 - who] if who < 0 else others[who].name
-                text = f"also matches {other!r}, who is enrolled as someone else"
-                yield place, text, bool(self._other[place] >= sure)
-            if is_stray[place] or (self._is_alone[place] and name not in enrolled):
+        is_stray = self._is_stray(enrolled)
+        for row in sorted({*duplicates, *np.flatnonzero(is_stray | self._is_alone).tolist()}):
+            name = self._names[row]
+            if row in duplicates:
+                _, other, is_sure = duplicates[row]
+                yield row, f"also matches {other!r}, who is enrolled as someone else", is_sure
+            if is_stray[row] or (self._is_alone[row] and name not in enrolled):
                 which = "earlier" if name in enrolled else "other"
-                yield place, f"does not match the {which} photos of {name!r}", bool(is_stray[place])
+                yield row, f"does not match the {which} photos of {name!r}", bool(is_stray[row])
 
-    def _is_stray(self, rule: Rule, enrolled: Mapping[str, PersonRow]) -> Array:
+    def lookalikes(self, ids: Array) -> Matches:
+        """The pairs of people who look alike, given each row's person's id, or 0 if it has none."""
+        old, new = Matches.joined(self._with_enrolled), Matches.joined(self._with_new)
+        with_enrolled = Matches(ids[old.firsts], old.seconds, old.scores)
+        with_new = Matches(ids[new.firsts], ids[new.seconds], new.scores)
+        pairs = Matches.joined([with_enrolled, with_new])
+        return pairs.take(
+            (pairs.firsts > 0) & (pairs.seconds > 0) & (pairs.firsts != pairs.seconds)
+        )
+
+    @property
+    def _match_score(self) -> float:
+        return self._rule.threshold(self._rule.calibration.far)
+
+    def _compare_own(self, rows: list[int]) -> None:
+        """Compare one person's new photos with each other."""
+        agreement = min(self._match_score, self._rule.threshold(_TOGETHER_RATE))
+        if genuine := self._rule.calibration.genuine:
+            agreement = min(agreement, genuine[int(_TOGETHER_FRR * len(genuine))])
+        scores = self._rule.matcher.each_against_each(self._samples.embeddings[rows])
+        scores = np.maximum(scores, scores.T)
+        np.fill_diagonal(scores, -np.inf)
+        # The largest group of photos that agree is the person. The first group wins a tie.
+        groups = linked_groups(scores >= agreement)
+        self._is_apart[rows] = groups != np.bincount(groups).argmax()
+        self._is_alone[rows] = scores.max(axis=1) < self._match_score
+
+    def _is_stray(self, enrolled: Mapping[str, PersonRow]) -> Array:
         """New photos don't vouch for each other, unless they are all that their person has."""
         has_earlier = np.array([name in enrolled for name in self._names], bool)
-        return np.where(has_earlier, self._own < rule.match_score(), self._is_apart)
+        return np.where(has_earlier, self._best_of_own < self._match_score, self._is_apart)
 
-    def _compare_with_earlier(self, columns: Array, person: Array) -> None:
+    def _compare_with_later(self, columns: Array, person: Array) -> None:
         """Compare these photos with the later ones of other people."""
-        references = self._matcher.references(self._vectors[columns], np.arange(len(columns)))
+        matcher, embeddings = self._rule.matcher, self._samples.embeddings
+        references = matcher.references(embeddings[columns], np.arange(len(columns)))
         later = np.arange(columns[0] + 1, len(person))
         last_of_own = np.flatnonzero(np.isin(person, person[columns]))[-1]
 
-        def compare(rows: Array) -> None:
-            scores = self._matcher.scores(self._vectors[rows], references)
+        def compare(rows: Array) -> Matches:
+            scores = matcher.scores(embeddings[rows], references)
             if rows[0] <= last_of_own:
-                scores[
-                    (rows[:, None] <= columns) | (person[rows, None] == person[columns])
-                ] = -np.inf
-            self._note_others(rows, scores, -1 - columns)
+                is_own = person[rows, None] == person[columns]
+                scores[is_own | (rows[:, None] <= columns)] = -np.inf
+            return Matches.among(scores, rows, columns, self._least)
 
         blocks = [later[span] for span in spans(len(later), _BLOCK // 2)]
-        list(parallel_map(compare, blocks, label="Comparing"))
+        self._with_new += parallel_map(compare, blocks, label="Comparing")
 
-    def _note_others(self, rows: Array, scores: Array, who: Array) -> None:
-        (better,) = np.nonzero(scores.max(axis=1) > self._other[rows])
-        best = scores[better].argmax(axis=1)
-        self._other[rows[better]] = scores[better, best]
-        self._who[rows[better]] = who[best]
+    def _best_matches(self, parts: Sequence[Matches]) -> list[tuple[int, int, float]]:
+        """Each row with its best match and their score, if that could give any face a name."""
+        matches = Matches.joined(parts)
+        least = self._rule.threshold(self._rule.calibration.search_rate(self._photos, 1))
+        best = matches.take(matches.scores >= least).best(1)
+        return list(zip(*(column.tolist() for column in vars(best).values()), strict=True))
 
-
-def _largest_group(matches: Array) -> Array:
-    """Which photos are in the largest group that `matches` link. The first wins a tie."""
-    group = np.arange(len(matches))
-    while True:
-        # Each photo takes the lowest number among those that it matches.
-        lowest = np.minimum(group, np.where(matches, group, len(group)).min(axis=1))
-        if np.array_equal(lowest, group):
-            return np.asarray(group == np.bincount(group).argmax())
-        group = lowest
+    def _is_duplicate(self, row: int, templates: Samples) -> bool | None:
+        """None unless `identify` would name a photo after these templates, else if that is sure."""
+        photo = self._samples.take([row])
+        if not self._rule.identify(photo, templates, self._photos)[0].accepted:
+            return None
+        sure_rate = _SURE_SHARE * self._rule.calibration.search_rate(self._photos, 1)
+        return bool(self._rule.same_person(photo, templates).chances.min() <= sure_rate)

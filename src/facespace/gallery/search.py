@@ -33,7 +33,7 @@ class Page:
     @classmethod
     def of(cls, stored: Templates, matcher: Matcher) -> Self:
         people, owner = np.unique(stored.people, return_inverse=True)
-        references = matcher.references(stored.vectors, owner)
+        references = matcher.references(stored.vectors[:, : matcher.dimensions], owner)
         return cls(people, references, int(stored.ids[-1]), stored.total)
 
 

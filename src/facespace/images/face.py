@@ -87,14 +87,27 @@ class FoundFace:
             return resize(pixels, frame.width, frame.height)
         return warp(pixels, scale_eyes(self.eyes, 1 / self.picture.reduction), frame)
 
-    def crop_at(self, targets: Array, side: int) -> Array:
-        """The face in colour, (side, side, 3) uint8, with its landmarks nearest to `targets`."""
+    def crop_at(self, targets: Array, side: int, *, smeared: bool = False) -> Array:
+        """The face in colour, (side, side, 3) uint8, with its landmarks nearest to `targets`.
+
+        Face networks are trained on such crops, which are black outside the photo. Models of
+        formats 1 and 2 have `smeared` ones, as the method's key network_crop explains.
+        """
         landmarks = scale_points(self.landmarks, 1 / self.picture.reduction)
-        # The similarity z -> az + b that takes the targets nearest to the landmarks.
-        centred = targets - targets.mean()
-        a = np.vdot(centred, landmarks) / np.vdot(centred, centred)
+        # The similarity z -> az + b leads from the crop to the photo.
+        if smeared:
+            a = _fitted_factor(targets, landmarks)
+        else:
+            a = 1 / _fitted_factor(landmarks, targets)
         b = landmarks.mean() - a * targets.mean()
         # Any frame of this size will do, since the warp is told where its eyes land.
         frame = Frame(side, side, eye_gap=0.5, eye_height=0.5)
         left, right = eye_points(frame.eyes)
-        return warp(self.picture.colour, eyes_at(a * left + b, a * right + b), frame)
+        eyes = eyes_at(a * left + b, a * right + b)
+        return warp(self.picture.colour, eyes, frame, black_outside=not smeared)
+
+
+def _fitted_factor(points: Array, targets: Array) -> complex:
+    """The a of the similarity z -> az + b that takes the points nearest to the targets."""
+    centred = points - points.mean()
+    return complex(np.vdot(centred, targets) / np.vdot(centred, centred))

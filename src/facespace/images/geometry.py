@@ -165,11 +165,11 @@ def box_around(eyes: Eyes) -> Box:
     return centre.real - 1.05 * gap, centre.imag - 1.4 * gap, 2.1 * gap, 2.8 * gap
 
 
-def warp(pixels: Array, eyes: Eyes, frame: Frame) -> Array:
+def warp(pixels: Array, eyes: Eyes, frame: Frame, *, black_outside: bool = False) -> Array:
     """The face with these eyes, in grey or in colour as `pixels` are, at the frame's size.
 
-    The image's border is continued outwards. When shrinking, each output pixel is the mean of
-    the area that it covers.
+    The image's border is continued outwards, unless there is to be `black_outside` it. When
+    shrinking, each output pixel is the mean of the area that it covers.
     """
     a, b = similarity(frame, eyes)
     # A much larger face is first shrunk by a whole factor, which is quick.
@@ -186,7 +186,7 @@ def warp(pixels: Array, eyes: Eyes, frame: Frame) -> Array:
         np.array([[a.real, -a.imag, b.real], [a.imag, a.real, b.imag]]),
         (frame.width * samples, frame.height * samples),
         flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-        borderMode=cv2.BORDER_REPLICATE,
+        borderMode=cv2.BORDER_CONSTANT if black_outside else cv2.BORDER_REPLICATE,
     )
     return resize(fine, frame.width, frame.height)
 

@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from facespace.arrays import Array
+from facespace.arrays import Array, take_rows
+from facespace.decision.rule import Rule
 from facespace.decision.samples import Samples
+from facespace.decision.strangers import Strangers
 from facespace.embedders import NetworkSource, with_network
 from facespace.errors import PoorPhotoError, StorageError
 from facespace.files import whole_file
@@ -25,9 +27,10 @@ from facespace.images import (
     acquire,
 )
 from facespace.method import Method
-from facespace.model import storage
+from facespace.model import protection, storage
 from facespace.parallel import parallel_map
 from facespace.quality.check import QualityCheck
+from facespace.quality.conditions import count_conditions
 
 # The name of the model that comes with the package, and its file.
 READY = "ready"
@@ -40,6 +43,7 @@ class Quality:
 
     fault: str | None  # why enrolment would refuse this photo
     degradation: float  # 0 for a good photo, and over 1 for one with a fault
+    conditions: Array  # (c,)
     face: Array  # aligned and grey, for showing
 
 
@@ -47,14 +51,13 @@ class Quality:
 class Probe(Quality):
     """A face that is ready to be decided on."""
 
-    embedding: Array  # (k,)
+    sample: Samples  # of this one face
     box: Box
 
 
 def samples_of(probes: Sequence[Probe]) -> Samples:
     """The same faces, as the rule takes them."""
-    embeddings = np.stack([probe.embedding for probe in probes])
-    return Samples(embeddings, np.array([probe.degradation for probe in probes]))
+    return Samples.joined([probe.sample for probe in probes])
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,6 +76,11 @@ class Model(storage.Stored):
     def dimensions(self) -> int:
         """k, the length of an embedding."""
         return self.chain.projection.dimensions
+
+    @property
+    def template_length(self) -> int:
+        """How many numbers a gallery stores of a photo: its embedding, and then its conditions."""
+        return self.dimensions + count_conditions(self.quality.learned)
 
     @property
     def named_detector(self) -> DetectorSource:
@@ -106,12 +114,23 @@ class Model(storage.Stored):
     def quality(self) -> QualityCheck:
         """What tells photos that are fit to enroll from those that would let strangers in."""
         own, crop_size = self.quality_arrays, self.finder.crop_size
-        # Aligned faces are framed alike in every model, so the ready model's check suits them all.
-        can_borrow = self.finder.mode != "none" and "texture filters" not in own
-        if not own and not can_borrow:
+        if own:
+            return QualityCheck(own, crop_size)
+        if self.finder.mode == "none":
             return QualityCheck.from_codes(self.chain.embedder, crop_size)
-        lent = load_model(READY).quality_arrays if can_borrow else {}
-        return replace(QualityCheck.completed(own, lent), crop_size=crop_size)
+        # Aligned faces are framed alike in every model, so format 1 borrows the ready model's
+        # check. Its galleries have no room for conditions.
+        borrowed = load_model(READY).quality.without_conditions()
+        return borrowed if self.method.uses_network else borrowed.with_exposure_limit()
+
+    @cached_property
+    def rule(self) -> Rule:
+        """What accepts or rejects a face, before any gallery has checked the thresholds."""
+        if self.stranger_arrays:
+            strangers = Strangers.from_arrays(self.stranger_arrays)
+        else:
+            strangers = protection.for_stored(self.method)
+        return Rule(self.chain.matcher, self.calibration, strangers)
 
     def acquire(
         self, images: Images, more: Mapping[str, Cutter] | None = None, **options: Any
@@ -124,31 +143,37 @@ class Model(storage.Stored):
         cutters: dict[str, Cutter] = {"face": self.chain.embedder, "quality": self.quality}
         return acquire(images, {**cutters, **(more or {})}, align=self.finder, **options)
 
-    def without_poor(self, acquired: Acquired, labels: Sequence[str]) -> tuple[Acquired, Array]:
-        """Count as failures the photos that are unfit to enroll, and give every degradation."""
+    def assess(self, acquired: Acquired, labels: Sequence[str]) -> tuple[Acquired, Samples]:
+        """Count as failures the photos that are unfit to enroll, and embed all the others."""
         refusals = {}
-        faults, degradations = self.quality.assess(acquired.crops["quality"])
+        faults, degradations, conditions = self.quality.assess(acquired.crops["quality"])
         for index, fault in enumerate(faults):
             if fault is not None:
                 refusals[index] = PoorPhotoError(f"{labels[index]}: cannot be enrolled: {fault}")
-        return acquired.failing(refusals), degradations
+        acquired = acquired.failing(refusals)
+        (usable,) = np.nonzero(acquired.found)
+        crops = acquired.crops["face"]
+        embeddings = self.chain.embed(take_rows(crops, usable) if acquired.failures else crops)
+        templates = np.hstack([embeddings, conditions[usable]])
+        return acquired, self.rule.samples(templates, degradations[usable])
 
     def qualities(self, faces: Sequence[FoundFace]) -> list[Quality]:
         """Check the quality of faces that `finder` has found."""
         crops = np.stack([self.quality.cut(face) for face in faces])
-        faults, degradations = self.quality.assess(crops)
-        return list(map(Quality, faults, degradations, crops["pixels"], strict=True))
+        return list(map(Quality, *self.quality.assess(crops), crops["pixels"], strict=True))
 
     def probes(
         self, faces: Sequence[FoundFace], qualities: Sequence[Quality] | None = None
     ) -> list[Probe]:
         """Embed faces that `finder` has found, and check their quality unless that is given."""
         crops = np.stack(list(parallel_map(self.chain.embedder.cut, faces)))
-        embeddings = self.chain.embed(crops)
         qualities = self.qualities(faces) if qualities is None else qualities
+        conditions = np.stack([quality.conditions for quality in qualities])
+        degradations = np.array([quality.degradation for quality in qualities])
+        samples = self.rule.samples(np.hstack([self.chain.embed(crops), conditions]), degradations)
         return [
-            Probe(quality.fault, quality.degradation, quality.face, embedding, face.box)
-            for quality, embedding, face in zip(qualities, embeddings, faces, strict=True)
+            Probe(**vars(quality), sample=samples.take([row]), box=face.box)
+            for row, (quality, face) in enumerate(zip(qualities, faces, strict=True))
         ]
 
     def using(self, detector: DetectorSource, network: NetworkSource = None) -> Model:

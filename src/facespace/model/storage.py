@@ -25,10 +25,13 @@ from facespace.method import Method
 from facespace.subspace.descent import Convergence
 from facespace.version import __version__
 
-FORMAT = 2
+FORMAT = 3
 _KEY = "facespace"
 _LEARNED = "features."
 _QUALITY = "judge."
+_STRANGERS = "strangers."
+# The templates of formats 1 and 2 were made in these ways, for which there were no keys yet.
+_KEYS_BEFORE_FORMAT_3 = {"network_crop": "smeared", "code_weight": "fixed"}
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,7 @@ class Stored:
     finder: FaceFinder
     detector: Detector | None  # carried in the file, if training had one
     quality_arrays: dict[str, Array]  # empty in format 1
+    stranger_arrays: dict[str, Array]  # empty in formats 1 and 2
 
 
 class _Header(BaseModel):
@@ -100,6 +104,7 @@ def encode(model: Stored) -> bytes:
     ).model_dump(mode="json")
     arrays = chain_arrays(model.chain) | {"digests": model.training.digests}
     arrays |= {_QUALITY + name: array for name, array in model.quality_arrays.items()}
+    arrays |= {_STRANGERS + name: array for name, array in model.stranger_arrays.items()}
     if model.detector and model.detector.weights:
         arrays["detector"] = np.frombuffer(model.detector.weights, np.uint8)
     # safetensors writes an array's memory as it lies, which is wrong for a strided view.
@@ -120,6 +125,8 @@ def decode(content: bytes, name: str) -> Stored:
         arrays = safetensors.numpy.load(content)
         if document.pop("sha256") != _checksum(document, arrays):
             raise ValueError("its checksum does not match")
+        if document["format"] < 3:
+            document["method"] |= _KEYS_BEFORE_FORMAT_3
         return _assemble(_Header.model_validate(document), arrays)
     except (
         ValueError,
@@ -200,6 +207,7 @@ def _assemble(header: _Header, arrays: dict[str, Array]) -> Stored:
         FaceFinder(header.align, header.crop_size, detector, crop_landmarks),
         detector,
         _under(_QUALITY, arrays),
+        _under(_STRANGERS, arrays),
     )
 
 

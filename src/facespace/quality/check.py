@@ -6,7 +6,7 @@ photo's codes: all over, as noise does, in one place, as a scarf does, or in the
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -22,7 +22,14 @@ from facespace.images import FoundFace
 from facespace.images.geometry import eye_points
 from facespace.method import Method
 from facespace.parallel import parallel_map, single_threaded_blas
-from facespace.quality.texture import learn_texture, strangeness
+from facespace.quality.conditions import (
+    CONDITIONS,
+    conditions,
+    count_conditions,
+    learn_conditions,
+    summaries,
+)
+from facespace.quality.texture import learn_texture, strangeness, textures
 
 # Whatever the model's own method, the check sees faces through the coarse bank of these codes.
 _CODES = Method(
@@ -72,6 +79,16 @@ _GRAINY = "the face is too grainy, striped or compressed. Use more light, or the
 _COVERED = "part of the face is covered or in deep shadow. Take off any mask, scarf or sunglasses."
 
 
+class Assessment(NamedTuple):
+    """What the check made of n faces."""
+
+    # Each says what is wrong and what to change, and is None for a usable photo.
+    faults: list[str | None]
+    # (n,): 0 for a good photo, 1 for one that is only just usable, and higher for one with a fault.
+    degradations: Array
+    conditions: Array  # (n, c), with no columns unless the check was made `with_conditions`
+
+
 @dataclass(frozen=True, eq=False)
 class QualityCheck:
     """What usable faces look like. It holds only averages over the training set.
@@ -83,14 +100,6 @@ class QualityCheck:
     crop_size: tuple[int, int] | None = None  # of the training images, if they were ready crops
     method: Method = _CODES
     needs_landmarks = False
-
-    @classmethod
-    def completed(cls, own: dict[str, Array], lent: dict[str, Array]) -> Self:
-        """A check with a stored model's `own` arrays, and another's for the readings it lacks."""
-        limits = np.array([_LIMITS, _GOOD])
-        known = own.get("limits", limits)
-        limits[:, : known.shape[1]] = known
-        return cls(lent | own | {"limits": limits})
 
     @classmethod
     def from_codes(cls, embedder: Embedder, crop_size: tuple[int, int] | None) -> Self:
@@ -124,8 +133,7 @@ class QualityCheck:
 
     def fit(self, crops: Array, *, for_network: bool = False) -> Self:
         """This check after learning from a bounded sample of the training set's crops."""
-        chosen = np.random.default_rng(0).permutation(len(crops))[:_MOST_FACES]
-        crops = crops[np.sort(chosen)]
+        crops = sample_of_crops(crops)
         copies = min(self.method.copies, _ROWS // len(crops) - 1)
         copied = embedder_for(self.method).with_copies(crops["pixels"], copies, seed=0)
         images = normalize_light(copied, self.method.light)
@@ -136,7 +144,7 @@ class QualityCheck:
             likeness = learn_likeness(histograms - means, means, _BANK, filters, self.method)
             texture = learn_texture(images, copies, self.method)
         learned = {"filters": filters, "means": means, "likeness": likeness, **texture}
-        readings = replace(self, learned=learned)._readings(crops)
+        readings, _ = replace(self, learned=learned)._readings(crops)
         poor, median = np.quantile(readings, [_POOR_SHARE, 0.5], axis=0)
         limits = np.minimum([_LIMITS, _GOOD], [poor - _SLACKS, median]).astype(np.float32)
         if for_network:
@@ -144,17 +152,30 @@ class QualityCheck:
             limits[0, list(_READINGS).index("exposed")] = -1
         return replace(self, learned=learned | {"limits": limits})
 
-    def assess(self, crops: Array) -> tuple[list[str | None], Array]:
-        """For each crop, its fault and its degradation.
+    def with_conditions(self, crops: Array) -> Self:
+        """This fitted check, which then also gives conditions. Those of `crops` count as usual."""
+        batches = [crops[span] for span in spans(len(crops), _BATCH)]
+        read = [of_batch for _, of_batch in parallel_map(self._read, batches)]
+        joined = {name: np.vstack([each[name] for each in read]) for name in read[0]}
+        return replace(self, learned=self.learned | learn_conditions(joined))
 
-        A fault says what is wrong and what to change, and is None for a usable photo. A
-        degradation runs from 0 for a good photo to 1 for one that is only just usable, and is
-        higher for one with a fault.
-        """
-        readings = self._readings(crops)
+    def without_conditions(self) -> Self:
+        """The same check for a model whose templates have no conditions."""
+        kept = [name for name in self.learned if not name.startswith(CONDITIONS)]
+        return replace(self, learned={name: self.learned[name] for name in kept})
+
+    def with_exposure_limit(self) -> Self:
+        """This check of a network's model, for a model that pure white can mislead."""
+        limits, exposed = self.learned["limits"].copy(), list(_READINGS).index("exposed")
+        limits[0, exposed] = _LIMITS[exposed]
+        return replace(self, learned=self.learned | {"limits": limits})
+
+    def assess(self, crops: Array) -> Assessment:
+        """Check one or more crops."""
+        readings, of_photos = self._readings(crops)
         lowest, good = self.learned["limits"]
         degradations = ((good - readings) / (good - lowest)).max(axis=1, initial=0)
-        return [self._fault(of_crop) for of_crop in readings], degradations
+        return Assessment([self._fault(of_crop) for of_crop in readings], degradations, of_photos)
 
     def _fault(self, readings: Array) -> str | None:
         fails = dict(zip(_READINGS, readings < self.learned["limits"][0], strict=True))
@@ -173,12 +194,21 @@ class QualityCheck:
                 return advice
         return None
 
-    def _readings(self, crops: Array) -> Array:
-        """(n, readings), in the order of `_READINGS`."""
-        batches = [crops[span] for span in spans(len(crops), _BATCH)]
-        return np.vstack([np.empty((0, len(_READINGS))), *parallel_map(self._read, batches)])
+    def _readings(self, crops: Array) -> tuple[Array, Array]:
+        """The readings (n, r) in the order of `_READINGS`, and the conditions (n, c)."""
 
-    def _read(self, crops: Array) -> Array:
+        def read(batch: Array) -> tuple[Array, Array]:
+            readings, summarised = self._read(batch)
+            if not count_conditions(self.learned):
+                return readings, np.empty((len(batch), 0), np.float32)
+            return readings, conditions(summarised, self.learned)
+
+        batches = [crops[span] for span in spans(len(crops), _BATCH)]
+        readings, of_photos = zip(*parallel_map(read, batches), strict=True)
+        return np.vstack(readings), np.vstack(of_photos)
+
+    def _read(self, crops: Array) -> tuple[Array, dict[str, Array]]:
+        """The readings, and the summaries of the conditions if the check can take them all."""
         faces = crops["pixels"]
         _, height, width = faces.shape
         middles = faces[:, height // 3 : -height // 8, width // 5 : -width // 5]
@@ -188,27 +218,36 @@ class QualityCheck:
         readings = np.full((len(crops), len(_READINGS)), np.inf)
         readings[:, :4] = np.column_stack(plain)
         images = normalize_light(faces, self.method.light)
-        if "filters" in self.learned:
-            readings[:, 4:7] = np.column_stack(self._read_codes(images))
-        if "texture filters" in self.learned:
-            readings[:, 7] = -strangeness(images, self.learned, self.method)
-        return readings
-
-    def _read_codes(self, images: Array) -> tuple[Array, Array, Array]:
+        if "filters" not in self.learned:
+            return readings, {}
         means = self.learned["means"]
         centred = block_histograms(images, _BANK, self.learned["filters"], self.method) - means
         likeness = block_likeness(centred, self.learned["likeness"])
+        readings[:, 4:7] = np.column_stack(self._read_codes(centred, likeness))
+        if "texture filters" not in self.learned:
+            return readings, {}
+        histograms = textures(images, self.learned["texture filters"], self.method)
+        readings[:, 7] = -strangeness(histograms, self.learned)
+        return readings, summaries(faces, histograms, likeness)
 
+    def _read_codes(self, centred: Array, likeness: Array) -> tuple[Array, Array, Array]:
+        count, means = likeness.shape[1], self.learned["means"]
         # The top third and the sides are left out, since they show hair, hats and the background.
-        grid = likeness.reshape(BLOCK_ROWS, -1, len(images))
+        grid = likeness.reshape(BLOCK_ROWS, -1, count)
         columns = slice(1, None) if self.method.mirror else slice(1, -1)
-        inner = np.sort(grid[BLOCK_ROWS // 3 :, columns].reshape(-1, len(images)), axis=0)
+        inner = np.sort(grid[BLOCK_ROWS // 3 :, columns].reshape(-1, count), axis=0)
         local_likeness = inner[: len(inner) // 4].mean(axis=0)
 
         # A histogram has length 1, so this is a training block's squared distance from the mean.
         usual_square = 1 - np.vecdot(means, means).mean()
         common = centred.mean(axis=0)
         return likeness.mean(axis=0), local_likeness, -np.vecdot(common, common) / usual_square
+
+
+def sample_of_crops(crops: Array) -> Array:
+    """Enough of a training set's crops to learn from, in their order."""
+    chosen = np.random.default_rng(0).permutation(len(crops))[:_MOST_FACES]
+    return np.asarray(crops[np.sort(chosen)])
 
 
 def _sharpness(faces: Array) -> Array:

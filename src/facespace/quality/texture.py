@@ -25,7 +25,7 @@ def learn_texture(images: Array, copies: int, method: Method) -> dict[str, Array
     filters = learn_filters(originals, _BANK, method)
     # The photos that set a covariance lie too near to it, so the other half sets the scale.
     half = len(originals) // 2
-    histograms = _histograms(images[: half * (1 + copies)], filters, method)
+    histograms = textures(images[: half * (1 + copies)], filters, method)
     covariance = np.cov(histograms.T)
     damping = covariance.diagonal().mean() + _TINY
     variances, axes = np.linalg.eigh(covariance + damping * np.eye(len(covariance)))
@@ -34,17 +34,17 @@ def learn_texture(images: Array, copies: int, method: Method) -> dict[str, Array
         "texture mean": histograms.mean(axis=0),
         "texture axes": (axes / np.sqrt(variances)).astype(np.float32),
     }
-    usual = np.median(strangeness(originals[half:], learned, method))
+    usual = np.median(strangeness(textures(originals[half:], filters, method), learned))
     learned["texture axes"] /= np.sqrt(usual + _TINY)
     return learned
 
 
-def strangeness(images: Array, learned: dict[str, Array], method: Method) -> Array:
-    """For each light-normalised face, a squared distance that is 1 for a usual new photo."""
-    histograms = _histograms(images, learned["texture filters"], method)
+def textures(images: Array, filters: Array, method: Method) -> Array:
+    """(n, codes): the histogram of each light-normalised face."""
+    return np.asarray(block_histograms(images[_MIDDLE], _BANK, filters, method).mean(axis=0))
+
+
+def strangeness(histograms: Array, learned: dict[str, Array]) -> Array:
+    """For each of some `textures`, a squared distance that is 1 for a usual new photo."""
     whitened = (histograms - learned["texture mean"]) @ learned["texture axes"]
     return np.asarray(np.vecdot(whitened, whitened))
-
-
-def _histograms(images: Array, filters: Array, method: Method) -> Array:
-    return np.asarray(block_histograms(images[_MIDDLE], _BANK, filters, method).mean(axis=0))

@@ -8,7 +8,7 @@ from facespace.store.format_2 import checksum, folded_key
 
 # A row that fails its old checksum gets this one, which no row has.
 _WRONG = -1
-TABLES = "state", "templates", "people", "sketches", "doubts", "model"
+TABLES = "state", "templates", "people", "sketches", "model"
 
 # Each table of format 2, as a query of format 1. Nothing checked the quality of those photos, so
 # each counts as only just usable.

@@ -13,7 +13,6 @@ import numpy as np
 from facespace import limits
 from facespace.arrays import Array, spans
 from facespace.decision.gallery_check import SAMPLE_PEOPLE, SAMPLE_PHOTOS, sample_of_people
-from facespace.decision.samples import Samples
 from facespace.errors import LimitError, NameTakenError, UnknownPersonError
 from facespace.names import folded, with_plain_spaces
 from facespace.store.database import SEALED_TABLES, Connection, Row, damaged
@@ -70,11 +69,6 @@ class Templates:
         ids, people, digests, added, degradations = columns
         ids_array, people_array = np.array([ids, people], np.int64)
         return cls(ids_array, people_array, digests, added, np.array(degradations), vectors, total)
-
-    @property
-    def samples(self) -> Samples:
-        """The same photos, as the rule takes them."""
-        return Samples(self.vectors, self.degradations)
 
     def contents(self, span: slice) -> dict[int, bytes]:
         """Some of the photos as they are stored, by id."""

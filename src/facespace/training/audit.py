@@ -12,15 +12,12 @@ import numpy as np
 
 from facespace.arrays import Array, unit_rows
 from facespace.decision.statistics import person_pair_means, robust_deviation
-from facespace.embedders.matcher import Matcher
 
 # Photos show one person if they score this many of the strangers' deviations above their median,
 # and also this share of the way to the lower quartile of true matches.
 _SAME_DEVIATIONS, _SAME_SHARE = 4.5, 0.7
 # A photo that scores under this many deviations matches nobody in its folder.
 _STRANGER_DEVIATIONS = 3.0
-# The best of a cohort's faces lies further out by chance than any one face does.
-_IN_COHORT_DEVIATIONS = 6.0
 # Frames whose detail correlates better than this are of one moment.
 _SAME_MOMENT = 0.98
 _THUMBNAIL = 48, 56
@@ -86,15 +83,6 @@ def first_frames(faces: Array, people: Array) -> Array:
             if _is_same_moment(details[frame], details[nearest]):
                 first[frame] = first[nearest]
     return first
-
-
-def people_in_cohort(matcher: Matcher, embeddings: Array, people: Array) -> Array:
-    """Those of `people` whose `embeddings` match a training face in the matcher's cohort."""
-    assert matcher.cohort is not None
-    scores = unit_rows(embeddings) @ unit_rows(matcher.cohort).T
-    best = (scores.max(axis=1) - np.median(scores)) / robust_deviation(scores)
-    names = np.unique(people)
-    return names[[np.median(best[people == name]) >= _IN_COHORT_DEVIATIONS for name in names]]
 
 
 def _detail(face: Array) -> Array:

@@ -8,14 +8,17 @@ import numpy as np
 
 from facespace.arrays import Array, place_in_group, take_rows
 from facespace.decision.calibration import Calibration
+from facespace.decision.rates import LEAST_PEOPLE, MOST_PEOPLE, Far, check_request, with_rates
+from facespace.decision.rule import Rule
+from facespace.decision.strangers import SPAN_RATE, Strangers
 from facespace.embedders import embedder_for
 from facespace.embedders.chain import Chain, fit_chain
 from facespace.embedders.matcher import Matcher
 from facespace.errors import RequestError
 from facespace.method import Method
 from facespace.parallel import side_by_side, single_threaded_blas
+from facespace.quality.check import Assessment, QualityCheck
 from facespace.training.audit import Findings, find_mix_ups, first_frames
-from facespace.training.rates import LEAST_PEOPLE, MOST_PEOPLE, Far, check_request, with_rates
 from facespace.training.tail import RATES, Impostors, tail_thresholds
 
 # A side is the people whom a fit saw, or those whom it did not. A sample of each is scored.
@@ -36,8 +39,10 @@ class Labelled:
     """The images to fit and calibrate on."""
 
     crops: Array  # as the method's embedder cuts them
-    faces: Array  # aligned and grey, for telling bursts of frames
+    quality_crops: Array  # as the quality check cuts them
     people: Array  # (n,), numbered from 0
+    quality: QualityCheck
+    strangers: Strangers
 
     def sample(self, among: Array) -> Array:
         """A bounded sample of the images that `among` (n,) marks, spread evenly over people."""
@@ -139,20 +144,26 @@ def _calibrate(
 
         kinds = zip(*(_meetings(fold, owners, trusted) for fold in folds), strict=True)
         thresholds = np.max([tail_thresholds(kind) for kind in kinds], axis=0)
-        moments = first_frames(data.faces[images], owners)
-        genuine, perfect = _true_scores(folds, owners, moments, trusted)
+        quality_crops = data.quality_crops[images]
+        moments = first_frames(quality_crops["pixels"], owners)
+        measured = Calibration(
+            far=SPAN_RATE,
+            fpir=fpir,
+            people=people,
+            rates=tuple(RATES),
+            thresholds=tuple(thresholds),
+            genuine=(),
+        )
+        rules = [Rule(fold.matcher, measured, data.strangers) for fold in folds]
+        qualities = data.quality.assess(quality_crops)
+        genuine, perfect = _true_scores(folds, rules, qualities, owners, moments, trusted)
     repeats = np.flatnonzero(moments != np.arange(len(images)))
     findings.repeats = [(int(images[row]), int(images[moments[row]])) for row in repeats]
 
     levels = (np.arange(_GENUINE_QUANTILES) + 0.5) / _GENUINE_QUANTILES
-    measured = Calibration(
-        far=0.5,
-        fpir=fpir,
-        people=people,
-        rates=tuple(RATES),
-        thresholds=tuple(thresholds),
-        genuine=tuple(np.quantile(genuine, levels)) if genuine.size else (),
-    )
+    if genuine.size:
+        quantiles = tuple(np.quantile(genuine, levels).tolist())
+        measured = measured.model_copy(update={"genuine": quantiles})
     calibration = with_rates(measured, far=far, fpir=fpir)
     strictest_rate = min(calibration.far, calibration.fpir / _SMALL_GALLERY)
     if calibration.threshold(strictest_rate) >= perfect:
@@ -181,17 +192,29 @@ def _meetings(fold: _Fold, owners: Array, trusted: Array) -> Iterator[Impostors]
 
 
 def _true_scores(
-    folds: Sequence[_Fold], owners: Array, moments: Array, trusted: Array
+    folds: Sequence[_Fold],
+    rules: Sequence[Rule],
+    qualities: Assessment,
+    owners: Array,
+    moments: Array,
+    trusted: Array,
 ) -> tuple[Array, float]:
-    """Unseen people's scores against their photos of other moments, and against the same photo."""
+    """Unseen people's scores against their photos of other moments, and against the same photo.
+
+    Each of the former is lowered by as much as the rule raises its pair's threshold. So the share
+    of them under the calibration's threshold is the share that the rule rejects.
+    """
     genuine, perfect, people_with_pairs = [], [], 0
-    for fold in folds:
+    for fold, rule in zip(folds, rules, strict=True):
         rows = fold.unseen & trusted
-        scores = fold.matcher.each_against_each(fold.embeddings[rows])
+        templates = np.hstack([fold.embeddings[rows], qualities.conditions[rows]])
+        samples = rule.samples(templates, qualities.degradations[rows])
+        found = rule.each_against_each(samples, samples)
+        raised_by = found.thresholds - rule.threshold(rule.calibration.far)
         same_person = owners[rows, None] == owners[rows]
         pairs = same_person & (moments[rows, None] != moments[rows])
-        genuine.append(scores[pairs])
-        perfect.append(scores.diagonal())
+        genuine.append((found.scores - raised_by)[pairs])
+        perfect.append(found.scores.diagonal())
         people_with_pairs += len(np.unique(owners[rows][pairs.any(axis=1)]))
     if people_with_pairs < _LEAST_PEOPLE_WITH_PAIRS:
         genuine = [np.empty(0)]

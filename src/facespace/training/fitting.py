@@ -11,16 +11,20 @@ import numpy as np
 from facespace.datasets import Faces, duplicate_groups, load_faces
 from facespace.datasets.faces import counted, examples
 from facespace.decision.calibration import Calibration
+from facespace.decision.gallery_check import people_in_cohort
+from facespace.decision.rates import LEAST_PEOPLE, Far, check_request, with_rates
+from facespace.decision.strangers import Strangers
 from facespace.embedders import NetworkSource, embedder_for, with_network
 from facespace.errors import DataError, RequestError
 from facespace.images import Acquired, Cutter, DetectorSource, acquire
 from facespace.method import DEFAULT_METHOD, MethodSource, load_method
-from facespace.model.model import Model
+from facespace.model import protection
+from facespace.model.model import READY, Model, load_model
 from facespace.model.storage import Training, short_digests
-from facespace.quality.check import QualityCheck
-from facespace.training.audit import Findings, people_in_cohort
+from facespace.quality.check import QualityCheck, sample_of_crops
+from facespace.training.audit import Findings
 from facespace.training.cross_fit import Labelled, calibrate, fit_calibrated
-from facespace.training.rates import LEAST_PEOPLE, Far, check_request, with_rates
+from facespace.training.network_input import with_best_input
 
 
 def train(
@@ -73,6 +77,7 @@ def train(
     data = faces if isinstance(faces, Faces) else load_faces(faces)
     check_request(len(data.people), far=far, fpir=fpir)
     chosen = with_network(chosen, network)
+    chosen, input_notes = with_best_input(chosen, data, align=align, detector=detector)
     cutters: dict[str, Cutter] = {"face": embedder_for(chosen), "quality": QualityCheck({})}
     acquired = acquire(data, cutters, align=align, detector=detector)
     finder = acquired.finder
@@ -81,19 +86,28 @@ def train(
     carried = finder.detector() if finder.mode == "detect" or at_hand else None
 
     usable, acquired_usable = _usable(data, acquired)
-    labelled = _labelled(usable, acquired_usable)
+    quality_crops = sample_of_crops(acquired_usable.crops["quality"])
+    quality = QualityCheck({}).fit(quality_crops, for_network=chosen.uses_network)
+    if protection.compares_conditions(chosen):
+        quality = quality.with_conditions(quality_crops)
+    strangers = protection.for_training(chosen, load_model(READY).rule.strangers)
+    labelled = _labelled(usable, acquired_usable, quality, strangers)
     chain, calibration, findings = fit_calibrated(chosen, labelled, far=far, fpir=fpir)
-    quality = QualityCheck({}).fit(
-        acquired_usable.crops["quality"], for_network=chosen.uses_network
-    )
     training = Training(
         people=len(usable.people),
         images=len(usable),
         failed=len(acquired.failures),
         digests=np.sort(short_digests(acquired_usable.digests)),
-        notes=(acquired.alignment, *usable.notes, *_in_words(findings, usable, calibration)),
+        notes=(
+            acquired.alignment,
+            *input_notes,
+            *usable.notes,
+            *_in_words(findings, usable, calibration),
+        ),
     )
-    return Model(chain, calibration, training, finder, carried, quality.learned)
+    return Model(
+        chain, calibration, training, finder, carried, quality.learned, strangers.to_arrays()
+    )
 
 
 def recalibrate(
@@ -137,11 +151,12 @@ def recalibrate(
             "not seen."
         )
 
-    labelled, matcher = _labelled(usable, acquired), model.chain.matcher
+    labelled = _labelled(usable, acquired, model.quality, model.rule.strangers)
+    matcher = model.chain.matcher
     images = labelled.sample(np.ones(len(usable), bool))
     embeddings = model.chain.embed(labelled.crops[images])
     notes = list(usable.notes)
-    can_tell_who_trained = matcher.cohort is not None and model.method.metric == "angle"
+    can_tell_who_trained = matcher.has_cohort_of_cosines
     if can_tell_who_trained:
         owners = labelled.people[images]
         is_known = np.isin(owners, people_in_cohort(matcher, embeddings, owners))
@@ -182,9 +197,11 @@ def _usable(data: Faces, acquired: Acquired) -> tuple[Faces, Acquired]:
     return replace(data.take(kept), notes=notes), acquired.take(kept)
 
 
-def _labelled(usable: Faces, acquired: Acquired) -> Labelled:
+def _labelled(
+    usable: Faces, acquired: Acquired, quality: QualityCheck, strangers: Strangers
+) -> Labelled:
     people = np.unique(usable.subjects, return_inverse=True)[1]
-    return Labelled(acquired.crops["face"], acquired.crops["quality"]["pixels"], people)
+    return Labelled(acquired.crops["face"], acquired.crops["quality"], people, quality, strangers)
 
 
 def _in_words(findings: Findings, usable: Faces, calibration: Calibration) -> Iterator[str]:
