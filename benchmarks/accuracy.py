@@ -1,6 +1,6 @@
 """The default method on the six fixed splits: beside the peers, detected, and stage by stage.
 
-FACESPACE_DATA=... python benchmarks/accuracy.py [peers|seeds|pairs|detected|stages]...
+FACESPACE_DATA=... python benchmarks/accuracy.py [peers|deep|seeds|pairs|detected|stages]...
 """
 
 import csv
@@ -14,7 +14,6 @@ from common import data, header, network, protocol_file, row, yunet
 import facespace
 from facespace.datasets import load_protocol
 from facespace.images import decode
-from facespace.metrics import min_hter, rates_at
 
 SPLITS = ("orl-2", "orl-5", "yaleb-light", "muct-liu", "muct-lausanne", "muct-unseen")
 HARDEST = ("orl-2", "yaleb-light", "muct-unseen")  # of each data set
@@ -47,38 +46,39 @@ def errors(result):
     return f"{100 * (1 - result.rank1):.2f} / {100 * result.eer:.2f}"
 
 
-def peers():
+def peers_on(split):
+    """Each peer's rank-1 error and EER on a split, in percent."""
     with protocol_file("peers").open() as file:
-        rows = list(csv.DictReader(file))
-    methods = ["ica-codes", "ica-fused", "sface", "liu-ica", "havran-ica"]
-    methods += ["gabor-ica", "gabor-angle"]
+        rows = [each for each in csv.DictReader(file) if each["protocol"] == split]
+    return {each["peer"]: (float(each["rank1_error"]), float(each["eer"])) for each in rows}
+
+
+def peers():
+    methods = ["ica-codes", "liu-ica", "havran-ica", "gabor-ica", "gabor-angle"]
     header(
         *("Split", "`ica-codes` rank-1 error", "`ica-codes` EER", "Best classical peer"),
-        *(f"`{method}`" for method in methods[3:]),
+        *(f"`{method}`" for method in methods[1:]),
     )
-    deep_rows = []
     for name in SPLITS:
-        ours, fused, alone, *others = run(
-            protocol(name), methods, detector=yunet(), network=network()
-        )
+        ours, *others = run(protocol(name), methods, detector=yunet())
         rank1, eer = (100 * np.array(ours.intervals[key]) for key in ("rank1", "eer"))
-        theirs = {
-            r["peer"]: (float(r["rank1_error"]), float(r["eer"]))
-            for r in rows
-            if r["protocol"] == name
-        }
-        deep = ["{:.2f} / {:.2f}".format(*theirs.pop(peer)) for peer in DEEP_PEERS]
-        deep_rows.append([f"`{name}`", f"**{errors(fused)}**", errors(alone), *deep])
+        classical = [rates for peer, rates in peers_on(name).items() if peer not in DEEP_PEERS]
         row(
             f"`{name}`",
             f"**{100 * (1 - ours.rank1):.2f}** ({100 - rank1[1]:.1f}-{100 - rank1[0]:.1f})",
             f"**{100 * ours.eer:.2f}** ({eer[0]:.1f}-{eer[1]:.1f})",
-            "{:.2f} / {:.2f}".format(*np.min([*theirs.values()], axis=0)),
+            "{:.2f} / {:.2f}".format(*np.min(classical, axis=0)),
             *map(errors, others),
         )
+
+
+def deep():
     header("Split", "`ica-fused`", "`sface`", *DEEP_PEERS.values())
-    for cells in deep_rows:
-        row(*cells)
+    files = {"detector": yunet(), "network": network()}
+    for name in SPLITS:
+        fused, alone = run(protocol(name), ["ica-fused", "sface"], **files)
+        theirs = ["{:.2f} / {:.2f}".format(*peers_on(name)[peer]) for peer in DEEP_PEERS]
+        row(f"`{name}`", f"**{errors(fused)}**", errors(alone), *theirs)
 
 
 def seeds():
@@ -99,23 +99,6 @@ def pairs():
     for result in found.results:
         rates = result.accuracy, result.standard_error, result.eer
         row(result.method, *(f"{100 * rate:.2f}" for rate in rates), result.failed)
-
-    # The fused score is a weighted mean, so the codes' own scores follow from these two.
-    fused, alone = (np.stack([r.matched, r.mismatched], axis=1) for r in found.results)
-    codes_less_network = (fused - alone) / found.results[0].settings["code_share"]
-    chosen, wrong = [], []
-    for fold in range(len(alone)):
-        points = {}
-        for share in np.arange(11) / 20:
-            others = np.delete(alone + share * codes_less_network, fold, axis=0)
-            points[share] = min_hter(genuine=others[:, 0], impostor=others[:, 1])
-        share = min(points, key=lambda share: points[share].rate)
-        genuine, impostor = (alone + share * codes_less_network)[fold]
-        wrong.append(rates_at(points[share].threshold, genuine=genuine, impostor=impostor).rate)
-        chosen.append(f"{share:g}")
-    rates = 1 - np.mean(wrong), np.std(wrong, ddof=1) / np.sqrt(len(wrong))
-    title = f"With `code_share` chosen on the other folds ({', '.join(chosen)})"
-    row(title, *(f"{100 * rate:.2f}" for rate in rates), "", "")
 
 
 def tilted(chosen):
@@ -153,6 +136,6 @@ def stages():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (peers, seeds, pairs, detected, stages)}
+    parts = {part.__name__: part for part in (peers, deep, seeds, pairs, detected, stages)}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -57,7 +57,8 @@ def make_model(kind, path):
 def fill(place, model_path, count):
     model = facespace.load_model(model_path)
     facespace.Gallery.create(place, model).close()
-    vectors = np.random.default_rng(0).standard_normal((count, model.dimensions), np.float32)
+    shape = count, getattr(model, "template_length", model.dimensions)
+    vectors = np.random.default_rng(0).standard_normal(shape, np.float32)
     names = [f"Person {number}" for number in range(count)]
     digests = [f"{number:064x}" for number in range(count)]
     with opened(place) as gallery:

@@ -1,24 +1,30 @@
-"""Make the ready model, src/facespace/model/ready.safetensors.
+"""Make the ready model and the models of strangers, in src/facespace/model.
 
-FACESPACE_DATA=... python benchmarks/make_ready_model.py
+FACESPACE_DATA=... python benchmarks/make_ready_model.py [CACHE.npz]
 
-Its codes and its judge are fitted to sets whose terms allow that: the Face Research Lab London Set
-(DeBruine and Jones 2017, CC BY 4.0), Pointing'04 (Gourier, Hall and Crowley 2004) and ORL (AT&T
-Laboratories Cambridge; Samaria and Harter 1994). Its thresholds are the stricter of those measured
-on MUCT and on LFW. Of every set it takes only the tuning people of face_sets.py.
+Filters and axes are fitted to sets whose terms allow that: the Face Research Lab London Set
+(DeBruine and Jones 2017, CC BY 4.0), Pointing'04 (Gourier, Hall and Crowley 2004), ORL (AT&T
+Laboratories Cambridge; Samaria and Harter 1994) and FairFace (Kärkkäinen and Joo 2021, CC BY 4.0).
+Thresholds, and the crowds' means and covariances, are also measured on LFW and MUCT. Of every set,
+only the tuning people of face_sets.py take part.
 """
 
+import sys
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from common import data, network, yunet
-from face_sets import labelled, photos_of
+import safetensors.numpy
+from common import network, yunet
+from face_sets import labelled, photos_of, pose_of
+from fit_strangers import Lessons, fit_with_crowds, fit_without_crowds
+from tuning_faces import tuning_faces
 
 import facespace
 from facespace.embedders import embedder_for
+from facespace.model.protection import STRANGERS_FILE
 
-TARGET = Path(__file__).parent.parent / "src/facespace/model/ready.safetensors"
+READY_FILE = STRANGERS_FILE.with_name("ready.safetensors")
 # Codes that were learned on other cameras than the user's deserve less weight than the preset's.
 # Without a cohort, the model holds no template.
 SETTINGS = {"code_share": 0.2, "cohort": "none"}
@@ -29,37 +35,82 @@ def halved(arrays):
     return {name: array.astype(np.float16).astype(np.float32) for name, array in arrays.items()}
 
 
-def main():
+def fitted_model(faces):
+    """The codes and the quality check."""
     people = [own for name in ("london", "orl") for own in photos_of(name, tuning=True)]
-    # Only the heads that are turned and tilted by 15 degrees at most.
     for own in photos_of("pointing04", tuning=True):
-        people.append(
-            [path for path in own if "30" not in path.stem[11:] and "45" not in path.stem[11:]]
-        )
+        people.append([photo for photo in own if np.abs(pose_of(photo)).max() <= 15])
     files = {"detector": yunet(), "network": network()}
     model = facespace.train(
         labelled(people), "ica-fused", settings=SETTINGS, align="detect", **files
     )
-
     method = model.method.variant(name="ready")
     embedder = embedder_for(method, halved(model.chain.embedder.learned))
-    model = replace(
+
+    # Everyday photos have the usual conditions, so that a studio's count as shared.
+    everyday = faces.quality[faces.groups == "fairface"]
+    is_fit = model.quality.assess(everyday).degradations <= 1
+    quality = model.quality.with_conditions(everyday[is_fit]).learned
+    return replace(
         model,
         chain=replace(model.chain, method=method, embedder=embedder),
-        quality_arrays=halved(model.quality_arrays),
+        quality_arrays=halved(quality),
         training=replace(model.training, digests=np.zeros(0, np.uint64)),
     )
-    muct, lfw = (
-        facespace.recalibrate(model, labelled(photos_of(name, tuning=True))).calibration
-        for name in ("muct", "lfw")
+
+
+def as_stored(model):
+    """The same model with the crop, the fusion and the quality check of formats 1 and 2."""
+    method = model.method.variant(network_crop="smeared", code_weight="fixed")
+    embedder = embedder_for(method, model.chain.embedder.learned)
+    return replace(
+        model,
+        chain=replace(model.chain, method=method, embedder=embedder),
+        quality_arrays=model.quality.without_conditions().learned,
     )
-    # Everyday photos give the larger estimate of false rejections, so that one is kept.
-    calibration = lfw.moved_to(np.maximum(muct.thresholds, lfw.thresholds))
+
+
+def without_network():
+    """Models of ICA codes alone, each with the tuning people on whom it was trained."""
+    for name in "muct", "london", "lfw":
+        people = list(enumerate(photos_of(name, tuning=True)))
+        chosen = [(n, own[:6]) for n, own in people[::2] if len(own) > 1][:85]
+        faces = labelled([own for _, own in chosen])
+        model = facespace.train(faces, align="detect", detector=yunet())
+        yield model, [f"{name} {number}" for number, _ in chosen]
+
+
+def main(cache=None):
+    faces = tuning_faces(cache and Path(cache))
+    model = fitted_model(faces)
+    stored = as_stored(model)
+    ready = fit_with_crowds(Lessons.of(model, faces, faces.standard))
+    shipped = {
+        "stored": fit_with_crowds(Lessons.of(stored, faces, faces.smeared)),
+        "codes": fit_without_crowds(
+            [
+                Lessons.of(other, rest, rest.standard["pixels"])
+                for other, trained in without_network()
+                for rest in [
+                    faces.take(~np.isin(faces.people, trained) & (faces.groups != "distorted"))
+                ]
+            ]
+        ),
+    }
+    model = replace(model, stranger_arrays=halved(ready.to_arrays()))
+    lfw = labelled([own[:6] for own in photos_of("lfw", tuning=True)])
+    calibration = facespace.recalibrate(model, lfw).calibration
     # The detector comes from the hub, like the network.
-    TARGET.write_bytes(replace(model, calibration=calibration, detector=None).to_bytes())
-    print(f"{TARGET.name}: {TARGET.stat().st_size / 1e6:.1f} MB, made from {data()}")
-    print(facespace.load_model(TARGET).summary())
+    READY_FILE.write_bytes(replace(model, calibration=calibration, detector=None).to_bytes())
+    arrays = {
+        f"{kind}.{name}": array.astype(np.float16)
+        for kind, strangers in shipped.items()
+        for name, array in strangers.to_arrays().items()
+    }
+    STRANGERS_FILE.write_bytes(safetensors.numpy.save(arrays))
+    for file in READY_FILE, STRANGERS_FILE:
+        print(f"{file.name}: {file.stat().st_size / 1e6:.1f} MB")
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -125,7 +125,7 @@ def train(path):
     model = facespace.train(faces, align="none")
     seconds = time.perf_counter() - start
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return seconds, peak / 1e6, len(model.to_bytes()) / 1e6, 4 * model.dimensions
+    return seconds, peak / 1e6, len(model.to_bytes()) / 1e6, 4 * model.template_length
 
 
 def training(folder):
@@ -155,20 +155,23 @@ def gallery(folder):
     for count in 100, 100_000:
         path, names = folder / f"{count}.gallery", map(str, itertools.count())
         facespace.Gallery.create(path, model).close()
-        vectors = np.random.default_rng(0).standard_normal((count, model.dimensions), np.float32)
+        shape = count, model.template_length
+        vectors = np.random.default_rng(0).standard_normal(shape, np.float32)
         with facespace.Gallery.open(path) as held:
             people = [next(names) for _ in vectors]
             with held._cache.writing() as (records, _):
                 records.add(people, people, np.zeros(count), vectors)
+            # Her claim is accepted, and so is compared with her look-alikes too.
+            held.enroll("Ada", photo, force=True)
             jobs = [
                 timed(lambda g=held: g.identify(photo), most=1),
                 timed(lambda g=held: g.identify(photo)),
-                timed(lambda g=held: g.verify("7", photo)),
+                timed(lambda g=held: g.verify("Ada", photo)),
                 timed(lambda g=held, n=names: g.enroll(next(n), photo, force=True)),
                 timed(lambda g=held: g.remove("8"), most=1),
             ]
         for verb in "verify", "enroll":
-            command = [COMMAND, verb, path, "7", photo, *["--force"] * (verb == "enroll")]
+            command = [COMMAND, verb, path, "Ada", photo, *["--force"] * (verb == "enroll")]
             jobs.append(timed_command(*command, check=False))
         times = (duration(job.seconds) for job in jobs)
         row(f"{count:,}", f"{path.stat().st_size / 1e6:.0f} MB", *times)
@@ -192,7 +195,7 @@ def bulk(folder, count=100_000, methods=("eigenfaces", "ica-codes")):
                 command = [COMMAND, "enroll", path, f"other {len(waits)}", photo, "--force"]
                 waits.append(timed_command(*command, check=False, most=1))
             added = job.result().result.added
-        ratio = path.stat().st_size / (4 * model.dimensions * added)
+        ratio = path.stat().st_size / (4 * model.template_length * added)
         got_in = f"{sum(w.result.returncode == 0 for w in waits)} of {len(waits)} got in"
         longest = duration(max(w.seconds for w in waits))
         row(method, f"{added:,}", duration(job.result().seconds), f"{ratio:.2f}", got_in, longest)

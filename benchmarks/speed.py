@@ -15,6 +15,7 @@ from unittest import mock
 
 import cv2
 import numpy as np
+import opencv_recipe
 import picard
 import scipy.linalg
 import sklearn.decomposition as peer
@@ -46,11 +47,6 @@ from facespace.parallel import parallel_map, worker_count
 from facespace.subspace import ica, pca
 
 SIZES = {"0.3": 640, "2": 1632, "12": 4000}  # megapixels, and the longer side
-# OpenCV's threshold for the cosine, and where its SFace expects the five landmarks.
-THRESHOLD = 0.363
-LANDMARKS = np.float32(
-    [[38.29, 51.70], [73.53, 51.50], [56.03, 71.74], [41.55, 92.37], [70.73, 92.20]]
-)
 
 
 @dataclass(frozen=True)
@@ -306,31 +302,11 @@ def race_identify():
     yield Race("Identify a face; LBPH", "1,000 images", ours, theirs, quality)
 
 
-class Recipe:
-    """Detect at full size, warp by five landmarks, embed, and compare with one template."""
-
-    def __init__(self, enrolled):
-        self.detector = cv2.FaceDetectorYN.create(str(yunet()), "", (320, 320), 0.6)
-        # cv2.FaceRecognizerSF refuses this file, so its two steps are spelled out.
-        self.net = cv2.dnn.readNetFromONNX(str(network()))
-        self.template = self.embed(enrolled)
-
-    def embed(self, path):
-        image = cv2.imread(str(path))
-        self.detector.setInputSize(image.shape[1::-1])
-        faces = self.detector.detect(image)[1]
-        if faces is None:
-            return np.zeros(128)
-        warp = cv2.estimateAffinePartial2D(
-            faces[0, 4:14].reshape(5, 2), LANDMARKS, method=cv2.LMEDS
-        )[0]
-        crop = cv2.warpAffine(image, warp, (112, 112))
-        self.net.setInput(cv2.dnn.blobFromImage(crop, swapRB=True), "data")
-        output = self.net.forward()[0]
-        return output / np.linalg.norm(output)
-
-    def verify(self, path):
-        return self.embed(path) @ self.template >= THRESHOLD
+def recipe_verifier(enrolled):
+    """A function that says whether OpenCV's recipe takes a file for the enrolled one's person."""
+    recipe = opencv_recipe.Recipe()
+    template = recipe.embed(cv2.imread(str(enrolled)))
+    return lambda path: recipe.embed(cv2.imread(str(path))) @ template >= opencv_recipe.THRESHOLD
 
 
 def scenes():
@@ -348,7 +324,7 @@ def race_ready():
     """One `verify`, from file to decision, on one core."""
     model = facespace.load_model("ready", detector=yunet(), network=network())
     for title, enrolled, probes in scenes():
-        recipe = Recipe(enrolled)
+        recipe = recipe_verifier(enrolled)
         with (
             one_core(),
             tempfile.TemporaryDirectory() as folder,
@@ -364,7 +340,7 @@ def race_ready():
                     lambda g=gallery, p=paths: [g.verify("one", path).accepted for path in p],
                     budget=1,
                 )
-                theirs = timed(lambda r=recipe, p=paths: [r.verify(path) for path in p], budget=1)
+                theirs = timed(lambda r=recipe, p=paths: [r(path) for path in p], budget=1)
                 quality = f"accepted {sum(ours.result)} / {sum(theirs.result)} of {len(paths)}"
                 size = f"{title}, {megapixels} megapixels"
                 yield Race(
