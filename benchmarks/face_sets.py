@@ -8,11 +8,9 @@ have none.
 import re
 from functools import cache
 
-import numpy as np
 from common import data
 
 import facespace
-from facespace.images import decode
 
 TUNING_FOLDS = 2
 
@@ -31,7 +29,7 @@ def photos_of(name, *, tuning=False):
         folders = {photo.parent for pair in lfw_pairs(tuning=tuning) for photo in pair}
         return [sorted(folder.glob("*.jpg")) for folder in sorted(folders)]
     if name == "ar":
-        return [[with_margin(folder / f"{shot}.png") for shot in AR_SHOTS] for folder in _in("ar")]
+        return [[folder / f"{shot}.png" for shot in AR_SHOTS] for folder in _in("ar")]
     folders = _in("nuaa/live" if name == "nuaa" else name)
     if name == "orl":
         folders.sort(key=lambda folder: int(folder.name[1:]))
@@ -48,11 +46,6 @@ AR_SHOTS = "01", "02", "14", "08", "21", "11", "24"
 
 def _in(folder):
     return sorted(path for path in (data() / folder).iterdir() if path.is_dir())
-
-
-def with_margin(path):
-    """AR's crops are so tight that a detector needs a margin to see them."""
-    return np.pad(decode(path).pixels, 40, mode="edge")
 
 
 def lfw_pairs(*, tuning=False):

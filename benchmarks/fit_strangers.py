@@ -28,7 +28,7 @@ from facespace.decision.strangers import (
     shared_conditions,
 )
 
-_CROWDS, _FOLDS, _NETWORK_VALUES = 24, 3, 128
+_CROWDS, _FOLDS, _NETWORK_VALUES = 48, 3, 128
 _PHOTOS_A_PERSON, _MOST_FACES = 5, 700
 # A group counts only if it has so many pairs.
 _LEAST_PAIRS = 500

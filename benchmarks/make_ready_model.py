@@ -28,6 +28,9 @@ READY_FILE = STRANGERS_FILE.with_name("ready.safetensors")
 # Codes that were learned on other cameras than the user's deserve less weight than the preset's.
 # Without a cohort, the model holds no template.
 SETTINGS = {"code_share": 0.2, "cohort": "none"}
+# Few tuning pairs share conditions so strongly that they reach the largest margin, so the fit says
+# little about it. Real sunglasses need this much.
+MOST_MARGIN = 0.4
 
 
 def halved(arrays):
@@ -85,6 +88,7 @@ def main(cache=None):
     model = fitted_model(faces)
     stored = as_stored(model)
     ready = fit_with_crowds(Lessons.of(model, faces, faces.standard))
+    ready = replace(ready, ramp=ready.ramp._replace(most=MOST_MARGIN))
     shipped = {
         "stored": fit_with_crowds(Lessons.of(stored, faces, faces.smeared)),
         "codes": fit_without_crowds(

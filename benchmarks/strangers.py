@@ -184,7 +184,7 @@ def cameras():
 
 def defect_sets():
     """Each defect's title, with its versions: two photos a person, for each set and strength."""
-    for defect in *HELD_OUT, defects.wide_angle:
+    for defect in *HELD_OUT, defects.wide_angle, defects.beauty_filter, defects.torch_from_below:
         versions = []
         for name in "muct", "london":
             people = [[own[0], own[-1]] for own in face_sets.photos_of(name)[-SPOILED_PEOPLE:]]
@@ -199,6 +199,12 @@ def defect_sets():
     for title, shots in ("plain", [0, 2]), ("sunglasses", [3, 4]), ("scarves", [5, 6]):
         people = [[own[shot] for shot in shots] for own in face_sets.photos_of("ar")]
         yield f"AR, {title}", [under_each_model(f"ar {title}", people)]
+        padded = under_each_model(f"ar {title} padded", people, with_smeared_margin)
+        yield f"AR, {title}, padded", [padded]
+
+
+def with_smeared_margin(photo):
+    return np.pad(decode(photo).pixels, 40, mode="edge")
 
 
 def shared_defects():

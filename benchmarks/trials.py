@@ -74,8 +74,8 @@ class Trials:
     """One set under one model. Crowds are left out, and a photo without a face is rejected."""
 
     def __init__(self, model, name, arrays, people):
-        rows = np.ones((len(people), arrays[name].shape[1]), np.float32)
-        rows[arrays["found"]] = arrays[name]
+        rows = np.ones((len(people), 1 + model.template_length), np.float32)
+        rows[arrays["found"]] = arrays.get(name, 1)
         kept = ~arrays["in a crowd"]
         self.rule, self.people, self.found = model.rule, people[kept], arrays["found"][kept]
         self.samples = model.rule.samples(rows[kept, 1:], rows[kept, 0])

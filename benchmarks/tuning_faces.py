@@ -86,18 +86,25 @@ def _jobs():
                 camera = Distortion(int(random.integers(2**32)))
                 yield "distorted", person, photo, partial(camera, faces[photo])
 
+    yield from _spoiled_jobs(own_photos, find, defects.KNOWN, random)
+    yield from _padded_jobs(own_photos, find)
+    for _, *job in _spoiled_jobs(own_photos, find, defects.FOR_CROWDS, np.random.default_rng(2)):
+        yield "distorted", *job
+
+
+def _spoiled_jobs(own_photos, find, listed, random):
+    """Studio photos with each of the `listed` defects."""
+
     def spoiled(photo, defect, strength):
-        return find(defects.spoiled(faces[photo], defect, strength))
+        return find(defects.spoiled(find(photo), defect, strength))
 
     in_studios = [person for person in own_photos if person.startswith(("muct", "london"))]
-    for defect in defects.KNOWN:
+    for defect in listed:
         for strength in _DEFECT_STRENGTHS:
             for person in random.choice(in_studios, _PEOPLE_A_DEFECT, replace=False):
                 photo = random.choice(own_photos[person])
                 job = partial(spoiled, photo, defect, strength)
                 yield f"{defect.__name__} {strength}", person, photo, job
-
-    yield from _padded_jobs(own_photos, find)
 
 
 def _padded_jobs(own_photos, find):

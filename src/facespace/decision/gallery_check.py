@@ -26,6 +26,10 @@ _TAIL_SHARES = 0.01, 0.1
 _HEAVINESS = 0.1
 # The calibration's median counts as so many pairs of people, and its spread as so much evidence.
 _PRIOR_PAIRS_FOR_MEDIAN, _PRIOR_FOR_SPREAD = 2, 40
+# A camera that raises strangers' scores also spreads them. Where few people show the spread, it is
+# assumed to grow with the median, up to the first factor. That factor applies once the median has
+# risen by the second share of its distance from a perfect score.
+_MOST_WIDENING, _PLAIN_LIFT = 1.55, 0.08
 # Two people are taken for one if their mean score is as rare as this among strangers.
 _DOUBLE_RATE = 1e-4
 # The best of a cohort's faces lies further out by chance than any one face does.
@@ -46,13 +50,15 @@ def measured_thresholds(scores: Array, people: Array, calibration: Calibration) 
 
     weight = pairs / (pairs + _PRIOR_PAIRS_FOR_MEDIAN)
     median = weight * own_median + (1 - weight) * expected_median
-    expected_spread = calibration.threshold(share) - expected_median
+    lift = (median - expected_median) / max(np.median(scores.diagonal()) - expected_median, 1e-9)
+    calibrated_spread = calibration.threshold(share) - expected_median
+    expected_spread = calibrated_spread * np.interp(lift, [0, _PLAIN_LIFT], [1, _MOST_WIDENING])
     weight = evidence / (evidence + _PRIOR_FOR_SPREAD)
     spread = weight * (own_high - own_median) + (1 - weight) * expected_spread
 
     # The tail has the calibration's shape, but without the allowance that was made there for
     # having few people.
-    calibrated_shape = (np.array(calibration.thresholds) - expected_median) / expected_spread
+    calibrated_shape = (np.array(calibration.thresholds) - expected_median) / calibrated_spread
     usual_shape = tail_shape(calibration.rates, _HEAVINESS) / tail_shape([share], _HEAVINESS)
     return median + spread * np.minimum(calibrated_shape, usual_shape)
 

@@ -113,7 +113,11 @@ class Strangers:
         crowds = None
         if "means" in arrays:
             weights = Weights(*arrays["weights"].tolist())
-            crowds = Crowds(arrays["means"], arrays["covariances"], weights)
+            count, length = arrays["means"].shape
+            covariances = np.empty((count, length, length), np.float32)
+            rows, columns = np.triu_indices(length)
+            covariances[:, rows, columns] = covariances[:, columns, rows] = arrays["covariances"]
+            crowds = Crowds(arrays["means"], covariances, weights)
         return cls(Ramp(*arrays["ramp"].tolist()), crowds, arrays["least"].item())
 
     def to_arrays(self) -> dict[str, Array]:
@@ -122,5 +126,8 @@ class Strangers:
         arrays = {name: np.array(values, np.float32) for name, values in numbers.items()}
         if crowds := self.crowds:
             arrays["weights"] = np.array(crowds.weights, np.float32)
-            arrays["means"], arrays["covariances"] = crowds.means, crowds.covariances
+            arrays["means"] = crowds.means
+            # A covariance is symmetric, so one triangle of it is enough.
+            rows, columns = np.triu_indices(crowds.means.shape[1])
+            arrays["covariances"] = np.ascontiguousarray(crowds.covariances[:, rows, columns])
         return arrays
