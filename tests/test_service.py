@@ -259,7 +259,6 @@ class Clocked:
     def transaction(self, write):
         yield SimpleNamespace(
             run=lambda *query: self._sqlite.execute(*query).fetchall(),
-            format=3,
             now=lambda: self.now,
             format=FORMAT,
         )
