@@ -6,7 +6,9 @@ from unittest import mock
 import numpy as np
 import pytest
 from postgres import Server, programs
+lazy from serving import ADA, quick_model
 
+import facespace
 from facespace.embedders.codes import CodeEmbedder
 
 # A developer's own key must not encrypt the tests' galleries.
@@ -51,6 +53,16 @@ def place(request, tmp_path):
     if request.param == "file":
         return tmp_path / "g.gallery"
     return request.getfixturevalue("postgres").emptied_database()
+
+
+@pytest.fixture
+def with_ada(request, tmp_path):
+    """A quick gallery of Ada. It is in a file, except in the tests that ask for each `place`."""
+    is_placed = "place" in request.fixturenames
+    place = request.getfixturevalue("place") if is_placed else tmp_path / "door.gallery"
+    with facespace.Gallery.create(place, quick_model()) as gallery:
+        gallery.enroll("Ada", ADA[:3])
+        yield gallery
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """A quick gallery, and a `facespace serve` process over it, for the service's tests."""
 
 import io
+import json
 import os
 import re
 import signal
@@ -9,11 +10,13 @@ import sys
 from contextlib import contextmanager
 from functools import cache
 
+from click.testing import CliRunner
 from PIL import Image
 from starlette.testclient import TestClient
 from synthetic import make_faces
 
 import facespace
+from facespace.cli import cli
 from facespace.service import create_app
 
 FULL, VERIFY = "the-token-that-does-all", "the-token-for-the-door"
@@ -39,6 +42,22 @@ def encoded(image, kind="PNG", **options):
 def client_of(gallery, **options):
     app = create_app(gallery, token=FULL, verify_token=VERIFY, **options)
     return TestClient(app, "http://localhost", headers={"Authorization": f"Bearer {FULL}"})
+
+
+def bearer(gallery, role, name=None):
+    """The header with a new named token."""
+    return {"Authorization": f"Bearer {gallery.tokens.add(name or role, role)}"}
+
+
+def run(*arguments, status=0, **environment):
+    words = list(map(str, arguments))
+    result = CliRunner().invoke(cli, words, env=environment, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def answer(*arguments, status=0):
+    return json.loads(run(*arguments, "--json", status=status).stdout)
 
 
 def send(client, call, name, *images, **options):

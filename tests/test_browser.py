@@ -254,10 +254,16 @@ def test_failures_are_told_truly(page, url):
 
 
 def test_a_door_by_keyboard_alone_keeps_nothing_of_the_owner(page, url):
+    page.goto(f"{url}#token={VERIFY}")
+    expect(page.locator("#door-text")).to_contain_text("cannot check liveness")
+    expect(page.get_by_role("button")).to_have_count(0)
+    look(page, "no-liveness")
+    owner, asked = {"Authorization": f"Bearer {FULL}"}, {"name": "Till", "role": "program"}
+    program = page.request.post(f"{url}v1/grant", headers=owner, data=asked).json()["token"]
     page.goto(f"{url}#token={FULL}")
     choose(page, BOB[4])
     expect(submit(page, "Bob")).to_have_text("Accepted")
-    page.goto(f"{url}#token={VERIFY}")
+    page.goto(f"{url}#token={program}")
     expect(page.locator("#door-name")).to_be_focused()
     assert "Bob" not in page.content() and "blob:" not in page.content()
     expect(page.get_by_role("button")).to_have_text(["Start"])
@@ -361,6 +367,27 @@ def test_renaming_and_removing_say_what_is_true(page, desk):
     press(page, "Remove", "dialog")
     expect(page.locator("#consequence")).to_have_text("It is their last, so Bob goes too.")
     assert roll(desk)["Bob"] == 1
+
+
+def test_the_owner_shows_a_new_doors_link_once_and_revokes_it(page, desk):
+    desk.tokens.use(desk.tokens.add("Attendance", "program"))
+    press(page, "Doors", "nav")
+    page.get_by_label("The door's name").fill(MARKUP)
+    press(page, "Add")
+    link = page.get_by_label("The new link").input_value()
+    secret = link.removeprefix(f"{page.own_url}#token=")
+    expect(page.locator("#token-list b")).to_have_text([MARKUP, "Attendance"])
+    assert desk.tokens.use(secret).role == "kiosk"
+    look(page, "doors")
+    press(page, "People", "nav")
+    press(page, "Doors", "nav")
+    expect(page.get_by_label("The new link")).to_have_count(0)
+    press(page, f"Revoke {MARKUP}")
+    look(page, "revoke")
+    press(page, "Revoke", "dialog")
+    expect(page.locator("#token-list b")).to_have_text(["Attendance"])
+    page.goto(link)
+    expect(page.locator("#sign-in-problem")).to_contain_text("may have been revoked")
 
 
 # A camera in front of which somebody does as the page says, half a second later. They start out

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 from heads import head, moved_print
-from serving import TERMINAL, client_of, refusal
+from serving import TERMINAL, bearer, client_of, refusal
 from visitors import Visitor, still
 
 import facespace
@@ -204,8 +204,9 @@ def test_people_who_walk_away_hold_nobody_up_and_draw_no_new_series(door, data):
 
 def test_a_name_that_must_wait_is_told_before_any_move(door, data):
     client, stranger = client_of(door), {"image": head(data, 3, 1, (0, 0)).read_bytes()}
+    program = bearer(door, "program")
     for _ in range(FREE_FAILURES):
-        client.post("/v1/verify", data={"name": "Ada"}, files=stranger, headers=TERMINAL)
+        client.post("/v1/verify", data={"name": "Ada"}, files=stranger, headers=program)
     for name, status in ("ada", 429), ("Bo", 200):
-        response = client.post("/v1/challenge", json={"name": name}, headers=TERMINAL)
+        response = client.post("/v1/challenge", json={"name": name}, headers=program)
         assert response.status_code == status

@@ -1,4 +1,3 @@
-import json
 import os
 import signal
 import subprocess
@@ -7,23 +6,13 @@ import time
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 from PIL import Image
+from serving import answer, run
 from synthetic import QUICK_SETTINGS, write_faces
 
 import facespace
 from facespace.cli import cli
 from facespace.method import PRESETS
-
-
-def run(*arguments, status=0):
-    result = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
-
-
-def answer(*arguments, status=0):
-    return json.loads(run(*arguments, "--json", status=status).stdout)
 
 
 @pytest.fixture(scope="module")

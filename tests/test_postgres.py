@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from examiner import sql
 from postgres import PASSWORD, free_port, pgbouncer
 from released import CLIENT, put_released
-from serving import ADA, BOB, EVE, TERMINAL, client_of, quick_model, refusal, send
+from serving import ADA, BOB, EVE, bearer, client_of, quick_model, refusal, send
 
 from facespace import FacespaceError, Gallery
 from facespace.cli import cli
@@ -33,10 +33,11 @@ def test_an_outage_accepts_nobody_and_ends_by_itself(address, postgres, caplog):
     with Gallery.open(address) as gallery, client_of(gallery) as client:
         assert send(client, "enroll", "Bob", *BOB[:3]).is_success
         assert send(client, "identify", None, ADA[4]).json()["results"][0]["name"] == "Ada"
+        program = bearer(gallery, "program")
         postgres.stop()
         try:
             for response in (
-                send(client, "verify", "Ada", ADA[4], headers=TERMINAL),
+                send(client, "verify", "Ada", ADA[4], headers=program),
                 send(client, "identify", None, ADA[4]),
                 send(client, "enroll", "Eve", EVE[0]),
                 client.get("/health"),

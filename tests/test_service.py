@@ -24,9 +24,9 @@ from serving import (
     EVE,
     FULL,
     TERMINAL,
+    bearer,
     client_of,
     encoded,
-    quick_model,
     refusal,
     send,
 )
@@ -45,13 +45,13 @@ FORM = {"Content-Type": "multipart/form-data; boundary=b"}
 
 
 @pytest.fixture
-def gallery(request, tmp_path):
-    """It is in a file, except in the tests that ask for each `place`."""
-    is_placed = "place" in request.fixturenames
-    place = request.getfixturevalue("place") if is_placed else tmp_path / "door.gallery"
-    with Gallery.create(place, quick_model()) as gallery:
-        gallery.enroll("Ada", ADA[:3])
-        yield gallery
+def gallery(with_ada):
+    return with_ada
+
+
+@pytest.fixture
+def program(gallery):
+    return bearer(gallery, "program")
 
 
 @pytest.fixture
@@ -131,7 +131,9 @@ def test_an_unknown_field_or_parameter_is_refused_in_every_call(client, gallery)
         "POST photos": {"json": ada},
         "POST rename": {"json": ada | {"new_name": "Bob"}},
         "POST remove": {"json": ada},
-        **{f"GET {call}": {"json": {}} for call in ("people", "session", "samples")},
+        "POST grant": {"json": ada | {"role": "door"}},
+        "POST revoke": {"json": ada},
+        **{f"GET {call}": {"json": {}} for call in ("people", "session", "samples", "tokens")},
     }
     assert len(good) == len(client.get("/openapi.json").json()["paths"]) - 1
     for call, request in good.items():
@@ -179,7 +181,7 @@ def test_the_servers_own_failures_go_to_the_log_alone(client, gallery, caplog, m
 def test_every_call_needs_a_token_and_terminals_may_only_verify(client):
     paths = client.get("/openapi.json").json()["paths"]
     calls = [(method, path) for path in paths for method in paths[path] if path != "/health"]
-    assert len(calls) == 11
+    assert len(calls) == 14
     for method, path in calls:
         for wrong in "", "Bearer ", f"Bearer {FULL}x", f"Basic {FULL}", b"Bearer \xe9":
             response = client.request(method, path, headers={"Authorization": wrong})
@@ -201,9 +203,9 @@ def test_tokens_come_from_the_environment_or_at_random(gallery, monkeypatch):
         create_app(gallery, verify_token=FULL)
 
 
-def test_a_terminal_cannot_tell_an_unknown_name_from_a_wrong_face(client):
+def test_a_terminal_cannot_tell_an_unknown_name_from_a_wrong_face(client, program):
     def claim(name, photo):
-        response = send(client, "verify", name, photo, headers=TERMINAL, params={"faces": True})
+        response = send(client, "verify", name, photo, headers=program, params={"faces": True})
         return response.status_code, response.headers, response.json()
 
     assert claim("Ada", ADA[4])[2] == {"accepted": True, "live": None}
@@ -213,26 +215,26 @@ def test_a_terminal_cannot_tell_an_unknown_name_from_a_wrong_face(client):
 
 
 @pytest.mark.parametrize("name", ["Ada", "Nobody"])
-def test_claims_made_at_once_get_no_more_draws(client, place, name):
+def test_claims_made_at_once_get_no_more_draws(client, program, place, name):
     def claim(spaces):
-        return send(client, "verify", name + " " * spaces, EVE[0], headers=TERMINAL).status_code
+        return send(client, "verify", name + " " * spaces, EVE[0], headers=program).status_code
 
     with ThreadPoolExecutor(20) as pool:
         statuses = sorted(pool.map(claim, range(20)))
     assert statuses == [200] * FREE_FAILURES + [429] * (20 - FREE_FAILURES)
-    withheld = send(client, "verify", name, ADA[4], headers=TERMINAL)
+    withheld = send(client, "verify", name, ADA[4], headers=program)
     assert refusal(withheld) == (429, "slow_down")
     assert 0 < int(withheld.headers["Retry-After"]) <= PAUSE_SECONDS
 
 
-def test_no_verdict_is_given_while_failures_cannot_be_counted(client, gallery, monkeypatch):
+def test_no_verdict_is_given_while_failures_cannot_be_counted(client, program, monkeypatch):
     def refuse(timers, seconds):
         raise StorageError("The disk is full.")
 
     with monkeypatch.context() as disk:
         disk.setattr(Timers, "set", refuse)
         for photo in *[EVE[0]] * 25, ADA[4]:
-            response = send(client, "verify", "Ada", photo, headers=TERMINAL)
+            response = send(client, "verify", "Ada", photo, headers=program)
             assert refusal(response) == (503, "storage")
         assert refusal(client.get("/health")) == (503, "storage")
     assert client.get("/health").is_success

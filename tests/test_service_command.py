@@ -89,9 +89,10 @@ def test_tls(path, tmp_path):
     )
     subprocess.run([*make.split(), "-out", cert, "-keyout", key], check=True, capture_output=True)
     tls = "--tls-cert", cert, "--tls-key", key
+    token = run("token", "add", path, "Till", "--role", "program").stdout.strip()
     with (
         served("serve", path, *tls, FACESPACE_VERIFY_TOKEN=VERIFY) as (_, url, said),
-        connect(url, VERIFY, verify=ssl.create_default_context(cafile=cert)) as client,
+        connect(url, token, verify=ssl.create_default_context(cafile=cert)) as client,
     ):
         assert url.startswith("https://") and VERIFY not in said
         assert send(client, "verify", "Ada", ADA[4]).json() == {"accepted": True, "live": None}

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from heads import head, in_a_room, moved_print, poses, write_video
-from serving import ADA, EVE, TERMINAL, client_of, encoded, quick_model, refusal
+from serving import ADA, EVE, TERMINAL, bearer, client_of, encoded, quick_model, refusal
 from visitors import Visitor, still
 
 import facespace
@@ -309,9 +309,10 @@ def test_a_door_learns_nothing_of_a_name_from_liveness_and_minds_no_spelling(doo
 
     assert claim("Ada") == claim("Nobody") == {"accepted": False, "live": False}
     photo = {"image": head(data, 4, 1, (0, 0)).read_bytes()}
+    program = bearer(door, "program")
     for typed in True, False:
         sent = client.post(
-            f"/v1/verify?typed={typed}", data={"name": "aDA"}, files=photo, headers=TERMINAL
+            f"/v1/verify?typed={typed}", data={"name": "aDA"}, files=photo, headers=program
         )
         assert sent.json() == {"accepted": typed, "live": None}
 

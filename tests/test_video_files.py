@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from serving import TERMINAL, client_of, refusal, send
+from serving import bearer, client_of, refusal, send
 
 import facespace
 from facespace import Gallery, Video, limits
@@ -113,12 +113,13 @@ def test_a_playlist_opens_no_other_file(gallery, ffmpeg, monkeypatch):
         gallery.verify("Ada", b"ffconcat version 1.0\nfile listed.mp4\n")
 
 
-def test_the_owner_may_upload_a_video_and_a_door_may_not(gallery, ffmpeg):
+def test_the_owner_may_upload_a_video_and_a_program_may_not(gallery, ffmpeg):
     client, film = client_of(gallery), ffmpeg("-i bo.mp4 -c copy sent.flv").read_bytes()
     assert send(client, "verify", "Bo", film).json()["accepted"]
     assert send(client, "identify", None, film).json()["results"][0]["name"] == "Bo"
     assert send(client, "enroll", "Bo", film).json()["added"]
-    assert refusal(send(client, "verify", "Bo", film, headers=TERMINAL)) == (422, "bad_image")
+    program = bearer(gallery, "program")
+    assert refusal(send(client, "verify", "Bo", film, headers=program)) == (422, "bad_image")
 
 
 def hall(data, *people, seed=0):

@@ -143,8 +143,15 @@ class UnknownPhotoError(FacespaceError):
     http_status = 404
 
 
+class UnknownTokenError(FacespaceError):
+    """The gallery has no token of this name."""
+
+    code = "unknown_token"
+    http_status = 404
+
+
 class NameTakenError(FacespaceError):
-    """Somebody of this name is enrolled already."""
+    """Another person, or another token, has this name already."""
 
     code = "name_taken"
     http_status = 409

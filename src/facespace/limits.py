@@ -11,6 +11,7 @@ MAX_TABLE_BYTES = 4_000_000_000
 MAX_METHOD_BYTES = 100_000
 MAX_GALLERY_MODEL_BYTES = 990_000_000
 MAX_NAME_LENGTH = 200
+MAX_TOKENS = 1_000
 MAX_SWEEP_CELLS = 500_000
 
 # The service: one request's body, the photos in it, the time to send it, and all bodies at once.

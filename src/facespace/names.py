@@ -1,4 +1,4 @@
-"""People's names, and the order in which people and files are listed."""
+"""The names of people and doors, and the order in which people and files are listed."""
 
 import re
 import unicodedata
@@ -15,8 +15,17 @@ _DIGITS = re.compile("([0-9]+)")
 
 def person_name(text: str) -> str:
     """Check a person's name, and return it trimmed and in Unicode's composed form (NFC)."""
+    return _checked(text, "A person's")
+
+
+def door_name(text: str) -> str:
+    """As `person_name`, for the name of a token or a camera."""
+    return _checked(text, "A token's or camera's")
+
+
+def _checked(text: str, whose: str) -> str:
     if not isinstance(text, str):
-        raise RequestError(f"A person's name must be text, not {type(text).__name__}.")
+        raise RequestError(f"{whose} name must be text, not {type(text).__name__}.")
     name = unicodedata.normalize("NFC", text.strip())
     if len(name) > MAX_NAME_LENGTH:
         raise LimitError(
@@ -30,7 +39,7 @@ def person_name(text: str) -> str:
         )
     # Format characters (Cf) and spaces (Zs) are invisible, so a name of only those looks empty.
     if all(unicodedata.category(letter) in ("Cf", "Zs") for letter in name):
-        raise RequestError("A person's name cannot be empty.")
+        raise RequestError(f"{whose} name cannot be empty.")
     return name
 
 

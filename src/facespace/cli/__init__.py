@@ -12,6 +12,7 @@ import click
 from facespace.cli import (
     camera,
     demo,
+    doors,
     explore,
     inspect,
     people,
@@ -73,7 +74,7 @@ for _command in (
     *(people.compare, camera.watch),
     *(upkeep.list_people, upkeep.rename, upkeep.remove),
     *(upkeep.backup, upkeep.restore, upkeep.migrate, upkeep.encrypt),
-    *(inspect.inspect, serve.serve),
+    *(inspect.inspect, serve.serve, doors.token),
 ):
     cli.add_command(_command)
 

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -86,6 +87,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, text: i
         markup=False, emoji=False, highlight=False, force_terminal=on_screen, width=width
     )
     console.print(table)
+
+
+def local_time(moment: datetime) -> str:
+    """A moment by this machine's clock, to the minute."""
+    return f"{moment.astimezone():%Y-%m-%d %H:%M %Z}"
 
 
 def one_in(chance: float) -> str:

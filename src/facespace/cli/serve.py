@@ -18,8 +18,9 @@ from facespace.errors import RequestError
 lazy from facespace.datasets import Face
 lazy from facespace.gallery.gallery import Gallery
 lazy from facespace.service import create_app
-lazy from facespace.service.access import Tokens
+lazy from facespace.service.access import StartUpTokens
 lazy from facespace.service.server import Address, run
+lazy from facespace.video.attempt import can_challenge
 
 port_option = click.option(
     "--port",
@@ -74,9 +75,9 @@ def serve(
 
     A gallery that does not exist yet starts empty.
 
-    Calls need a bearer token: FACESPACE_TOKEN may do everything, FACESPACE_VERIFY_TOKEN may only
-    verify, and FACESPACE_KIOSK_TOKEN may also identify whoever walks up.
-    One that is not set is made at random and shown.
+    Calls need a bearer token. `facespace token add` makes one for each door. Three more last while
+    the service runs: an owner's in FACESPACE_TOKEN, a door's in FACESPACE_VERIFY_TOKEN and a
+    kiosk's in FACESPACE_KIOSK_TOKEN. One that is not set is made at random and shown.
 
     \b
     Examples:
@@ -89,7 +90,9 @@ def serve(
     # It is never closed: that would keep Ctrl-C waiting on a worker, and every write is atomic.
     gallery = open_or_start(path, model, keep_faces, files)
     app = create_app(gallery, hosts=[*names, *address.names])
-    run(app, address, ready=lambda url: _announce(str(gallery.path), url, app.state.tokens))
+    run(
+        app, address, ready=lambda url: _announce(gallery, str(gallery.path), url, app.state.tokens)
+    )
 
 
 def serve_samples(gallery: Gallery, samples: Sequence[Face], port: int) -> None:
@@ -98,7 +101,7 @@ def serve_samples(gallery: Gallery, samples: Sequence[Face], port: int) -> None:
     app = create_app(gallery, samples=samples)
 
     def ready(url: str) -> None:
-        _announce("the sample gallery", url, app.state.tokens)
+        _announce(gallery, "the sample gallery", url, app.state.tokens)
         if sys.stdout.isatty():  # on a thread, since a browser's launcher may wait for it to close
             link = _signed_in(url, app.state.tokens.full)
             threading.Thread(target=click.launch, args=[link], daemon=True).start()
@@ -111,7 +114,7 @@ def require_service() -> None:
         raise RequestError('The service needs the extra "serve": pip install ".[serve]".')
 
 
-def _announce(what: str, url: str, tokens: Tokens) -> None:
+def _announce(gallery: Gallery, what: str, url: str, tokens: StartUpTokens) -> None:
     """A token from the environment is not shown, since this output often goes to a log."""
     say(f"Serving {what} at {url}")
     links = []
@@ -124,6 +127,8 @@ def _announce(what: str, url: str, tokens: Tokens) -> None:
         say(f"{label}: {f'from {variable}' if is_set else token}")
         link = f"{url}#token= and then {variable}" if is_set else _signed_in(url, token)
         links.append(f"{page}: {link}")
+    if not can_challenge(gallery.model):
+        links[1:] = ["This model cannot check liveness, so a door's token lets nobody in."]
     say("\n".join([*links, "Press Ctrl-C to stop."]))
 
 

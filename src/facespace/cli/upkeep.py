@@ -8,7 +8,7 @@ import click
 
 import facespace
 from facespace.cli import options
-from facespace.cli.output import note, print_json, say
+from facespace.cli.output import local_time, note, print_json, say
 lazy from facespace.gallery.answers import Copy
 
 
@@ -202,7 +202,7 @@ def _list_photos(path: str, name: str, as_json: bool) -> None:
         return print_json({"name": name, "photos": [photo.to_dict() for photo in photos]})
     say(" Photo  Added")
     for photo in photos:
-        added = f"{photo.added.astimezone():%Y-%m-%d %H:%M %Z}" if photo.added else "not known"
+        added = local_time(photo.added) if photo.added else "not known"
         say(f"{photo.id:>6}  {added}")
 
 
@@ -212,6 +212,7 @@ def _show_copy(done: Copy, action: str, as_json: bool) -> None:
     say(f"{action}. People: {done.people:,}. Photos: {done.photos:,}.")
     _show_names("Back from the copy (remove again anyone who had asked for that)", done.returned)
     _show_names("No longer enrolled", done.dropped)
+    _show_names("Tokens that work again (revoke again any that you had)", done.returned_tokens)
     note([done.note] if done.note else [])
 
 

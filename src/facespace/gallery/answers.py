@@ -141,8 +141,9 @@ class Copy:
     """The `people` and `photos` of a backup or a restored gallery.
 
     If it replaced a gallery, `returned` are the people whom that one lacked, such as those who had
-    been removed, and `dropped` are those whom it alone had. If a restore could not read the
-    gallery that it replaced, both are empty, and `note` says so.
+    been removed, and `dropped` are those whom it alone had. `returned_tokens` are the tokens
+    that work again. If a restore could not read the gallery that it replaced, all three are empty,
+    and `note` says so.
     """
 
     people: int
@@ -150,6 +151,7 @@ class Copy:
     returned: tuple[str, ...]
     dropped: tuple[str, ...]
     note: str | None = None
+    returned_tokens: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Copying a gallery, to back it up or to restore it. Either end may be a file or a database."""
 
+from collections.abc import Iterable
 from contextlib import closing, suppress
 
 from facespace.errors import DamagedError, EncryptionError, RequestError
@@ -8,11 +9,12 @@ from facespace.model.model import Model
 from facespace.names import natural_key
 from facespace.store.database import Database
 from facespace.store.location import Location, database_at
-from facespace.store.transactions import open_records, rebuilding
+from facespace.store.transactions import names_in, open_records, rebuilding
 
 _NOT_COMPARED = (
     "The gallery was missing or unreadable, so nobody can be listed as back or gone. Anyone who "
-    "was removed after the backup was made is back, and must be removed again."
+    "was removed after the backup was made is back, and must be removed again. So is any token "
+    "that was revoked since."
 )
 
 
@@ -61,9 +63,15 @@ def _copy(
         open_records(source, may_be_clear=True) as original,
     ):
         copy.copy_from(original)
-        after = {person.name for person in copy.everyone()}
+        after = names_in(copy)
+    people, photos = len(after.people), copy.state.photos
     if before is None:
-        return Copy(len(after), copy.state.photos, (), (), if_not_compared)
-    returned = tuple(sorted(after - before, key=natural_key))
-    dropped = tuple(sorted(before - after, key=natural_key))
-    return Copy(len(after), copy.state.photos, returned, dropped)
+        return Copy(people, photos, (), (), if_not_compared)
+    returned = _in_order(after.people - before.people)
+    dropped = _in_order(before.people - after.people)
+    tokens = _in_order(name for key, name in after.tokens.items() if key not in before.tokens)
+    return Copy(people, photos, returned, dropped, returned_tokens=tokens)
+
+
+def _in_order(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(names, key=natural_key))

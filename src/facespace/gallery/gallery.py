@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -32,6 +31,7 @@ from facespace.gallery.decisions import decide_claim, decide_names
 from facespace.gallery.lookalikes import list_for_everyone
 from facespace.gallery.new_photos import NewPhotos
 from facespace.gallery.presentation import EnrolmentSources, Presentation
+from facespace.gallery.tokens import Tokens
 from facespace.gallery.watching import watch
 from facespace.images import (
     DetectorSource,
@@ -47,6 +47,7 @@ from facespace.names import natural_key, person_name
 from facespace.store import transactions
 from facespace.store.encryption import KeyFile, KeySource
 from facespace.store.location import Location, database_at
+from facespace.times import moment
 from facespace.video.liveness import Challenge
 from facespace.video.video import Video
 lazy from facespace.datasets import Faces
@@ -78,6 +79,7 @@ class Gallery:
         self._location = path
         self.database = database_at(path, KeyFile.named(key_file))
         self._cache = Cache(self.database, detector, network)
+        self.tokens = Tokens(self._cache)
         label = self.database.label
         self.path: Path | str = label if is_address(label) else Path(label)
 
@@ -372,7 +374,7 @@ class Gallery:
         """
         with self._cache.reading() as (records, _):
             own = records.templates_of(records.person(person_name(name)))
-        times = [None if t is None else datetime.fromtimestamp(t, UTC) for t in own.added]
+        times = [None if t is None else moment(t) for t in own.added]
         return list(map(Photo, own.ids.tolist(), times, strict=True))
 
     def rename(self, old: str, new: str) -> None:

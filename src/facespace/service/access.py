@@ -1,16 +1,21 @@
 """Who may call: tokens, host names and origins."""
 
+import asyncio
 import os
 import re
 import secrets
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass, field
-from typing import Literal, Self, get_args
+from typing import Self
 
 from facespace.errors import RequestError
+from facespace.gallery.tokens import Tokens
+from facespace.roles import Role
 from facespace.service.refusals import Refusal
 
-Role = Literal["full", "verify", "kiosk"]
+_OF_A_DOOR = "/v1/verify", "/v1/challenge", "/v1/progress", "/v1/session"
+# An owner may make every call.
+_OPEN_TO = {"door": _OF_A_DOOR, "kiosk": (*_OF_A_DOOR, "/v1/identify"), "program": _OF_A_DOOR}
 
 _VARIABLES = "FACESPACE_TOKEN, FACESPACE_VERIFY_TOKEN and FACESPACE_KIOSK_TOKEN"
 
@@ -20,8 +25,31 @@ _AUTHORITY = re.compile(r"(?:\[(?P<address>[0-9a-f:.]+)\]|(?P<name>[a-z0-9._-]+)
 
 
 @dataclass(frozen=True)
-class Tokens:
-    """`full` may do everything, `verify` may ask whether a claim is true, and `kiosk` who it is."""
+class Caller:
+    """Whose token came with a request. A start-up token is named after its variable."""
+
+    name: str
+    role: Role
+    start_up_role: str | None = None  # what /v1/session calls a start-up token's role
+
+    @property
+    def is_owner(self) -> bool:
+        return self.role == "owner"
+
+    @property
+    def needs_challenge(self) -> bool:
+        return self.role in ("door", "kiosk")
+
+    def require_access(self, path: str) -> None:
+        """Raise a 403 unless this caller may make the call at this path."""
+        if not self.is_owner and path not in _OPEN_TO[self.role]:
+            message = f"This token is a {self.role}'s, and may not make this call."
+            raise Refusal(403, "forbidden", message)
+
+
+@dataclass(frozen=True)
+class StartUpTokens:
+    """An owner's, a door's and a kiosk's token, which last for as long as one service runs."""
 
     full: str = field(repr=False)
     verify: str = field(repr=False)
@@ -51,15 +79,31 @@ class Tokens:
                 "characters each. Unset them to have random ones made."
             )
 
-    def role(self, authorization: bytes) -> Role:
-        """The role that an Authorization header grants. Without a valid token, this raises."""
-        scheme, _, token = authorization.partition(b" ")
-        role: Role
-        for role in get_args(Role) if scheme.lower() == b"bearer" else ():
-            if secrets.compare_digest(token.strip(), getattr(self, role).encode()):
-                return role
-        message = "The token is missing or wrong. Send the header 'Authorization: Bearer TOKEN'."
-        raise Refusal(401, "unauthorized", message, {"WWW-Authenticate": "Bearer"})
+    def caller(self, token: bytes) -> Caller | None:
+        """Whose token this is, if it is one of the three."""
+        for known, caller in (
+            (self.full, Caller("FACESPACE_TOKEN", "owner", "full")),
+            (self.verify, Caller("FACESPACE_VERIFY_TOKEN", "door", "verify")),
+            (self.kiosk, Caller("FACESPACE_KIOSK_TOKEN", "kiosk", "kiosk")),
+        ):
+            if secrets.compare_digest(token, known.encode()):
+                return caller
+        return None
+
+
+async def authenticate(authorization: bytes, start_up: StartUpTokens, named: Tokens) -> Caller:
+    """Whose token is in an Authorization header. Without a valid one, this raises a 401.
+
+    A named token is looked up in the gallery each time, so that revoking it takes effect at once.
+    """
+    scheme, _, token = authorization.partition(b" ")
+    if scheme.lower() == b"bearer":
+        if caller := start_up.caller(token.strip()):
+            return caller
+        if found := await asyncio.to_thread(named.use, token.strip().decode("latin-1")):
+            return Caller(found.name, found.role)
+    message = "The token is missing, wrong or revoked. Send 'Authorization: Bearer TOKEN'."
+    raise Refusal(401, "unauthorized", message, {"WWW-Authenticate": "Bearer"})
 
 
 class Hosts:

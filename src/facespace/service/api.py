@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from fastapi import Depends, FastAPI, Query, Request
+from fastapi import FastAPI, Query, Request
 from PIL import Image
 
 from facespace.arrays import Array
@@ -17,7 +17,9 @@ from facespace.gallery.gallery import Gallery
 from facespace.images import Upload, decode
 from facespace.names import person_name
 from facespace.service import challenges, schemas, throttle
-from facespace.service.forms import Form, read_form, refuse_unknown_input
+from facespace.service.forms import Form, read_form
+from facespace.service.refusals import Refusal
+from facespace.service.routes import Call, Json, add_calls
 from facespace.service.workers import Workers
 from facespace.video.attempt import can_challenge, require_landmarks
 from facespace.video.liveness import Challenge
@@ -28,9 +30,10 @@ lazy from facespace.datasets import Face
 # the difference. So its rejections are delayed to a whole multiple of this many seconds.
 _REJECTION_STEP = 0.25
 _PREVIEW_SIDE = 800
-
-# An answer, which FastAPI checks against its schema.
-type Json = dict[str, Any]
+_NEEDS_CHALLENGE = (
+    "A door's token must send the field `challenge`, from /v1/challenge. To verify still photos, "
+    "make a token with `facespace token add GALLERY NAME --role program`."
+)
 
 _Faces = Annotated[bool, Query(description="Also return the aligned faces as images.")]
 _Force = Annotated[bool, Query(description="Enroll photos that look like mistakes, too.")]
@@ -51,7 +54,7 @@ class Api:
         self._workers = Workers()
 
     def add_to(self, app: FastAPI) -> None:
-        calls: list[tuple[str, Any, Any, dict[str, Any]]] = [
+        calls: list[Call] = [
             ("POST", self.verify, schemas.Verified | schemas.Verdict, schemas.VERIFY_FORM),
             ("POST", self.enroll, schemas.Enrolled, schemas.ENROLL_FORM),
             ("POST", self.identify, schemas.Identified | schemas.Recognised, schemas.IDENTIFY_FORM),
@@ -65,17 +68,7 @@ class Api:
             ("GET", self.samples, schemas.Samples, {}),
         ]
         app.add_api_route("/health", self.health, operation_id="health")
-        for method, call, answer, body in calls:
-            app.add_api_route(
-                f"/v1/{call.__name__}",
-                call,
-                methods=[method],
-                operation_id=call.__name__,
-                dependencies=[Depends(refuse_unknown_input)],
-                response_model=answer,
-                response_model_exclude_unset=True,
-                openapi_extra=body | {"security": [{"token": []}]},
-            )
+        add_calls(app, calls)
 
     async def health(self) -> schemas.Health:
         """Whether the gallery can be read and written, or else status 503. Needs no token."""
@@ -87,12 +80,13 @@ class Api:
     async def verify(self, request: Request, faces: _Faces = False, typed: _Typed = False) -> Json:
         """Do this photo or these frames show the named person? A rejection is a 200.
 
-        A door's token gets `accepted` and `live` alone, and an unknown name is a rejection to it.
+        Only an owner gets more than `accepted` and `live`, or is told that a name is unknown. A
+        door's or a kiosk's token must send a `challenge`.
         """
         form = await read_form(request)
         started = time.monotonic()
         answer = await self._workers.run(self._verify, request, form, faces, typed)
-        if request.auth != "full" and not answer["accepted"]:
+        if not request.auth.is_owner and not answer["accepted"]:
             elapsed = time.monotonic() - started
             await asyncio.sleep(_REJECTION_STEP - elapsed % _REJECTION_STEP)
         return answer
@@ -111,7 +105,8 @@ class Api:
     async def identify(self, request: Request, top: _Top = 5, faces: _Faces = False) -> Json:
         """Name each face in a photo, or the subject of several frames, or say that it is unknown.
 
-        The kiosk token gets the `name` of the one who stands in front, and `live`.
+        A kiosk's token must send a `challenge`. It gets the `name` of whoever is in front, and
+        `live`.
         """
         form = await read_form(request)
         return await self._workers.run(self._identify, request, form, top, faces)
@@ -160,7 +155,7 @@ class Api:
         """What this token may do, and what kind of image the model takes."""
         model = self._gallery.refresh()
         return schemas.Session(
-            role=request.auth,
+            role=request.auth.start_up_role or request.auth.role,
             crops=model.finder.mode == "none",
             crop_size=model.finder.crop_size,
             challenges=can_challenge(model),
@@ -183,26 +178,30 @@ class Api:
 
     def _verify(self, request: Request, form: Form, faces: bool, typed: bool) -> Json:
         name, frames = form.name(), form.frames()
-        challenge = self._redeemed(form, frames)
+        challenge = self._redeemed(request, form, frames)
         if typed and len(spellings := self._gallery.spelled_like(name)) == 1:
             (name,) = spellings
         try:
             # The gallery looks the name up last, so a refused photo says nothing about the name.
-            with self._workers.room_for(frames, videos=request.auth == "full"):
+            with self._workers.room_for(frames, videos=request.auth.is_owner):
                 answer = self._gallery.verify(name, frames, challenge=challenge)
         except UnknownPersonError as error:
             self._settle(request, name, challenge, passed=False)
-            if request.auth == "full":
+            if request.auth.is_owner:
                 raise
             return {"accepted": False, "live": error.live}
         self._settle(request, name, challenge, passed=answer.accepted)
-        if request.auth != "full":
+        if not request.auth.is_owner:
             return {"accepted": answer.accepted, "live": answer.live}
         return _with_face(answer, faces)
 
-    def _redeemed(self, form: Form, frames: list[Upload]) -> Challenge | None:
-        identifier = form.challenge()
-        return None if identifier is None else challenges.redeem(self._database, identifier, frames)
+    def _redeemed(self, request: Request, form: Form, frames: list[Upload]) -> Challenge | None:
+        """The challenge that the frames answer. A door gets no verdict without one."""
+        if (identifier := form.challenge()) is not None:
+            return challenges.redeem(self._database, identifier, frames)
+        if request.auth.needs_challenge:
+            raise Refusal(403, "needs_challenge", _NEEDS_CHALLENGE)
+        return None
 
     def _settle(
         self, request: Request, name: str | None, challenge: Challenge | None, *, passed: bool
@@ -211,7 +210,7 @@ class Api:
             challenges.settle(self._database, _terminal(request), challenge, passed=passed)
         # Whoever makes no move is turned away whatever their face, and a door is told no score. So
         # that is no guess at anybody's face, and it holds nobody up.
-        is_guess = not challenge or challenge.moves_seen or request.auth == "full"
+        is_guess = not challenge or challenge.moves_seen or request.auth.is_owner
         failed = bool(is_guess) and not passed
         throttle.settle(self._database, name, _terminal(request), failed=failed)
 
@@ -224,7 +223,7 @@ class Api:
 
     def _identify(self, request: Request, form: Form, top: int, faces: bool) -> Json:
         frames = form.frames()
-        challenge, is_kiosk = self._redeemed(form, frames), request.auth == "kiosk"
+        challenge, is_kiosk = self._redeemed(request, form, frames), request.auth.role == "kiosk"
         with self._workers.room_for(frames, videos=not is_kiosk):
             source: Any
             if is_file := is_video(frames[0]):
@@ -249,7 +248,7 @@ class Api:
 
 def _terminal(request: Request) -> str:
     """A terminal is an address with a token."""
-    return f"{request.auth} {request.client.host if request.client else None}"
+    return f"{request.auth.name} {request.client.host if request.client else None}"
 
 
 def _with_face(answer: Verification | Identification, is_wanted: bool) -> Json:

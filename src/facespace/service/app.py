@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib import resources
 
 from fastapi import FastAPI, Request, Response
@@ -11,8 +12,9 @@ from starlette.exceptions import HTTPException
 from facespace.embedders import with_network
 from facespace.gallery.gallery import Gallery
 from facespace.parallel import single_threaded_blas
-from facespace.service.access import Hosts, Tokens
+from facespace.service.access import Hosts, StartUpTokens, authenticate
 from facespace.service.api import Api
+from facespace.service.doors import DoorsApi
 from facespace.service.forms import silence_parser
 from facespace.service.guard import Guard
 from facespace.service.refusals import error_response
@@ -37,12 +39,12 @@ def create_app(
     Parameters
     ----------
     gallery : Gallery
-        An open gallery. The application never closes it.
+        An open gallery, whose named tokens work beside the three below. It is never closed here.
     token : str, optional
         The bearer token that may make every call. By default it is FACESPACE_TOKEN, or else made
         at random. The token in use is `app.state.tokens.full`.
     verify_token : str, optional
-        The bearer token that may only verify, as for a door terminal. By default it is
+        The bearer token that may only verify, and needs a challenge for that. By default it is
         FACESPACE_VERIFY_TOKEN, or else made at random. The one in use is `app.state.tokens.verify`.
     kiosk_token : str, optional
         The bearer token that may also identify whoever walks up. By default it is
@@ -64,7 +66,7 @@ def create_app(
     ...     print(app.state.tokens.full)
     ...     uvicorn.run(app, access_log=False)
     """
-    tokens = Tokens.choose(token, verify_token, kiosk_token)
+    tokens = StartUpTokens.choose(token, verify_token, kiosk_token)
     allowed_hosts = Hosts(hosts)
     if gallery.model.finder.mode != "none":
         gallery.model.finder.detector()  # report a missing detector now, not at the first call
@@ -84,8 +86,10 @@ def create_app(
         responses={"default": {"model": Failure, "description": "Any failure."}},
     )
     app.state.tokens = tokens
-    app.add_middleware(Guard, tokens=tokens, hosts=allowed_hosts)
+    by_any_token = partial(authenticate, start_up=tokens, named=gallery.tokens)
+    app.add_middleware(Guard, authenticate=by_any_token, hosts=allowed_hosts)
     Api(gallery, samples).add_to(app)
+    DoorsApi(gallery).add_to(app)
     for file in resources.files("facespace.service").joinpath("page").iterdir():
         suffix = file.name.rpartition(".")[2]
         if suffix in _MEDIA:

@@ -1,17 +1,16 @@
 """The checks that every request passes. Its body is read only after host, origin and token."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from facespace import limits
 from facespace.errors import LimitError
-from facespace.service.access import Hosts, Tokens
+from facespace.service.access import Caller, Hosts
 from facespace.service.refusals import Refusal, error_response
 
-_OF_A_DOOR = "/v1/verify", "/v1/challenge", "/v1/progress", "/v1/session"
-_OPEN_TO = {"verify": _OF_A_DOOR, "kiosk": (*_OF_A_DOOR, "/v1/identify")}
 _HEADERS = (
     (
         b"content-security-policy",
@@ -25,10 +24,12 @@ _HEADERS = (
 
 
 class Guard:
-    """ASGI middleware. Calls under /v1 find the caller's role in `scope["auth"]`."""
+    """ASGI middleware. Calls under /v1 find their `Caller` in `scope["auth"]`."""
 
-    def __init__(self, app: ASGIApp, *, tokens: Tokens, hosts: Hosts) -> None:
-        self._app, self._tokens, self._hosts = app, tokens, hosts
+    def __init__(
+        self, app: ASGIApp, *, authenticate: Callable[[bytes], Awaitable[Caller]], hosts: Hosts
+    ) -> None:
+        self._app, self._authenticate, self._hosts = app, authenticate, hosts
         self._held = 0  # the bytes of all the bodies now in memory
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -54,13 +55,15 @@ class Guard:
         path = scope["path"].removeprefix(scope.get("root_path", ""))
         if not path.startswith("/v1"):
             return await self._app(scope, receive, send)
-        scope["auth"] = self._tokens.role(headers.get(b"authorization", b""))
-        if scope["auth"] != "full" and path not in _OPEN_TO[scope["auth"]]:
-            raise Refusal(403, "forbidden", "This token is a door's, and may not make this call.")
+        authorization = headers.get(b"authorization", b"")
+        scope["auth"] = await self._authenticate(authorization)
+        scope["auth"].require_access(path)
         _check_size(int(headers.get(b"content-length", 0)))
-        await self._with_whole_body(scope, receive, send)
+        await self._with_whole_body(scope, receive, send, authorization)
 
-    async def _with_whole_body(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _with_whole_body(
+        self, scope: Scope, receive: Receive, send: Send, authorization: bytes
+    ) -> None:
         """Read the whole body within the limits, and then pass the request on.
 
         Bytes are counted as they arrive, since a chunked body states no length.
@@ -87,6 +90,9 @@ class Guard:
                 if self._held > limits.MAX_HELD_BYTES:
                     text = "Too many uploads are under way. Try again in a moment."
                     raise Refusal(503, "busy", text, {"Retry-After": "1"})
+            if size:
+                # An upload may take minutes, and its token may have been revoked meanwhile.
+                await self._authenticate(authorization)
             await self._app(scope, replay, send)
         finally:
             self._held -= size

@@ -1,13 +1,14 @@
 """What the API takes and gives, as /openapi.json describes it."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any, Literal, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, create_model
 
 from facespace import limits
 from facespace.gallery.answers import Enrolment, Identification, Person, Photo, Verification
-from facespace.service.access import Role
+from facespace.gallery.tokens import Token
+from facespace.roles import Role
 from facespace.video.liveness import Progress
 
 _NAME: dict[str, Any] = {"type": "string", "minLength": 1, "maxLength": limits.MAX_NAME_LENGTH}
@@ -56,7 +57,9 @@ class Health(BaseModel):
 
 
 class Session(BaseModel):
-    role: Role
+    role: Literal[Role, "full", "verify"] = Field(
+        description="The start-up tokens of an owner and a door are called full and verify."
+    )
     crops: bool = Field(description="Whether the model takes only face crops, not whole photos.")
     crop_size: Size | None = Field(description="Their width and height, if fixed.")
     challenges: bool = Field(description="Whether the model can check liveness.")
@@ -107,6 +110,18 @@ class Removed(BaseModel):
     name: str
     removed: int = Field(description="How many templates were erased.")
     note: str | None = Field(description="How to finish, if the model may owe something to them.")
+
+
+class Tokens(BaseModel):
+    tokens: list[Token]
+
+
+class Grant(Named):
+    role: Role
+
+
+class Granted(Grant):
+    token: str = Field(description="The gallery keeps only its hash, so it is given only once.")
 
 
 class Identified(BaseModel):

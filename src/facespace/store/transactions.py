@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 from facespace.errors import DamagedError, EncryptionError
 from facespace.store import rows
@@ -11,7 +12,15 @@ from facespace.store.format_2 import ClearTables
 from facespace.store.keyring import Keyring
 from facespace.store.records import Records
 from facespace.store.tables import SealedTables
+from facespace.store.token_rows import read_tokens
 from facespace.store.upgrade import discard, upgrade
+
+
+class Names(NamedTuple):
+    """Who is in a gallery, and the name of each of its tokens by that token's hash."""
+
+    people: set[str]
+    tokens: dict[str, str]
 
 
 @contextmanager
@@ -38,21 +47,21 @@ def open_records(
 
 
 @contextmanager
-def rebuilding(database: Database, *, replace: bool) -> Iterator[tuple[Records, set[str] | None]]:
+def rebuilding(database: Database, *, replace: bool) -> Iterator[tuple[Records, Names | None]]:
     """A transaction that gives a gallery new content. Its users see the old one, or the new.
 
-    It gives empty records, and the names of the people whom they replace, if those can be read.
+    It gives empty records, and the names in the gallery that they replace, if those can be read.
     """
     label, key_file = database.label, database.key_file
     names = None
     if replace and database.exists():
         # A gallery that is too damaged to be changed in place may still say who is in it.
         with suppress(DamagedError, EncryptionError), database.transaction() as connection:
-            names = _names(_read(connection, label, key_file))
+            names = names_in(_read(connection, label, key_file))
     with database.rebuilding(replace=replace) as connection:
         keyring = Keyring(connection, label, key_file)
         with suppress(DamagedError, EncryptionError):
-            names = _names(_read(connection, label, key_file))
+            names = names_in(_read(connection, label, key_file))
         if connection.format < FORMAT:
             discard(connection)
         for table in "blocks", *SEALED_TABLES:
@@ -78,11 +87,12 @@ def encrypt(database: Database, new: KeyFile) -> bool:
     return True
 
 
+def names_in(records: Records) -> Names:
+    tokens = {token.sha256: token.name for token in read_tokens(records.tables).values()}
+    return Names({person.name for person in records.everyone()}, tokens)
+
+
 def _read(connection: Connection, label: str, key_file: KeyFile | None) -> Records:
     if connection.format < FORMAT:
         return Records(connection, ClearTables(connection, label))
     return Records(connection, SealedTables(Keyring.read(connection, label, key_file)))
-
-
-def _names(records: Records) -> set[str]:
-    return {person.name for person in records.everyone()}

@@ -6,6 +6,7 @@ import { $, make } from "./dom.js";
 import * as people from "./people.js";
 import * as photos from "./photos.js";
 import { enrolled, failed, identified, photosIn, question, showResult, verified, working } from "./results.js";
+import * as tokens from "./tokens.js";
 
 const TASKS = {
   verify: {
@@ -32,6 +33,8 @@ const ENROLMENT_PROMPTS = [
   { text: "Now a little to your right", seconds: 1.5 },
   { text: "Look at the camera, and smile", seconds: 1.5 },
 ];
+// These views are lists, and take no photo.
+const LISTS = { people, tokens };
 
 let task = null;
 let samples = [];
@@ -48,21 +51,25 @@ export function close() {
   samples = [];
   photos.putAway();
   photos.offerSamples([], new Set());
-  people.forget();
+  for (const list of Object.values(LISTS)) list.forget();
   showResult();
   $("notice").replaceChildren();
   $("name").value = "";
-  for (const id of ["tasks", "desk", "people"]) $(id).hidden = true;
+  for (const id of ["tasks", "desk", ...Object.keys(LISTS)]) $(id).hidden = true;
 }
 
 function choose(next) {
   task = next;
   for (const button of $("tasks").children) button.ariaCurrent = String(button.value === task);
-  $("desk").hidden = task === "people";
-  $("people").hidden = task !== "people";
+  $("desk").hidden = task in LISTS;
+  for (const id of Object.keys(LISTS)) $(id).hidden = task !== id;
   showResult();
+  tokens.forget();
+  if (task in LISTS) {
+    photos.putAway();
+    return LISTS[task].refresh();
+  }
   refresh();
-  if (task === "people") return photos.putAway();
   $("title").textContent = TASKS[task].title;
   $("purpose").textContent = TASKS[task].purpose;
   $("submit").textContent = TASKS[task].verb;

@@ -12,3 +12,4 @@ export function make(tag, properties = {}, ...children) {
 
 export const percent = (fraction) => `${100 * fraction}%`;
 export const counted = (count, one, many = `${one}s`) => `${count} ${count === 1 ? one : many}`;
+export const when = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });

@@ -8,6 +8,7 @@ import { adviceFor, countDown, headingFor } from "./results.js";
 const VERDICT_SECONDS = 5;
 const ADVICE_SECONDS = 7;
 const IDLE_SECONDS = 20;
+const NO_LIVENESS = "The gallery's model cannot check liveness. Its owner can move it to the ready model.";
 const ONE_LOOK = [{ text: "Look at the camera", seconds: 1 }];
 
 let session = null;
@@ -16,6 +17,10 @@ let timer = null;
 export function open(described) {
   session = described;
   $("door").hidden = false;
+  if (!session.challenges && session.role !== "program") {
+    $("door-form").hidden = true;
+    return show("This door cannot open", NO_LIVENESS, "warn");
+  }
   $("door-camera").append($("view"));
   $("door-name").hidden = $("door-name").disabled = session.role === "kiosk";
   clear();

@@ -23,10 +23,11 @@ async function signIn() {
   try {
     const session = await call("session");
     camera.configure(session);
-    if (session.role === "full") desk.open(session, (await call("samples")).samples);
+    const isOwner = ["owner", "full"].includes(session.role);
+    if (isOwner) desk.open(session, (await call("samples")).samples);
     else door.open(session);
     // A visitor must not be able to shut the door's page.
-    $("sign-out").hidden = session.role !== "full";
+    $("sign-out").hidden = !isOwner;
   } catch (error) {
     if (["unauthorized", "cancelled"].includes(error.code)) return;
     $("unreachable-cause").textContent = error.message;
@@ -61,7 +62,7 @@ $("sign-in").onsubmit = (event) => {
 $("sign-out").onclick = () => signOut();
 $("again").onclick = signIn;
 addEventListener("unauthorized", () => {
-  signOut("The service does not know this token. If it has restarted, it may have made new ones.");
+  signOut("The service does not know this token. It may have been revoked, or lost in a restart.");
 });
 addEventListener("hashchange", begin);
 // The browser would leave the page to show a file that is dropped on it.

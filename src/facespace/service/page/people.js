@@ -1,7 +1,8 @@
 // The list of people, with renaming and removal.
 
 import { call } from "./api.js";
-import { $, counted, make } from "./dom.js";
+import { ask } from "./dialog.js";
+import { $, counted, make, when } from "./dom.js";
 
 const MOST_SHOWN = 200;
 let people = [];
@@ -66,10 +67,10 @@ function row({ name, photos }) {
   };
   const rename = () => {
     warnedOf = null;
-    ask("Rename", name, "Their enrolment stays as it is.", renameIfMeant);
+    change("Rename", name, "Their enrolment stays as it is.", renameIfMeant);
   };
   const remove = () =>
-    ask("Remove", name, "Their name and face data are erased for good.", () =>
+    change("Remove", name, "Their name and face data are erased for good.", () =>
       call("remove", { name }),
     );
   const list = make("ul", { className: "photos", hidden: true });
@@ -94,9 +95,6 @@ function row({ name, photos }) {
 }
 
 function photoRow(name, { id, added }) {
-  const when = added
-    ? `added ${new Date(added).toLocaleString([], { dateStyle: "medium", timeStyle: "short" })}`
-    : "added at an unknown time";
   // Another tab or the command line may have changed their photos, even while the question is open.
   const consequence = async () => {
     const { photos } = await call("photos", { name });
@@ -111,7 +109,7 @@ function photoRow(name, { id, added }) {
   };
   const onclick = async () => {
     try {
-      ask("Remove", `photo ${id} of ${name}`, await consequence(), removeIfAsSaid);
+      change("Remove", `photo ${id} of ${name}`, await consequence(), removeIfAsSaid);
     } catch (error) {
       await refresh();
       $("people-problem").textContent = error.message;
@@ -119,32 +117,17 @@ function photoRow(name, { id, added }) {
   };
   const ariaLabel = `Remove photo ${id}`;
   const remove = make("button", { type: "button", className: "danger", ariaLabel, onclick }, "Remove");
-  return make("li", {}, make("div", {}, `Photo ${id}, ${when}`), remove);
+  return make("li", {}, make("div", {}, `Photo ${id}, added ${added ? when(added) : "at an unknown time"}`), remove);
 }
 
-function ask(verb, name, consequence, act) {
-  const renaming = verb === "Rename";
-  $("question").textContent = `${verb} ${name}?`;
-  $("consequence").textContent = consequence;
-  $("dialog-problem").textContent = "";
-  Object.assign($("new-name"), { value: name, hidden: !renaming, disabled: !renaming });
-  Object.assign($("confirm"), { textContent: verb, className: renaming ? "primary" : "danger" });
-  $("dialog-form").onsubmit = async (event) => {
-    event.preventDefault();
-    try {
-      const { note } = await act();
-      await refresh();
-      $("people-note").textContent = note ?? "";
-      $("dialog").close();
-      $("people-title").focus();
-    } catch (error) {
-      $("dialog-problem").textContent = error.message;
-      $("dialog-problem").scrollIntoView({ block: "nearest" });
-    }
+/** Asks before a change, and then shows the list as it has become. */
+function change(verb, name, consequence, act) {
+  const actAndShow = async () => {
+    const { note } = await act();
+    await refresh();
+    $("people-note").textContent = note ?? "";
   };
-  $("dialog").showModal();
-  $("new-name").select();
+  ask(verb, name, consequence, actAndShow, $("people-title"));
 }
 
-$("cancel").onclick = () => $("dialog").close();
 $("filter").oninput = draw;
