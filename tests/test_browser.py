@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 from base64 import b64encode
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from playwright.sync_api import expect, sync_playwright
 from serving import ADA, BOB, EVE, FULL, VERIFY, encoded, quick_model, served
 
 from facespace import Gallery
+from facespace.events import Event
 from facespace.images import decode
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -369,7 +371,24 @@ def test_renaming_and_removing_say_what_is_true(page, desk):
     assert roll(desk)["Bob"] == 1
 
 
-def test_the_owner_shows_a_new_doors_link_once_and_revokes_it(page, desk):
+def test_the_owner_shows_a_new_doors_link_once_and_sees_who_came(page, desk):
+    press(page, "History", "nav")
+    expect(page.locator("#history-about")).to_contain_text("No history is kept")
+    desk.history.keep("30d")
+    desk.rename("Bob", MARKUP)
+    for kind, name, source, live in (
+        ("arrived", None, "rtsp://admin@camera.example.org:554/Streaming/Channels/101", None),
+        ("rejected", MARKUP, "Front door", False),
+        ("accepted", MARKUP, "=Till", None),
+    ):
+        desk.history.record(Event(kind, name, datetime.now(UTC), source, live))
+    press(page, "History", "nav")
+    expect(page.locator("#events b")).to_have_text([MARKUP, f"Claimed to be {MARKUP}", "Unknown"])
+    look(page, "history")
+    with page.expect_download() as export:
+        press(page, "Export as CSV")
+    assert "'=Till" in export.value.path().read_text("utf-8-sig")
+
     desk.tokens.use(desk.tokens.add("Attendance", "program"))
     press(page, "Doors", "nav")
     page.get_by_label("The door's name").fill(MARKUP)

@@ -155,7 +155,9 @@ def start(door, data, monkeypatch):
     return start
 
 
-def test_a_door_is_told_each_move_and_then_one_verdict(start):
+def test_a_door_is_told_each_move_and_then_one_verdict(start, door):
+    door.history.keep("1d")
+    start().show((-30, 0))
     terminal = start()
     answers = [terminal.show(pose).json() for pose in POSES]
     assert [answer["moves"] for answer in answers] == [1, 2, 3, 4] and answers[-1]["is_over"]
@@ -163,6 +165,8 @@ def test_a_door_is_told_each_move_and_then_one_verdict(start):
     assert answers[0].keys() == told
     assert terminal.verify().json() == {"accepted": True, "live": True}
     assert refusal(terminal.verify()) == (409, "stale_challenge")
+    history = [(event.event, event.name, event.live) for event in door.history.events()]
+    assert history == [("rejected", None, False), ("accepted", "Ada", True)]
 
 
 def test_a_frame_that_was_shown_cannot_be_taken_back_or_swapped(start, data):

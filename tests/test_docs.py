@@ -18,6 +18,7 @@ import facespace
 from facespace import estimators, metrics, report, service
 from facespace.embedders.chain import fit_chain
 from facespace.evaluation.results import Result
+from facespace.gallery.history import History
 from facespace.gallery.tokens import Tokens
 from facespace.images import acquire
 from facespace.method import KEYS, PRESETS
@@ -109,6 +110,7 @@ def public_calls():
         (facespace.Faces, "from_images take"),
         (facespace.Model, "embed save"),
         (Tokens, "add list revoke"),
+        (History, "keep events"),
         (facespace.Gallery, "create open enroll enroll_all verify identify people"),
         (
             facespace.Gallery,

@@ -133,7 +133,10 @@ def test_an_unknown_field_or_parameter_is_refused_in_every_call(client, gallery)
         "POST remove": {"json": ada},
         "POST grant": {"json": ada | {"role": "door"}},
         "POST revoke": {"json": ada},
-        **{f"GET {call}": {"json": {}} for call in ("people", "session", "samples", "tokens")},
+        **{
+            f"GET {call}": {"json": {}}
+            for call in ("people", "session", "samples", "tokens", "history", "export")
+        },
     }
     assert len(good) == len(client.get("/openapi.json").json()["paths"]) - 1
     for call, request in good.items():
@@ -181,7 +184,7 @@ def test_the_servers_own_failures_go_to_the_log_alone(client, gallery, caplog, m
 def test_every_call_needs_a_token_and_terminals_may_only_verify(client):
     paths = client.get("/openapi.json").json()["paths"]
     calls = [(method, path) for path in paths for method in paths[path] if path != "/health"]
-    assert len(calls) == 14
+    assert len(calls) == 16
     for method, path in calls:
         for wrong in "", "Bearer ", f"Bearer {FULL}x", f"Basic {FULL}", b"Bearer \xe9":
             response = client.request(method, path, headers={"Authorization": wrong})

@@ -74,7 +74,7 @@ for _command in (
     *(people.compare, camera.watch),
     *(upkeep.list_people, upkeep.rename, upkeep.remove),
     *(upkeep.backup, upkeep.restore, upkeep.migrate, upkeep.encrypt),
-    *(inspect.inspect, serve.serve, doors.token),
+    *(inspect.inspect, serve.serve, doors.token, doors.log),
 ):
     cli.add_command(_command)
 

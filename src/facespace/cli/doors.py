@@ -1,4 +1,6 @@
-"""Commands that manage the doors."""
+"""Commands that manage the doors, and show who came to them."""
+
+import sys
 
 import click
 
@@ -6,7 +8,10 @@ import facespace
 from facespace.cli import options
 from facespace.cli.output import local_time, print_json, print_table, say
 from facespace.roles import ROLES
+lazy from facespace.events import event_table
 lazy from facespace.names import door_name
+lazy from facespace.tables import write_rows
+lazy from facespace.times import in_words, shown
 
 
 @click.group()
@@ -71,3 +76,46 @@ def revoke(path: str, name: str, as_json: bool) -> None:
         print_json({"revoked": name})
     else:
         say(f"Revoked {name}.")
+
+
+@click.command()
+@options.gallery
+@click.option("--keep", metavar="30d|off", help="Keep events for so long. With off, erase all.")
+@click.option("--since", metavar="7d|DATE", help="Show only the events since then.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV instead.")
+@options.as_json
+def log(path: str, keep: str | None, since: str | None, as_csv: bool, as_json: bool) -> None:
+    """Show who came to which door, or say for how long that is kept.
+
+    There is no history until --keep starts one. Then `serve` adds its verdicts, and `watch` the
+    arrivals and departures at cameras. It holds no picture.
+
+    \b
+    Examples:
+      facespace log office.gallery --keep 30d
+      facespace log office.gallery --since 7d --csv
+    """
+    if as_csv and as_json:
+        raise click.UsageError("Give --csv or --json, not both.")
+    is_shown = keep is None or since is not None or as_csv or as_json
+    with facespace.Gallery.open(path) as gallery:
+        if keep is not None:
+            gallery.history.keep(keep)
+        events = gallery.history.events(since) if is_shown else []
+        length = gallery.history.kept_for
+    kept_for = in_words(length) if length else None
+    if as_json:
+        return print_json({"kept_for": kept_for, "events": [each.to_dict() for each in events]})
+    if as_csv:
+        write_rows(sys.stdout, event_table(events), "\n")
+    elif events:
+        liveness = {None: "not checked", True: "passed", False: "failed"}
+        rows = (
+            [str(shown(each.time)), each.source, each.name or "-", each.event, liveness[each.live]]
+            for each in events
+        )
+        print_table(["Time", "Door", "Name", "Outcome", "Liveness"], rows, text=5)
+    if kept_for:
+        say(f"Events are kept for {kept_for}.", err=True)
+    else:
+        say("No history is kept. To start one, give --keep 30d.", err=True)

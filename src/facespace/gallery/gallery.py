@@ -28,6 +28,7 @@ from facespace.gallery.answers import (
 )
 from facespace.gallery.cache import Cache, LoadedModel
 from facespace.gallery.decisions import decide_claim, decide_names
+from facespace.gallery.history import History
 from facespace.gallery.lookalikes import list_for_everyone
 from facespace.gallery.new_photos import NewPhotos
 from facespace.gallery.presentation import EnrolmentSources, Presentation
@@ -79,7 +80,7 @@ class Gallery:
         self._location = path
         self.database = database_at(path, KeyFile.named(key_file))
         self._cache = Cache(self.database, detector, network)
-        self.tokens = Tokens(self._cache)
+        self.tokens, self.history = Tokens(self._cache), History(self._cache)
         label = self.database.label
         self.path: Path | str = label if is_address(label) else Path(label)
 
@@ -398,8 +399,8 @@ class Gallery:
     def remove(self, name: str, *, photo: int | None = None) -> Removal:
         """Erase a person, or one of their photos, and return how many templates went.
 
-        A person is also taken out of the model's cohort. If the model may owe more to them than
-        that, the result's `note` says how to finish.
+        A person is also taken out of the history and the model's cohort. If the model may owe more
+        to them, the result's `note` says how to finish.
 
         Parameters
         ----------

@@ -5,6 +5,7 @@ import base64
 import io
 import time
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from fastapi import FastAPI, Query, Request
@@ -12,6 +13,7 @@ from PIL import Image
 
 from facespace.arrays import Array
 from facespace.errors import UnknownPersonError
+from facespace.events import Event, Kind
 from facespace.gallery.answers import Identification, Verification
 from facespace.gallery.gallery import Gallery
 from facespace.images import Upload, decode
@@ -174,6 +176,8 @@ class Api:
             progress, following, keep = challenges.advance(
                 self._database, _terminal(request), identifier, model.finder, frame, rest
             )
+        if progress.failure:
+            self._tell(request, "rejected", None, live=False)
         return vars(progress) | {"id": following, "keep": keep}
 
     def _verify(self, request: Request, form: Form, faces: bool, typed: bool) -> Json:
@@ -187,10 +191,12 @@ class Api:
                 answer = self._gallery.verify(name, frames, challenge=challenge)
         except UnknownPersonError as error:
             self._settle(request, name, challenge, passed=False)
+            self._tell(request, "rejected", None, error.live)
             if request.auth.is_owner:
                 raise
             return {"accepted": False, "live": error.live}
         self._settle(request, name, challenge, passed=answer.accepted)
+        self._tell(request, "accepted" if answer else "rejected", name, answer.live)
         if not request.auth.is_owner:
             return {"accepted": answer.accepted, "live": answer.live}
         return _with_face(answer, faces)
@@ -214,6 +220,10 @@ class Api:
         failed = bool(is_guess) and not passed
         throttle.settle(self._database, name, _terminal(request), failed=failed)
 
+    def _tell(self, request: Request, kind: Kind, name: str | None, live: bool | None) -> None:
+        """Make a verdict known. One that the history cannot take is not given."""
+        self._gallery.history.record(Event(kind, name, datetime.now(UTC), request.auth.name, live))
+
     def _enroll(self, form: Form, faces: bool, force: bool, as_frames: bool) -> Json:
         name, images = form.name(), form.frames() if as_frames else form.photos()
         with self._workers.room_for(images, videos=not as_frames):
@@ -236,6 +246,9 @@ class Api:
             found = self._gallery.identify(source, top=top, challenge=challenge)
         if is_kiosk:
             self._settle(request, None, challenge, passed=bool(found[0]))
+            self._tell(
+                request, "accepted" if found[0] else "rejected", found[0].name, found[0].live
+            )
             return {"name": found[0].name, "live": found[0].live}
         if challenge:
             passed = bool(found[0].live)

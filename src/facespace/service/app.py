@@ -1,5 +1,6 @@
 """The application: the API, the page and the health check behind one guard."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
@@ -11,6 +12,7 @@ from starlette.exceptions import HTTPException
 
 from facespace.embedders import with_network
 from facespace.gallery.gallery import Gallery
+from facespace.gallery.history import PRUNING_SECONDS, History
 from facespace.parallel import single_threaded_blas
 from facespace.service.access import Hosts, StartUpTokens, authenticate
 from facespace.service.api import Api
@@ -81,7 +83,7 @@ def create_app(
         redirect_slashes=False,
         # FastAPI would report each call to any OpenTelemetry exporter that the process has.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
-        lifespan=_lifespan,
+        lifespan=partial(_lifespan, gallery.history),
         exception_handlers={HTTPException: _refuse, RequestValidationError: _refuse},
         responses={"default": {"model": Failure, "description": "Any failure."}},
     )
@@ -113,6 +115,16 @@ async def _refuse(request: Request, error: Exception) -> Response:
 
 
 @asynccontextmanager
-async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    with single_threaded_blas():  # the workers use every core already
-        yield
+async def _lifespan(history: History, app: FastAPI) -> AsyncIterator[None]:
+    pruning = asyncio.create_task(_keep_pruning(history))
+    try:
+        with single_threaded_blas():  # the workers use every core already
+            yield
+    finally:
+        pruning.cancel()
+
+
+async def _keep_pruning(history: History) -> None:
+    while True:
+        await asyncio.to_thread(history.prune)
+        await asyncio.sleep(PRUNING_SECONDS)

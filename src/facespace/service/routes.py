@@ -9,7 +9,7 @@ from facespace.service.forms import refuse_unknown_input
 
 # An answer, which FastAPI checks against its schema.
 type Json = dict[str, Any]
-# The HTTP method, the function, the schema of its answer, and the description of any form.
+# The HTTP method, the function, the schema of its answer, and more for its description.
 type Call = tuple[str, Any, Any, Json]
 
 

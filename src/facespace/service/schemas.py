@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, get_type_hints
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, create_model
 
 from facespace import limits
+from facespace.events import Event
 from facespace.gallery.answers import Enrolment, Identification, Person, Photo, Verification
 from facespace.gallery.tokens import Token
 from facespace.roles import Role
@@ -122,6 +123,14 @@ class Grant(Named):
 
 class Granted(Grant):
     token: str = Field(description="The gallery keeps only its hash, so it is given only once.")
+
+
+Happened = _schema("Happened", Event, time=Annotated[str, Field(description="In ISO 8601.")])
+
+
+class History(BaseModel):
+    kept_for: str | None = Field(description="As in '30 days'; null while the history is off.")
+    events: list[Happened]  # type: ignore[valid-type]
 
 
 class Identified(BaseModel):

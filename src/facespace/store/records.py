@@ -15,6 +15,7 @@ from facespace.arrays import Array, spans
 from facespace.decision.gallery_check import SAMPLE_PEOPLE, SAMPLE_PHOTOS, sample_of_people
 from facespace.errors import LimitError, NameTakenError, UnknownPersonError
 from facespace.names import folded, with_plain_spaces
+from facespace.store import history_rows
 from facespace.store.database import SEALED_TABLES, Connection, Row, damaged
 from facespace.store.tables import SealedTables, Tables
 
@@ -120,6 +121,7 @@ class Records:
                 ids = source.tables.ids(table)
                 for span in spans(len(ids), _ROWS_AT_ONCE):
                     self.sealed.put(table, source.tables.get(table, ids[span].tolist()))
+        history_rows.keep_for(self.sealed, history_rows.kept_seconds(source.tables))
         names, owned = {}, []
         for person, entry in self._all_entries():
             names[person] = entry["name"]
@@ -361,6 +363,8 @@ class Records:
         for table in "people", "lookalikes":
             self.sealed.erase(table, leaving)
         self.sealed.erase_names(leaving)
+        if leaving:
+            history_rows.erase_events_of(self.sealed, leaving)
         self._put_entries(staying)
 
     def _erase_all(self, table: str) -> None:

@@ -93,6 +93,13 @@ class SealedTables:
             total += int(checksums[ids[places == place] % _IDS_IN_BLOCK].sum(dtype=np.int64))
         return total
 
+    def last_id(self, table: str) -> int:
+        """The highest id that is in use, or 0. Only the table's last blocks are read."""
+        kind = _block_number(table, 0)
+        places = [number // _KINDS for number in self.keyring.numbers() if number % _KINDS == kind]
+        after = max(0, max(places, default=0) * _IDS_IN_BLOCK - 1)
+        return int(self.ids(table, after).max(initial=after))
+
     def put(self, table: str, contents: Mapping[int, bytes]) -> None:
         """Store each content under its id, with a new key."""
         keys = {row: new_key() for row in sorted(contents)}

@@ -44,7 +44,8 @@ export async function call(path, body) {
   let response, answer;
   try {
     response = await fetch(`v1/${path}`, request);
-    answer = await response.json();
+    const isFile = response.ok && response.headers.get("Content-Type").startsWith("text/csv");
+    answer = await (isFile ? response.blob() : response.json());
   } catch {
     if (ours.aborted) throw problem("cancelled", "");
     if (signal.aborted) {

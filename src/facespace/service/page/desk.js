@@ -3,6 +3,7 @@
 import { call, formOf } from "./api.js";
 import * as camera from "./camera.js";
 import { $, make } from "./dom.js";
+import * as history from "./history.js";
 import * as people from "./people.js";
 import * as photos from "./photos.js";
 import { enrolled, failed, identified, photosIn, question, showResult, verified, working } from "./results.js";
@@ -34,7 +35,7 @@ const ENROLMENT_PROMPTS = [
   { text: "Look at the camera, and smile", seconds: 1.5 },
 ];
 // These views are lists, and take no photo.
-const LISTS = { people, tokens };
+const LISTS = { people, tokens, history };
 
 let task = null;
 let samples = [];
