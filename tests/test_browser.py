@@ -348,8 +348,9 @@ def test_what_is_on_screen_is_enrolled_under_the_name_on_screen(page, desk, tmp_
 
 
 def test_renaming_and_removing_say_what_is_true(page, desk):
-    desk.enroll("Eve" + "e" * 120, EVE[:2])
+    desk.enroll("Eve" + "e" * 120, EVE[:2], until="2020-01-01")
     press(page, "People", "nav")
+    expect(page.locator("#roll")).to_contain_text("2 photos, expired")
     page.get_by_role("button", name="Rename Eve").click()
     page.get_by_label("New name").fill("bob")
     press(page, "Rename", "dialog")

@@ -112,6 +112,7 @@ def public_calls():
         (Tokens, "add list revoke"),
         (History, "keep events"),
         (facespace.Gallery, "create open enroll enroll_all verify identify people"),
+        (facespace.Gallery, "set_until remove_expired"),
         (
             facespace.Gallery,
             "watch spelled_like photos rename remove backup restore migrate recalibrate encrypt",

@@ -102,11 +102,11 @@ def test_a_crashs_journal_is_never_played_into_a_backup(path, tmp_path, copy):
             old = Path(__file__).parent / "fixtures/format-1/pixels.gallery"
             shutil.copyfile(path if copy == "cp" else old, saved)
         gallery.enroll("Bo", IMAGES[3:5], force=True)
-    crash_in(path, lambda records: records.remove(records.person("Bo"), [3, 4]))
+    crash_in(path, lambda records: records.remove([records.person("Bo")], [3, 4]))
     with Gallery.open(path) as gallery:
         assert len(gallery.photos("Bo")) == 2
 
-    crash_in(path, lambda records: records.remove(records.person("Bo"), [3, 4]))
+    crash_in(path, lambda records: records.remove([records.person("Bo")], [3, 4]))
     shutil.copyfile(saved, path)
     with pytest.raises(StorageError, match="replaced after a crash"):
         Gallery.open(path)

@@ -175,7 +175,7 @@ def test_a_migration_loses_nobody_unasked(gallery, other_model, originals):
         gallery.migrate(other_model, originals)
     assert gallery.summary()["photos"] == 8 and gallery.model.method.name == "eigenfaces"
     assert gallery.migrate(other_model, originals, force=True) == planned
-    assert [vars(person) for person in gallery.people()] == [
+    assert [person.to_dict() for person in gallery.people()] == [
         {"name": name, "photos": 3} for name in ("Ada", "Bob")
     ]
 

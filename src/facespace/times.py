@@ -1,13 +1,18 @@
 """Moments and durations, as people type them and as they are shown."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 from facespace.errors import RequestError
 
 _UNITS = {"w": 7 * 86400, "d": 86400, "h": 3600, "m": 60, "s": 1}
 _DURATION = re.compile(r"([0-9]{1,9}) ?([wdhms])")
 _LONGEST = timedelta(days=36500)
+_LAST_YEAR = 9998
+
+NEVER = "never"
+# When somebody's time is up, as `end_of` takes it.
+type Until = date | datetime | timedelta | str
 
 
 def moment(seconds: float) -> datetime:
@@ -50,15 +55,31 @@ def in_words(length: timedelta) -> str:
 
 def start_of(since: datetime | timedelta | str) -> datetime:
     """A moment, the start of a day, or the moment that lies so long ago."""
-    if isinstance(since, timedelta) or _DURATION.fullmatch(str(since).strip()):
-        return datetime.now(UTC) - duration(since)  # type: ignore[arg-type]
-    return _from_iso(str(since))
+    text = str(since).strip()
+    if isinstance(since, timedelta) or _DURATION.fullmatch(text):
+        return datetime.now(UTC) - duration(since if isinstance(since, timedelta) else text)
+    return _from_iso(text)
+
+
+def end_of(until: Until) -> datetime | None:
+    """A moment, the end of a day, the moment after so long from now, or None for "never"."""
+    text = str(until).strip()
+    if text.lower() == NEVER:
+        return None
+    if isinstance(until, timedelta) or _DURATION.fullmatch(text):
+        return datetime.now(UTC) + duration(until if isinstance(until, timedelta) else text)
+    try:
+        day = date.fromisoformat(text)
+    except ValueError:
+        return _from_iso(text)
+    # Lists write 9999-12-31 for no end, and no clock can show the day after it.
+    return None if day.year > _LAST_YEAR else _from_iso(str(day + timedelta(days=1)))
 
 
 def _from_iso(text: str) -> datetime:
     """A time without an offset is this machine's."""
     try:
-        return datetime.fromisoformat(text.strip()).astimezone(UTC)
+        return datetime.fromisoformat(text).astimezone(UTC)
     except ValueError, OverflowError, OSError:
         raise RequestError(
             f"{text[:40]!r} is not a date such as 2027-01-31, a time such as 2027-01-31T18:00, "

@@ -31,7 +31,7 @@ _PIPED_WIDTH = 1000
 # The library's arguments that messages name, and the options that stand for them.
 _SAME_NAME = (
     "align by degrade detector distances far features force fpir learn model network out pattern "
-    "protocol top vary"
+    "protocol top until vary"
 )
 _FLAGS = {name: f"--{name}" for name in _SAME_NAME.split()} | {
     "replace": "--force",

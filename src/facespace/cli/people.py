@@ -1,6 +1,7 @@
 """Commands that enroll people and recognise them."""
 
 from contextlib import closing
+from datetime import datetime
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import click
 import facespace
 from facespace.cli import options
 from facespace.cli.camera import camera_option, challenged, filmed, liveness_option
-from facespace.cli.output import complain, note, print_json, say
+from facespace.cli.output import complain, local_time, note, print_json, say
 from facespace.cli.results import evidence, identity, verdict
 from facespace.errors import (
     EXIT_ERROR,
@@ -22,6 +23,9 @@ from facespace.errors import (
     StorageError,
     UnknownPersonError,
 )
+from facespace.times import NEVER, end_of, iso
+lazy from facespace.datasets.faces import counted
+lazy from facespace.datasets.members import load_members
 lazy from facespace.gallery.answers import Identification
 lazy from facespace.gallery.gallery import Gallery
 lazy from facespace.parallel import parallel_map
@@ -36,7 +40,18 @@ _frames = click.option("--frames", is_flag=True, help="Take the images as the fr
 @click.argument("images", nargs=-1, type=options.PATH, metavar="[IMAGE|VIDEO]...")
 @camera_option
 @_frames
-@click.option("--from", "data", type=options.PATH, metavar="DATA", help="Enroll a whole data set.")
+@click.option(
+    "--from",
+    "data",
+    type=options.PATH,
+    metavar="DATA",
+    help="Enroll a folder, or a members' list in CSV.",
+)
+@click.option(
+    "--until",
+    metavar="DATE",
+    help="Their last day, as in 2027-01-31; or a time, 7d, or never. After it they match nothing.",
+)
 @click.option(
     "--force", is_flag=True, help="Enroll photos that match someone else, or not their own person."
 )
@@ -51,6 +66,7 @@ def enroll(
     camera: int | None,
     frames: bool,
     data: Path | None,
+    until: str | None,
     force: bool,
     model: str | None,
     keep_faces: bool,
@@ -62,30 +78,35 @@ def enroll(
 
     A photo that would let strangers in, or that looks like a mistake, is refused with advice.
     Those of a data set are skipped. Of a video or a camera, a few good and varied frames are taken.
+    Without any photo, --until changes the date of somebody who is enrolled.
 
     \b
     Examples:
       facespace enroll home.gallery Ada ada1.jpg ada2.jpg
-      facespace enroll home.gallery Ada --camera 0
+      facespace enroll home.gallery Ada --camera 0 --until 2027-01-31
+      facespace enroll club.gallery --from members.csv
       facespace enroll office.gallery --from photos/ --model office.model
     """
     sources = [bool(images), camera is not None, data is not None]
+    # A date is checked before any filming, and before a gallery is started.
+    end = None if until is None else end_of(until) or NEVER
+    if name is not None and end and not any(sources):
+        return _set_until(path, name, end, as_json)
     if sum(sources) != 1 or (data is None) == (name is None):
         raise click.UsageError("Give a NAME with at least one IMAGE or --camera N, or --from DATA.")
     given = facespace.Video(images) if frames else images
-    faces = None if data is None else facespace.load_faces(data, pattern=pattern)
+    faces = None if data is None else load_members(data, pattern=pattern, until=end)
     with open_or_start(path, model, keep_faces, files) as gallery:
         if faces is None:
-            done = gallery.enroll(
-                name or "", given if camera is None else filmed(camera), force=force
-            )
+            source = given if camera is None else filmed(camera)
+            done = gallery.enroll(name or "", source, force=force, until=end)
         else:
             done = gallery.enroll_all(faces, force=force)
     note([*(() if faces is None else faces.notes), *done.skipped, *done.warnings])
     if as_json:
         print_json(done.to_dict())
     else:
-        who = name if faces is None else f"{done.people:,} people"
+        who = name if faces is None else counted(done.people, "person")
         skipped = f", {len(done.skipped):,} skipped" if done.skipped else ""
         say(f"Enrolled {who}. Photos: {done.added:,} added{skipped}, {done.photos:,} in all.")
         say(done.promise)
@@ -225,6 +246,16 @@ def compare(first: Path, second: Path, model: str, as_json: bool, **files: Any) 
         )
     if not answer.accepted:
         click.get_current_context().exit(EXIT_REJECTED)
+
+
+def _set_until(path: str, name: str, end: datetime | str, as_json: bool) -> None:
+    with facespace.Gallery.open(path) as gallery:
+        gallery.set_until(name, end)
+    moment = end if isinstance(end, datetime) else None
+    if as_json:
+        print_json({"name": name, "until": iso(moment)})
+    else:
+        say(f"{name} is enrolled {f'until {local_time(moment)}' if moment else 'with no end'}.")
 
 
 def _require_enrolled(gallery: Gallery, name: str) -> None:

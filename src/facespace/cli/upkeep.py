@@ -1,6 +1,7 @@
 """Commands that keep a gallery: list, correct, erase, back up and change its model."""
 
 import shlex
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import click
 import facespace
 from facespace.cli import options
 from facespace.cli.output import local_time, note, print_json, say
-lazy from facespace.gallery.answers import Copy
+lazy from facespace.gallery.answers import Copy, Person
 
 
 @click.command("list")
@@ -29,10 +30,10 @@ def list_people(path: str, name: str | None, as_json: bool) -> None:
     with facespace.Gallery.open(path) as gallery:
         people = gallery.people()
     if as_json:
-        print_json({"people": [vars(person) for person in people]})
+        print_json({"people": [person.to_dict() for person in people]})
     else:
         say("Photos  Name")
-        say("\n".join(f"{person.photos:>6}  {person.name}" for person in people))
+        say("\n".join(f"{person.photos:>6}  {person.name}{_ending(person)}" for person in people))
 
 
 @click.command()
@@ -57,17 +58,23 @@ def rename(path: str, old: str, new: str, as_json: bool) -> None:
 
 @click.command()
 @options.gallery
-@click.argument("name")
+@click.argument("name", required=False)
+@click.option("--expired", is_flag=True, help="Instead, erase everybody whose time is up.")
 @click.option("--photo", type=int, metavar="ID", help="Erase this photo alone; `list` has the ids.")
 @options.as_json
-def remove(path: str, name: str, photo: int | None, as_json: bool) -> None:
+def remove(path: str, name: str | None, expired: bool, photo: int | None, as_json: bool) -> None:
     """Erase a person, or one of their photos.
 
     \b
     Examples:
       facespace remove office.gallery Ada
       facespace remove office.gallery Ada --photo 3
+      facespace remove office.gallery --expired
     """
+    if expired == (name is not None) or (expired and photo is not None):
+        raise click.UsageError("Give a NAME, or else --expired alone.")
+    if name is None:
+        return _remove_expired(path, as_json)
     with facespace.Gallery.open(path) as gallery:
         is_last = photo is not None and len(gallery.photos(name)) == 1
         removed = gallery.remove(name, photo=photo)
@@ -193,6 +200,24 @@ def encrypt(path: str, key_file: Path, as_json: bool) -> None:
     say(f"Encrypted {path}. To use it, set FACESPACE_KEY_FILE={quoted}")
     say("Keep a copy of the key apart from the gallery and its backups: nothing else opens them.")
     note(["Earlier backups stay as they were, with their old key or with none."])
+
+
+def _remove_expired(path: str, as_json: bool) -> None:
+    with facespace.Gallery.open(path) as gallery:
+        removals = gallery.remove_expired()
+    photos, notes = sum(removals.values()), [each.note for each in removals.values() if each.note]
+    if as_json:
+        return print_json({"removed": list(removals), "photos": photos, "notes": notes})
+    _show_names("Removed", tuple(removals))
+    say(f"Templates erased: {photos}." if removals else "Nobody's time is up.")
+    note(notes)
+
+
+def _ending(person: Person) -> str:
+    if person.until is None:
+        return ""
+    word = "until" if person.until > datetime.now(UTC) else "expired"
+    return f"  ({word} {local_time(person.until)})"
 
 
 def _list_photos(path: str, name: str, as_json: bool) -> None:

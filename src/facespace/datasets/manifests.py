@@ -14,7 +14,7 @@ from facespace.names import person_name
 from facespace.tables import CsvFile, Row, read_table
 
 _EYE_COLUMNS = ("eye1_x", "eye1_y", "eye2_x", "eye2_y")
-_ALIASES = {
+ALIASES = {
     **dict.fromkeys(("file", "filename", "filepath", "image", "image_path", "photo"), "path"),
     **dict.fromkeys(("person", "person_id", "subject_id", "identity"), "subject"),
 }
@@ -23,7 +23,11 @@ _OTHER = "+"
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 
 # For each folder that was searched, its entries under their `_loosely` spelled names.
-_Listings = dict[Path, dict[str, list[str]]]
+Listings = dict[Path, dict[str, list[str]]]
+
+
+class _CellError(RequestError):
+    """A row lacks its image or its person."""
 
 
 def open_manifest(path: Path, *, roles: bool = False) -> CsvFile:
@@ -32,7 +36,7 @@ def open_manifest(path: Path, *, roles: bool = False) -> CsvFile:
         path,
         required=("path", "subject", "role") if roles else ("path", "subject"),
         optional=("session", "role", *_EYE_COLUMNS),
-        aliases=_ALIASES,
+        aliases=ALIASES,
         max_rows=MAX_MANIFEST_ROWS,
     )
     missing = [column for column in _EYE_COLUMNS if column not in table.columns]
@@ -73,21 +77,28 @@ def read_rows(table: CsvFile, root: Path) -> tuple[list[Face], list[tuple[int, R
 
 
 def _faces(table: CsvFile, root: Path) -> Iterator[tuple[Row, Face]]:
-    listings: _Listings = {}
+    listings: Listings = {}
     for row in table:
-        for column in ("path", "subject"):
-            if not row[column]:
-                raise table.error(row, f"the {column} is empty.")
-        name = _locate(root, row["path"], listings)
-        if name is None:
-            raise table.error(row, f"there is no file {row['path'][:300]!r} in {root}.")
         try:
-            subject, eyes = person_name(row["subject"]), _eyes(table, row)
+            yield row, face_in(table, row, root, listings)
+        except _CellError as error:
+            raise table.error(row, str(error)) from error
         except (RequestError, LimitError) as error:
             raise type(error)(f"{table.path}, line {table.line(row.index)}: {error}") from error
-        session = normalize("NFC", row["session"]) or None
-        others = {key[1:]: text for key, text in row.values.items() if key.startswith(_OTHER)}
-        yield row, Face(root / name, subject, name, session, eyes, others)
+
+
+def face_in(table: CsvFile, row: Row, root: Path, listings: Listings) -> Face:
+    """The face that one row lists. A row that lists none raises `RequestError`."""
+    for column in ("path", "subject"):
+        if not row[column]:
+            raise _CellError(f"the {column} is empty.")
+    name = _locate(root, row["path"], listings)
+    if name is None:
+        raise _CellError(f"there is no file {row['path'][:300]!r} in {root}.")
+    subject, eyes = person_name(row["subject"]), _eyes(table, row)
+    session = normalize("NFC", row["session"]) or None
+    others = {key[1:]: text for key, text in row.values.items() if key.startswith(_OTHER)}
+    return Face(root / name, subject, name, session, eyes, others)
 
 
 def _eyes(table: CsvFile, row: Row) -> Eyes | None:
@@ -96,7 +107,7 @@ def _eyes(table: CsvFile, row: Row) -> Eyes | None:
     return checked_eyes([table.number(row, column) for column in _EYE_COLUMNS])
 
 
-def _locate(root: Path, text: str, listings: _Listings) -> str | None:
+def _locate(root: Path, text: str, listings: Listings) -> str | None:
     """The path of a listed file as the disk spells it, or None if there is no such file."""
     name = posixpath.normpath(text.replace("\\", "/"))
     try:
@@ -110,7 +121,7 @@ def _locate(root: Path, text: str, listings: _Listings) -> str | None:
         return None
 
 
-def _locate_loosely(root: Path, name: str, listings: _Listings) -> str | None:
+def _locate_loosely(root: Path, name: str, listings: Listings) -> str | None:
     """Find a file whose path differs in letter case or Unicode form, as on Windows or macOS."""
     path = root
     for part in name.split("/"):

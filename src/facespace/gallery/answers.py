@@ -6,14 +6,22 @@ from typing import Self
 
 from facespace.arrays import Array
 from facespace.images import Box
+from facespace.times import iso
 
 _NOT_CHECKED = "Liveness was not checked."
 
 
 @dataclass(frozen=True)
 class Person:
+    """An enrolled person. From the moment `until`, if there is one, they match nothing."""
+
     name: str
     photos: int
+    until: datetime | None = None
+
+    def to_dict(self) -> dict[str, object]:
+        ending = {"until": iso(self.until)} if self.until else {}
+        return {"name": self.name, "photos": self.photos, **ending}
 
 
 @dataclass(frozen=True)

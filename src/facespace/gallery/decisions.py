@@ -19,6 +19,7 @@ from facespace.model.model import Probe, samples_of
 Frames = Sequence[Probe]
 
 _SOMEBODY_ELSE = "the face matches another enrolled person better. Check the name."
+_EXPIRED = "no face can match, since this person's time is up."
 
 
 def decide_claim(cache: Cache, used: LoadedModel, name: str, frames: Frames) -> Verification:
@@ -26,9 +27,12 @@ def decide_claim(cache: Cache, used: LoadedModel, name: str, frames: Frames) -> 
     with cache.reading(used) as (records, loaded):
         person = records.person(name)
         stored, rule = records.templates_of(person), loaded.rule(records)
+        is_expired = person.id in records.expired()
     probes, own = samples_of(frames), rule().samples(stored.vectors, stored.degradations)
     probe = _typical(frames, loaded.model.chain.matcher)
     decision, advice = rule().verify(probes, own).median(), probe.fault
+    if is_expired:
+        decision, advice = decision._replace(accepted=False), _EXPIRED
     # Other people's templates are read only if they can change the answer.
     if decision.accepted:
         rivals = rival_scores(cache, used, person, probes.embeddings)
@@ -42,10 +46,10 @@ def decide_names(
 ) -> list[Identification]:
     """Who is each of the faces of one photo? Each result lists the `top` nearest people."""
     with cache.reading(used) as (records, loaded):
-        pages = loaded.index.pages(records)
+        pages, expired = loaded.index.pages(records), records.expired()
     probes = [_typical(frames, loaded.model.chain.matcher) for frames in faces]
     embeddings = samples_of(probes).embeddings
-    found = nearest(pages, loaded.model.chain.matcher, embeddings, max(top, 2))
+    found = nearest(pages, loaded.model.chain.matcher, embeddings, max(top, 2), expired)
 
     with cache.reading(used) as (records, loaded):
         # Whoever has been removed during the search is left out.

@@ -10,6 +10,7 @@ from facespace.gallery import lookalikes
 from facespace.gallery.advice import hard_to_tell, promise_of
 from facespace.gallery.answers import Enrolment
 from facespace.gallery.cache import Cache, LoadedModel
+from facespace.gallery.expiry import Ends, expiry_warnings, set_ends
 from facespace.gallery.kept_faces import KeptFace
 from facespace.gallery.new_photos import NewPhotos
 from facespace.gallery.review import Review
@@ -30,6 +31,7 @@ def enroll(
     used: LoadedModel,
     photos: NewPhotos,
     subjects: Sequence[str],
+    ends: Ends,
     *,
     force: bool,
     skip: bool,
@@ -37,7 +39,8 @@ def enroll(
     """Review the photos for mistakes, and store each under its name in `subjects`.
 
     With `force`, photos that look like mistakes are enrolled all the same. With `skip`, a refused
-    photo is left out. Otherwise it is an error, and no photo is stored.
+    photo is left out. Otherwise it is an error, and no photo is stored. The `ends` are stored in
+    the same transaction, so that no visitor is ever enrolled without theirs.
     """
     places, refusals = photos.places, dict(photos.refusals)
     if refusals and not (skip and places):
@@ -83,13 +86,14 @@ def enroll(
         if photos.kept and records.state.keeps_faces:
             records.keep_faces(added.ids, [photos.kept[row] for row in rows])
         people = records.named(subjects[place] for place in places if place not in refusals)
-        rule = loaded.rule(records)
+        set_ends(records, ends)
+        expired, rule = expiry_warnings(records, people), loaded.rule(records)
     mistakes = [text for row, text in warnings if is_new[row]]
     return Enrolment(
         people=len(people),
         added=len(rows),
         photos=sum(person.photos for person in people.values()),
-        warnings=(*mistakes, *hard_to_tell(loaded.model.rule, new_names, new)),
+        warnings=(*mistakes, *hard_to_tell(loaded.model.rule, new_names, new), *expired),
         skipped=tuple(str(refusals[place]) for place in sorted(refusals)),
         promise=promise_of(rule()),
         faces=photos.faces,

@@ -1,36 +1,61 @@
 """Removing a photo or a person, from the gallery's rows and from its copy of the model."""
 
 import shlex
+from collections.abc import Sequence
 
 from facespace.errors import UnknownPhotoError
 from facespace.gallery.answers import Removal
 from facespace.gallery.cache import Cache, LoadedModel
 from facespace.model.forgetting import cohort_file, stored_apart, without_person
 from facespace.model.model import Model
-from facespace.store.records import Records
+from facespace.names import natural_key
+from facespace.store.records import PersonRow, Records
 
 
 def remove(cache: Cache, name: str, photo: int | None) -> Removal:
     """Erase one photo, or all. Whoever loses their last photo is erased as a person."""
-    note = None
     with cache.writing() as (records, loaded):
         person = records.person(name)
-        own = records.templates_of(person)
-        if photo is not None and photo not in own.ids.tolist():
+        if photo is not None and photo not in records.templates_of(person).ids.tolist():
             raise UnknownPhotoError(f"{name!r} has no photo with the id {photo!r}.")
-        gone = own.ids.tolist() if photo is None else [int(photo)]
-        records.remove(person, gone)
-        model = loaded.model
-        if len(gone) == person.photos:
-            model = without_person(model, own.vectors[:, : model.dimensions], own.digests)
-            if model is not loaded.model:
-                _store_cohort(records, model)
-            if model is not loaded.model or model.method.features in ("pixels", "gabor"):
-                note = _how_to_finish(name, records.label)
-    if model is not loaded.model:
-        # The model that this process holds must forget them too.
-        cache.loaded = LoadedModel(model, records.state.model, records.state.fit)
-    return Removal(len(gone), note)
+        if photo is not None and person.photos > 1:
+            records.remove([person], [int(photo)])
+            return Removal(1)
+        removals, now_loaded = _erase_people(records, loaded, [person])
+    # The model that this process holds must forget them too.
+    cache.loaded = now_loaded
+    return removals[person.name]
+
+
+def remove_expired(cache: Cache) -> dict[str, Removal]:
+    """Erase everybody whose time is up, in one transaction."""
+    with cache.writing() as (records, loaded):
+        expired = records.numbered(records.expired()).values()
+        if not expired:
+            return {}
+        in_order = sorted(expired, key=lambda person: natural_key(person.name))
+        removals, now_loaded = _erase_people(records, loaded, in_order)
+    cache.loaded = now_loaded
+    return removals
+
+
+def _erase_people(
+    records: Records, loaded: LoadedModel, people: Sequence[PersonRow]
+) -> tuple[dict[str, Removal], LoadedModel]:
+    """Each name's removal, and the model as it is without them."""
+    model, removals, photos = loaded.model, {}, []
+    for person in people:
+        own, before = records.templates_of(person), model
+        photos += own.ids.tolist()
+        model = without_person(model, own.vectors[:, : model.dimensions], own.digests)
+        may_owe_more = model is not before or model.method.features in ("pixels", "gabor")
+        note = _how_to_finish(person.name, records.label) if may_owe_more else None
+        removals[person.name] = Removal(person.photos, note)
+    records.remove(people, photos)
+    if model is loaded.model:
+        return removals, loaded
+    _store_cohort(records, model)
+    return removals, LoadedModel(model, records.state.model, records.state.fit)
 
 
 def _store_cohort(records: Records, model: Model) -> None:

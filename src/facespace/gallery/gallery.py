@@ -13,7 +13,7 @@ import numpy as np
 from facespace.embedders import NetworkSource
 from facespace.errors import RequestError, UnknownPersonError
 from facespace.files import is_address
-from facespace.gallery import copying, enrolment, erasure
+from facespace.gallery import copying, enrolment, erasure, expiry
 from facespace.gallery.advice import promise_of
 from facespace.gallery.answers import (
     Copy,
@@ -30,7 +30,6 @@ from facespace.gallery.cache import Cache, LoadedModel
 from facespace.gallery.decisions import decide_claim, decide_names
 from facespace.gallery.history import History
 from facespace.gallery.lookalikes import list_for_everyone
-from facespace.gallery.new_photos import NewPhotos
 from facespace.gallery.presentation import EnrolmentSources, Presentation
 from facespace.gallery.tokens import Tokens
 from facespace.gallery.watching import watch
@@ -48,10 +47,12 @@ from facespace.names import natural_key, person_name
 from facespace.store import transactions
 from facespace.store.encryption import KeyFile, KeySource
 from facespace.store.location import Location, database_at
-from facespace.times import moment
+from facespace.times import Until, end_of, moment
 from facespace.video.liveness import Challenge
 from facespace.video.video import Video
 lazy from facespace.datasets import Faces
+lazy from facespace.datasets.members import load_members
+lazy from facespace.gallery.bulk import enroll_all
 lazy from facespace.gallery.migration import Originals, migrate, originals_by_digest
 
 
@@ -169,6 +170,7 @@ class Gallery:
         *,
         eyes: Sequence[Eyes | None] | None = None,
         force: bool = False,
+        until: Until | None = None,
     ) -> Enrolment:
         """Add a person, or more photos of one. If any photo is refused, none is added.
 
@@ -186,6 +188,9 @@ class Gallery:
         force
             Whether to enroll a photo that matches somebody else, or none of this person's earlier
             ones. Otherwise that raises `MismatchError`.
+        until
+            When their time is up, after which they match nothing: a last day, a moment or a length
+            of time, also as text such as "2027-01-31", "7d" or "never". None changes nothing.
 
         Examples
         --------
@@ -196,39 +201,54 @@ class Gallery:
         sources, eyes = image_list([images] if isinstance(images, Video) else images, eyes)
         if not sources:
             raise RequestError(f"Give at least one photo of {name!r}.")
+        ends = {} if until is None else {name: end_of(until)}
         offered = EnrolmentSources(self._cache, sources, eyes)
 
         def add(used: LoadedModel) -> Enrolment:
             photos = offered.photos(used)
             names = [name] * len(photos.labels)
-            return enrolment.enroll(self._cache, used, photos, names, force=force, skip=False)
+            return enrolment.enroll(self._cache, used, photos, names, ends, force=force, skip=False)
 
         return self._cache.following(add)
 
-    def enroll_all(self, faces: Faces, *, force: bool = False) -> Enrolment:
+    def enroll_all(
+        self, faces: Faces | str | Path, *, force: bool = False, until: Until | None = None
+    ) -> Enrolment:
         """Enroll a whole data set in one step. Photos that are refused are skipped and listed.
 
         Parameters
         ----------
         faces
-            Labelled faces, as from `facespace.load_faces`.
-        force
-            As in `enroll`.
+            Labelled faces, a folder, or a members' list: a CSV file with names, photos and
+            perhaps end dates.
+        force, until
+            As in `enroll`. A list's own dates come before `until`.
 
         Examples
         --------
         >>> gallery.enroll_all(facespace.load_faces("photos")).people
         36
         """
-        labels = [face.name for face in faces]
+        members = load_members(faces, until=until)
+        return self._cache.following(partial(enroll_all, self._cache, members=members, force=force))
 
-        def add(used: LoadedModel) -> Enrolment:
-            keeper = enrolment.face_keeper(self._cache, used)
-            photos = NewPhotos.of_images(used.model, keeper, faces, labels)
-            names = faces.subjects
-            return enrolment.enroll(self._cache, used, photos, names, force=force, skip=True)
+    def set_until(self, name: str, until: Until) -> None:
+        """Change when a person's time is up.
 
-        return self._cache.following(add)
+        Parameters
+        ----------
+        name
+            An enrolled person.
+        until
+            As in `enroll`.
+
+        Examples
+        --------
+        >>> gallery.set_until("Ada", "2020-12-31")
+        >>> gallery.verify("Ada", "door.png").accepted
+        False
+        """
+        expiry.set_end(self._cache, person_name(name), end_of(until))
 
     def verify(
         self,
@@ -333,7 +353,7 @@ class Gallery:
         return watch(self._cache, frames if isinstance(frames, Video) else Video(frames))
 
     def people(self) -> list[Person]:
-        """Everyone who is enrolled, in natural order, each with `name` and `photos`.
+        """Everyone who is enrolled, in natural order, each with `name`, `photos` and `until`.
 
         Examples
         --------
@@ -341,7 +361,8 @@ class Gallery:
         ['Ada']
         """
         with self._cache.reading() as (records, _):
-            people = [Person(person.name, person.photos) for person in records.everyone()]
+            ends = {person: moment(end) for person, end in records.ends().items()}
+            people = [Person(row.name, row.photos, ends.get(row.id)) for row in records.everyone()]
         return sorted(people, key=lambda person: natural_key(person.name))
 
     def spelled_like(self, name: str) -> list[str]:
@@ -417,6 +438,17 @@ class Gallery:
         1
         """
         return erasure.remove(self._cache, person_name(name), photo)
+
+    def remove_expired(self) -> dict[str, Removal]:
+        """Erase everybody whose time is up, and return what `remove` would for each name.
+
+        Examples
+        --------
+        >>> gallery.set_until("Ada", "2020-12-31")
+        >>> gallery.remove_expired()
+        {'Ada': 2}
+        """
+        return erasure.remove_expired(self._cache)
 
     def backup(self, copy: Location, *, replace: bool = False) -> Copy:
         """Copy the gallery as it is at one moment. Others may go on using it.

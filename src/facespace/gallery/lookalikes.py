@@ -127,13 +127,14 @@ def rival_scores(cache: Cache, used: LoadedModel, person: PersonRow, probes: Arr
     with cache.reading(used) as (records, loaded):
         matcher, is_large = loaded.model.chain.matcher, records.state.photos > SMALL_GALLERY
         listed = records.lookalikes([person.id]).get(person.id) if is_large else None
+        expired = records.expired()
         if listed is None:
             pages = loaded.index.pages(records)
         else:
             others = records.numbered(np.frombuffer(listed, _ENTRY)["person"]).values()
             pages = [Page.of(records.templates_of(*others), matcher)] if others else []
     best = []
-    for scores in nearest(pages, matcher, probes, count=2):
+    for scores in nearest(pages, matcher, probes, 2, expired):
         scores.pop(person.id, None)
         best.append(max(scores.values(), default=-np.inf))
     return np.array(best)

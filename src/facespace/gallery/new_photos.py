@@ -40,9 +40,12 @@ class NewPhotos:
         images: Images,
         labels: Sequence[str],
         eyes: Sequence[Eyes | None] | None = None,
+        *,
+        skip_unreadable: bool = False,
     ) -> Self:
         """Read some images. A `keeper` cuts the faces that the gallery keeps."""
-        acquired = model.acquire(images, {"kept": keeper} if keeper else {}, eyes=eyes)
+        cutters = {"kept": keeper} if keeper else {}
+        acquired = model.acquire(images, cutters, eyes=eyes, skip_unreadable=skip_unreadable)
         acquired, samples = model.assess(acquired, labels)
         usable = acquired.take(np.flatnonzero(acquired.found))
         kept = list(parallel_map(encode_face, list(usable.crops["kept"]))) if keeper else []

@@ -77,7 +77,9 @@ class Review:
     def mistakes(self, records: Records) -> Iterator[tuple[int, str, bool]]:
         """The row of each photo that looks like a mistake, what is wrong, and if that is sure."""
         duplicates = dict(self._new_duplicates)
-        matches = self._best_matches(self._with_enrolled)
+        found = Matches.joined(self._with_enrolled)
+        # Somebody whose time is up matches nothing, so their face may come back under another name.
+        matches = self._best_matches([found.take(~np.isin(found.seconds, records.expired()))])
         others = records.numbered(person for _, person, _ in matches)
         for row, person, score in matches:
             if person in others and score >= duplicates.get(row, [score])[0]:

@@ -81,12 +81,16 @@ class TemplateIndex:
 
 
 def nearest(
-    pages: Sequence[Page], matcher: Matcher, probes: Array, count: int
+    pages: Sequence[Page], matcher: Matcher, probes: Array, count: int, expired: Array
 ) -> list[dict[int, float]]:
-    """For each probe, the ids of its `count` nearest people with their scores, best first."""
+    """For each probe, the ids of its `count` nearest people with their scores, best first.
+
+    The people whose ids are among the `expired` are passed over.
+    """
 
     def best_on(page: Page) -> tuple[Array, Array]:
         scores = matcher.scores(probes, page.references)
+        scores[:, np.isin(page.people, expired)] = -np.inf
         kept = min(count, len(page.people))
         columns = np.argpartition(scores, -kept, axis=1)[:, -kept:]
         return page.people[columns], np.take_along_axis(scores, columns, axis=1)
@@ -108,7 +112,7 @@ def _best_people(people: Array, scores: Array, count: int) -> dict[int, float]:
     """Each person at their best score. Of equal scores, the earlier enrolment comes first."""
     best: dict[int, float] = {}
     for place in np.lexsort((people, -scores)):
-        if len(best) == count:
+        if len(best) == count or scores[place] == -np.inf:
             break
         best.setdefault(int(people[place]), float(scores[place]))
     return best

@@ -137,7 +137,7 @@ class Api:
 
     def people(self) -> Json:
         """Everyone who is enrolled, in natural order."""
-        return {"people": self._gallery.people()}
+        return {"people": [person.to_dict() for person in self._gallery.people()]}
 
     def photos(self, person: schemas.Named) -> Json:
         """A person's photos, the oldest first. It is a POST so that the name reaches no log."""

@@ -34,6 +34,7 @@ _ADDED = "added", "photos", "warnings", "promise"
 Enrolled = _schema("Enrolled", Enrolment, _ADDED, name=str, faces=(list[Png] | None, None))
 Verdict = _schema("Verdict", Verification, ["accepted", "live"], "All that a door is told.")
 Recognised = _schema("Recognised", Identification, ["name", "live"], "All that a kiosk is told.")
+Listed = _schema("Listed", Person, until=(str | None, None))
 
 
 Advanced = _schema(
@@ -85,7 +86,7 @@ class Asking(BaseModel):
 
 
 class People(BaseModel):
-    people: list[Person]
+    people: list[Listed]  # type: ignore[valid-type]
 
 
 class Named(BaseModel):

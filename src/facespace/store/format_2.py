@@ -79,6 +79,9 @@ class ClearTables:
         query = f"SELECT id FROM {self._prefix}people WHERE {column} IN"
         return [person for (person,) in rows.select(self._connection, query, values)]
 
+    def ends(self) -> Array:
+        return np.empty((0, 2), np.int64)
+
     def _people(self, ids: Iterable[int]) -> dict[int, bytes]:
         people = self._read("people", ids)
         photos: dict[int, list[int]] = {row[0]: [] for row in people}

@@ -122,6 +122,7 @@ class Records:
                 for span in spans(len(ids), _ROWS_AT_ONCE):
                     self.sealed.put(table, source.tables.get(table, ids[span].tolist()))
         history_rows.keep_for(self.sealed, history_rows.kept_seconds(source.tables))
+        self.sealed.set_ends(source.ends())
         names, owned = {}, []
         for person, entry in self._all_entries():
             names[person] = entry["name"]
@@ -189,6 +190,15 @@ class Records:
         if (person := self.named([name]).get(name)) is None:
             raise UnknownPersonError(f"Nobody called {name!r} is enrolled.")
         return person
+
+    def ends(self) -> dict[int, int]:
+        """For each person whose time has an end, that moment in seconds since 1970."""
+        return dict(self.tables.ends().tolist())
+
+    def expired(self) -> Array:
+        """The ids of the people whose time is up."""
+        people, ends = self.tables.ends().T
+        return people[ends <= self.connection.now()] if len(people) else people
 
     def templates_of(self, *people: PersonRow) -> Templates:
         entries = self._entries(person.id for person in people)
@@ -266,10 +276,10 @@ class Records:
         self.sealed.index_names({person.id: new})
         self.change()
 
-    def remove(self, person: PersonRow, photos: Sequence[int]) -> None:
-        """Erase some of a person's photos. With the last one, the person goes too."""
+    def remove(self, people: Sequence[PersonRow], photos: Sequence[int]) -> None:
+        """Erase some of these people's photos. With their last one, a person goes too."""
         gone = self.tables.total("photos", np.array(photos, np.int64))
-        self._erase_photos(self._entries([person.id]), set(photos))
+        self._erase_photos(self._entries(person.id for person in people), set(photos))
         self.change(photos=self.state.photos - len(photos), total=(self.state.total or 0) - gone)
 
     def replace_fit(self, model: bytes, templates: Templates, cohort: bytes = b"") -> None:
@@ -364,6 +374,7 @@ class Records:
             self.sealed.erase(table, leaving)
         self.sealed.erase_names(leaving)
         if leaving:
+            self.sealed.set_ends(dict.fromkeys(leaving))
             history_rows.erase_events_of(self.sealed, leaving)
         self._put_entries(staying)
 

@@ -22,6 +22,8 @@ _NO_KEY = bytes(KEY_BYTES)
 # A block's number is its place times this, plus its kind: 0 for names, and from 1 for the tables.
 _KINDS = 256
 _NAME_BLOCKS = 64
+# The block after those of the names holds people's ends.
+_ENDS_BLOCK = _NAME_BLOCKS * _KINDS
 
 
 class Tables(Protocol):
@@ -43,6 +45,9 @@ class Tables(Protocol):
 
     def find(self, names: Iterable[str], *, exact: bool) -> list[int]:
         """Ids that include the people of these names and, unless `exact`, all spelled alike."""
+
+    def ends(self) -> Array:
+        """(n, 2): the id of each person whose time has an end, and that in seconds since 1970."""
 
 
 class SealedTables:
@@ -133,6 +138,17 @@ class SealedTables:
             kept = listed[~np.isin(listed[:, 1], list(names))]
             self.keyring.set_block(number, kept.tobytes())
         self.keyring.must_erase = True
+
+    def ends(self) -> Array:
+        return np.frombuffer(self.keyring.blocks([_ENDS_BLOCK])[_ENDS_BLOCK], "<i8").reshape(-1, 2)
+
+    def set_ends(self, ends: Mapping[int, int | None]) -> None:
+        """Change these people's `ends`. With None, a person's time has no end."""
+        before = self.ends()
+        stated = [pair for pair in ends.items() if pair[1] is not None]
+        kept = before[~np.isin(before[:, 0], list(ends))]
+        if stated or len(kept) < len(before):
+            self.keyring.set_block(_ENDS_BLOCK, kept.tobytes() + np.array(stated, "<i8").tobytes())
 
     def _blocks_of(self, table: str, ids: Iterable[int]) -> Iterator[tuple[int, bytes, list[int]]]:
         """The number and content of each block that these ids fall into, and which of them do."""

@@ -52,7 +52,7 @@ function draw() {
   $("names").replaceChildren(...offered.map(({ name }) => make("option", { value: name })));
 }
 
-function row({ name, photos }) {
+function row({ name, photos, until }) {
   const button = (verb, className, onclick) =>
     make("button", { type: "button", className, ariaLabel: `${verb} ${name}`, onclick }, verb);
   let warnedOf = null;
@@ -88,7 +88,8 @@ function row({ name, photos }) {
   };
   const opener = Object.assign(button("Photos of", "", toggle), { textContent: "Photos" });
   opener.ariaExpanded = "false";
-  const count = make("p", { className: "hint" }, counted(photos, "photo"));
+  const ending = until && `, ${new Date(until) > Date.now() ? "until" : "expired"} ${when(until)}`;
+  const count = make("p", { className: "hint" }, counted(photos, "photo"), ending);
   const about = make("div", {}, make("b", {}, name), count);
   const buttons = [opener, button("Rename", "", rename), button("Remove", "danger", remove)];
   return make("li", {}, about, make("div", { className: "row" }, ...buttons), list);
