@@ -105,7 +105,7 @@ def public_calls():
         Reproduction.write,
         Exploration.write,
     ]
-    calls += [facespace.Video, facespace.Challenge]
+    calls += [facespace.Video, facespace.Challenge, facespace.Webhook]
     for owner, names in (
         (facespace.Faces, "from_images take"),
         (facespace.Model, "embed save"),

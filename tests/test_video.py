@@ -206,6 +206,18 @@ def test_each_visit_is_reported_once_as_json_or_csv(run, lobby):
     assert [row["name"] for row in rows[:2]] == ["'=Bo", ""] and len(rows) == 4
 
 
+def test_a_visits_picture_shows_its_own_face_alone_and_can_be_enrolled(door, muct, tmp_path):
+    pair = np.hstack([muct[2][0][:, :200], muct[3][0][:, 40:]])
+    frames = [in_a_room(pair, step) for step in range(3)]
+    with Gallery.create(tmp_path / "g", door.model) as gallery:
+        visits = sorted(gallery.watch(frames), key=lambda visit: visit.box[0])
+        for name, visit, photos in zip(("Di", "Ed"), visits, muct[2:], strict=True):
+            gallery.enroll(name, visit.picture)
+            assert gallery.verify(name, photos[-1])
+        boxes = {face.name: face.box for face in gallery.identify(frames[0])}
+        assert visits[1].box == pytest.approx(boxes["Ed"], abs=10)
+
+
 def test_a_watch_yields_before_its_stream_ends(door, muct):
     endless = itertools.chain([muct[1][-1]] * 2, itertools.repeat(EMPTY[::4, ::4]))
     assert next(door.watch(endless)).name == "Cy"

@@ -17,6 +17,7 @@ lazy from facespace.report.explorer import explore
 lazy from facespace.training.fitting import recalibrate, train
 lazy from facespace.video.liveness import Challenge
 lazy from facespace.video.video import Video
+lazy from facespace.webhook import Webhook
 
 __all__ = [
     "Challenge",
@@ -26,6 +27,7 @@ __all__ = [
     "Method",
     "Model",
     "Video",
+    "Webhook",
     "__version__",
     "cluster",
     "compare",

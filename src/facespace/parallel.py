@@ -8,11 +8,12 @@ workers.
 import copy
 import operator
 import os
+import queue
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from importlib.util import find_spec
@@ -80,6 +81,54 @@ def parallel_stream[T, R](function: Callable[[T], R], items: Iterable[T]) -> Ite
     """As `parallel_map`, on this machine, for items that arrive one by one and may never end."""
     with single_threaded_blas():
         yield from _on_threads(function, items)
+
+
+def interleaved[T](
+    streams: Sequence[Generator[T]], patience: float
+) -> Generator[tuple[int, T] | None]:
+    """Run each stream on a thread, and yield each item as it comes, with its stream's place.
+
+    A stream goes on only once its item has been dealt with, so nothing queues up. None is yielded
+    whenever no item has come for `patience` seconds. One stream's error ends them all.
+    """
+    arrivals: queue.SimpleQueue[tuple[int, T] | BaseException | None] = queue.SimpleQueue()
+    turns = [threading.Semaphore(0) for _ in streams]
+    is_wanted = True
+
+    def run(place: int) -> None:
+        try:
+            with closing(streams[place]):
+                for item in streams[place]:
+                    arrivals.put((place, item))
+                    turns[place].acquire()
+                    if not is_wanted:
+                        return
+            arrivals.put(None)
+        except BaseException as error:
+            arrivals.put(error)
+
+    running = len(streams)
+    for place in range(running):
+        threading.Thread(target=run, args=[place], daemon=True).start()
+    try:
+        with single_threaded_blas():
+            while running:
+                try:
+                    arrival = arrivals.get(timeout=patience)
+                except queue.Empty:
+                    yield None
+                    continue
+                if isinstance(arrival, BaseException):
+                    raise arrival
+                if arrival is None:
+                    running -= 1
+                else:
+                    yield arrival
+                    turns[arrival[0]].release()
+    finally:
+        is_wanted = False
+        for turn in turns:
+            turn.release()
 
 
 def side_by_side[T, R](function: Callable[[T], R], items: Sequence[T]) -> list[R]:

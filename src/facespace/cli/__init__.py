@@ -10,7 +10,6 @@ from typing import Any
 import click
 
 from facespace.cli import (
-    camera,
     demo,
     doors,
     explore,
@@ -21,6 +20,7 @@ from facespace.cli import (
     serve,
     training,
     upkeep,
+    watching,
 )
 from facespace.cli.output import complain, progress_bars
 from facespace.errors import EXIT_ERROR, EXIT_INTERRUPTED, FacespaceError, without_passwords
@@ -71,7 +71,7 @@ for _command in (
     *(demo.demo, research.evaluate, research.sweep, reproduce.reproduce),
     *(explore.explore, research.metrics, research.methods),
     *(training.train, training.calibrate, people.enroll, people.verify, people.identify),
-    *(people.compare, camera.watch),
+    *(people.compare, watching.watch),
     *(upkeep.list_people, upkeep.rename, upkeep.remove),
     *(upkeep.backup, upkeep.restore, upkeep.migrate, upkeep.encrypt),
     *(inspect.inspect, serve.serve, doors.token, doors.log),

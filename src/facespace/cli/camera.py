@@ -1,21 +1,14 @@
-"""Commands' use of a camera, and the command that watches one."""
+"""Commands' use of a camera, with the prompts that the person sees."""
 
-import json
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 import click
 
 import facespace
-from facespace.cli import options
 from facespace.cli.output import say
-lazy from facespace.gallery.answers import Sighting
 lazy from facespace.images import Picture
-lazy from facespace.tables import write_rows
 lazy from facespace.video.liveness import Progress
 
 camera_option = click.option(
@@ -78,51 +71,3 @@ def challenged(number: int, no_liveness: bool) -> tuple[Any, facespace.Challenge
 
     challenge = facespace.Challenge(show=show)
     return facespace.Video(number), challenge
-
-
-@click.command()
-@options.gallery
-@click.argument("video", type=options.PATH, required=False)
-@camera_option
-@click.option("--json", "as_csv", flag_value=False, default=False, help="A line of JSON a visit.")
-@click.option("--csv", "as_csv", flag_value=True, default=False, help="A row of CSV a visit.")
-@options.files
-def watch(path: str, video: Path | None, camera: int | None, as_csv: bool, **files: Any) -> None:
-    """Follow the faces in a video or at a camera, and report each visit once.
-
-    A visit is printed when it is over, by default as a line of JSON. Its name is null, or empty in
-    CSV, for somebody unknown. A video's times are seconds from its start, and a camera's are the
-    clock's. Liveness is not checked.
-
-    A file is read as far as it goes, and the last line on stderr says how far that was. A camera
-    that stalls or drops is opened again.
-
-    \b
-    Examples:
-      facespace watch office.gallery lobby.mp4 --csv
-      facespace watch office.gallery --camera 0
-    """
-
-    if (video is None) == (camera is None):
-        raise click.UsageError("Give a VIDEO, or else --camera N.")
-    source = facespace.Video(video or camera or 0)
-    with facespace.Gallery.open(path, **files) as gallery:
-        if as_csv:
-            write_rows(sys.stdout, [Sighting.__annotations__], "\n")
-        for sighting in gallery.watch(source):
-            row = _row(sighting, source.is_camera)
-            if as_csv:
-                write_rows(sys.stdout, [row.values()], "\n")
-            else:
-                click.echo(json.dumps(row))
-            sys.stdout.flush()
-    say(f"{source.name}: read to its end, after {source.seconds_read:.1f} s.", err=True)
-
-
-def _row(sighting: Sighting, by_the_clock: bool) -> dict[str, Any]:
-    def shown(time: float) -> str | float:
-        if by_the_clock:
-            return datetime.fromtimestamp(time).astimezone().isoformat(timespec="seconds")
-        return round(time, 2)
-
-    return vars(sighting) | {"start": shown(sighting.start), "end": shown(sighting.end)}

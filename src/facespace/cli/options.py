@@ -1,15 +1,19 @@
 """Arguments and options that several commands share."""
 
+import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import click
 
 import facespace
+from facespace.cli.output import say
 lazy from facespace.files import is_address, require_writable
 lazy from facespace.model.model import Model
 lazy from facespace.model.storage import kind_of_file
+lazy from facespace.webhook import SECRET_VARIABLE, Webhook
 
 PATH = click.Path(path_type=Path, readable=False)
 
@@ -45,6 +49,16 @@ def model_at(name: str) -> Model:
         return facespace.load_model(name)
     with facespace.Gallery.open(name) as gallery:
         return gallery.model
+
+
+def webhook_at(url: str | None) -> AbstractContextManager[Webhook | None]:
+    """The webhook, if one was asked for. A secret that had to be made is shown."""
+    if url is None:
+        return nullcontext()
+    hook = Webhook(url)
+    if not os.environ.get(SECRET_VARIABLE):
+        say(f"Events are signed with {hook.secret}. To keep one, set {SECRET_VARIABLE}.", err=True)
+    return hook
 
 
 def _together[F: Callable[..., Any]](*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -107,6 +121,13 @@ align = click.option(
     type=click.Choice(["auto", "none", "eyes", "detect"]),
     default="auto",
     help="auto takes given eyes if there are any, none for crops, and otherwise detects.",
+)
+webhook = click.option(
+    "--webhook",
+    envvar="FACESPACE_WEBHOOK",
+    show_envvar=True,
+    metavar="URL",
+    help="Post each event there, signed with FACESPACE_WEBHOOK_SECRET.",
 )
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
 loading = _together(pattern, align, detector)

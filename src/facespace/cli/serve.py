@@ -57,6 +57,7 @@ port_option = click.option(
     metavar="ADDRESS",
     help="State that a proxy at this IP address or network provides TLS.",
 )
+@options.webhook
 @options.new_gallery
 @options.files
 def serve(
@@ -67,6 +68,7 @@ def serve(
     tls_cert: Path | None,
     tls_key: Path | None,
     proxy: str | None,
+    webhook: str | None,
     model: str | None,
     keep_faces: bool,
     **files: Any,
@@ -87,12 +89,15 @@ def serve(
     require_service()
 
     address = Address(host=host, port=port, certificate=tls_cert, key=tls_key, proxy=proxy)
-    # It is never closed: that would keep Ctrl-C waiting on a worker, and every write is atomic.
-    gallery = open_or_start(path, model, keep_faces, files)
-    app = create_app(gallery, hosts=[*names, *address.names])
-    run(
-        app, address, ready=lambda url: _announce(gallery, str(gallery.path), url, app.state.tokens)
-    )
+    with options.webhook_at(webhook) as hook:
+        # It is never closed: that would keep Ctrl-C waiting on a worker, and every write is atomic.
+        gallery = open_or_start(path, model, keep_faces, files)
+        app = create_app(gallery, hosts=[*names, *address.names], webhook=hook)
+        run(
+            app,
+            address,
+            ready=lambda url: _announce(gallery, str(gallery.path), url, app.state.tokens),
+        )
 
 
 def serve_samples(gallery: Gallery, samples: Sequence[Face], port: int) -> None:

@@ -101,7 +101,8 @@ class Sighting:
     """One visit. `name` is None for somebody unknown, and the rest is as in `Identification`.
 
     `start` and `end` are seconds from a video's start or, at a camera, since 1970. The face was
-    seen in so many `frames`.
+    seen in so many `frames` of the camera or video called `source`. `picture` shows the head in the
+    best of them, in RGB, and `Gallery.enroll` takes it. `box` is the face's place in that frame.
     """
 
     name: str | None
@@ -111,6 +112,9 @@ class Sighting:
     score: float | None
     threshold: float
     chance: float
+    source: str
+    box: Box
+    picture: Array = field(repr=False, compare=False)
 
 
 @dataclass(frozen=True)

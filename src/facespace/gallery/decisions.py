@@ -42,9 +42,12 @@ def decide_claim(cache: Cache, used: LoadedModel, name: str, frames: Frames) -> 
 
 
 def decide_names(
-    cache: Cache, used: LoadedModel, faces: Sequence[Frames], top: int
+    cache: Cache, used: LoadedModel, faces: Sequence[Frames], top: int, parts: int = 1
 ) -> list[Identification]:
-    """Who is each of the faces of one photo? Each result lists the `top` nearest people."""
+    """Who is each of the faces of one photo? Each result lists the `top` nearest people.
+
+    The search gets one of so many `parts` of the FPIR, as if the gallery were so many times larger.
+    """
     with cache.reading(used) as (records, loaded):
         pages, expired = loaded.index.pages(records), records.expired()
     probes = [_typical(frames, loaded.model.chain.matcher) for frames in faces]
@@ -57,7 +60,7 @@ def decide_names(
         found = [{key: scores[key] for key in scores if key in people} for scores in found]
         best = {next(iter(scores)) for scores in found if scores}
         templates = {person: records.templates_of(people[person]) for person in best}
-        photos, rule = records.state.photos, loaded.rule(records)
+        photos, rule = parts * records.state.photos, loaded.rule(records)
 
     results = []
     for frames, probe, scores in zip(faces, probes, found, strict=True):

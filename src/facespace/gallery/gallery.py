@@ -1,7 +1,7 @@
 """Enroll, verify and identify."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -12,6 +12,7 @@ import numpy as np
 
 from facespace.embedders import NetworkSource
 from facespace.errors import RequestError, UnknownPersonError
+from facespace.events import Event
 from facespace.files import is_address
 from facespace.gallery import copying, enrolment, erasure, expiry
 from facespace.gallery.advice import promise_of
@@ -336,21 +337,33 @@ class Gallery:
 
         return self._cache.following(decide)
 
-    def watch(self, frames: Location | Iterable[Any] | Video) -> Iterator[Sighting]:
-        """Follow the faces in a stream, and yield each visit once, when it is over.
+    def watch(
+        self,
+        frames: Location | Iterable[Any] | Video,
+        *more: Location | Video,
+        on_event: Callable[[Event], object] | None = None,
+    ) -> Iterator[Sighting]:
+        """Follow the faces in streams, and yield each visit once, when it is over.
 
         Parameters
         ----------
-        frames
-            A video file, a `Video`, or any iterable of images, five to a second. Frames may be
-            empty, or show several faces. A camera's are dropped if the work falls behind.
+        frames, more
+            Each is a video file, a camera's address, a `Video`, or any iterable of images, five to
+            a second. A camera's frames are dropped if the work falls behind.
+        on_event
+            A function to call with each arrival as soon as it is sure, and with each departure.
+            An event has `event`, `name`, `time`, `source` and `live`. Liveness is not checked.
 
         Examples
         --------
-        >>> [(visit.name, visit.frames) for visit in gallery.watch(["door.png"] * 3)]
+        >>> visits = gallery.watch(["door.png"] * 3, on_event=lambda event: print(event.event))
+        >>> [(visit.name, visit.frames) for visit in visits]
+        arrived
+        left
         [('Ada', 3)]
         """
-        return watch(self._cache, frames if isinstance(frames, Video) else Video(frames))
+        videos = [each if isinstance(each, Video) else Video(each) for each in (frames, *more)]
+        return watch(self._cache, videos, on_event)
 
     def people(self) -> list[Person]:
         """Everyone who is enrolled, in natural order, each with `name`, `photos` and `until`.

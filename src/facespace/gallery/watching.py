@@ -1,91 +1,103 @@
-"""Reporting each visit in a stream once, with one decision for all its frames."""
+"""Following any number of streams, and making their visits and events known."""
 
+import logging
 import math
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from time import monotonic, time
 
-from facespace.errors import NoFaceError, VideoError
-from facespace.gallery.answers import Identification, Sighting
-from facespace.gallery.cache import Cache, LoadedModel
-from facespace.gallery.decisions import decide_names
+from facespace.errors import NoFaceError, StorageError, VideoError
+from facespace.events import Event
+from facespace.gallery.answers import Sighting
+from facespace.gallery.cache import Cache
+from facespace.gallery.history import PRUNING_SECONDS, History
+from facespace.gallery.visits import News, Visits
 from facespace.images import FoundFace, Picture
 from facespace.images.second_look import Mounting
-from facespace.parallel import parallel_stream
-from facespace.video.tracks import GAP_SECONDS, Track, Tracker
+from facespace.parallel import interleaved, parallel_stream
 from facespace.video.video import Video
 
 # Of a faster video, about so many frames a second are looked at.
 _RATE, _LONGEST_SIDE = 15, 1920
+# A camera that gives no frames has its visits ended by the clock, which is read this often.
+_TICK_SECONDS = 0.5
+# That clock runs so far behind, since a frame may still be on its way through the detector.
+_ALLOWANCE_SECONDS = 1.0
+
+# A frame's time, and its faces.
+type _Searched = tuple[float, list[FoundFace]]
+
+_log = logging.getLogger("facespace.gallery")
 
 
-def watch(cache: Cache, video: Video) -> Iterator[Sighting]:
-    """Yield each visit when it is over."""
-    mounting = Mounting()
+def watch(
+    cache: Cache, videos: Sequence[Video], on_event: Callable[[Event], object] | None
+) -> Iterator[Sighting]:
+    """Yield each visit when it is over, and pass each event on as it happens."""
+    history = History(cache)
+    visits = [
+        Visits(cache, each.name, _by_the_clock if each.is_camera else None) for each in videos
+    ]
 
-    def faces_in(frame: tuple[float, Picture]) -> tuple[float, list[FoundFace]]:
-        time, picture = frame
-        try:
-            return time, cache.loaded.model.finder.at_camera(mounting).everyone(picture)
-        except NoFaceError:
-            return time, []
+    def told(news: News) -> Iterator[Sighting]:
+        for item in news:
+            if isinstance(item, Sighting):
+                yield item
+                continue
+            if on_event:
+                on_event(item)
+            try:
+                history.record(item)
+            except StorageError as error:
+                _log.warning("An event is missing from the history. %s", error)
 
-    visits = _Visits(cache)
     try:
-        frames = video.frames(_RATE, _LONGEST_SIDE, reopen=True)
-        for time, faces in parallel_stream(faces_in, frames):
-            yield from visits.ended(time)
-            if visits.fit != cache.loaded.fit:
-                # The gallery has changed models, so new embeddings do not fit the old ones.
-                yield from visits.ended(math.inf)
-                visits = _Visits(cache)
-            visits.tracker.update(time, faces)
+        yield from told(_news(cache, videos, visits, history))
     except VideoError, KeyboardInterrupt:
         # Those who were in view have still been there.
-        yield from visits.ended(math.inf)
+        for each in visits:
+            yield from told(each.ended(math.inf))
         raise
-    yield from visits.ended(math.inf)
 
 
-class _Visits:
-    """Turns tracks into sightings, and joins those into which one person's visit has broken."""
+def _news(cache: Cache, videos: Sequence[Video], visits: list[Visits], history: History) -> News:
+    """Each stream is read and searched on a thread of its own, and followed on this one."""
+    streams = [_searched(cache, video) for video in videos]
+    at_cameras = [each for each, video in zip(visits, videos, strict=True) if video.is_camera]
+    if len(videos) == 1 and not at_cameras:
+        # Frames may come from the caller's own generator, which then stays on the caller's thread.
+        for frame in streams[0]:
+            yield from visits[0].see(*frame)
+        return
+    pruned_at = -math.inf
+    with closing(interleaved(streams, _TICK_SECONDS)) as frames:
+        for item in frames:
+            if item:
+                yield from visits[item[0]].see(*item[1])
+            for each in at_cameras:
+                yield from each.ended(monotonic() - _ALLOWANCE_SECONDS)
+            if at_cameras and monotonic() - pruned_at > PRUNING_SECONDS:
+                pruned_at = monotonic()
+                history.prune()
 
-    def __init__(self, cache: Cache) -> None:
-        loaded = cache.refresh()
-        self.fit, self._cache = loaded.fit, cache
-        self.tracker = Tracker(loaded.model, cache.rule())
-        self._earlier: dict[Track, Sighting] = {}  # the part of a visit before this track
 
-    def ended(self, time: float) -> Iterator[Sighting]:
-        over = sorted(self.tracker.ended(time), key=lambda track: track.end)
-        while over:
-            track = over.pop(0)
-            found = self._identified(track)
-            evidence = found.score, found.threshold, found.chance
-            sighting = Sighting(found.name, track.start, track.end, track.frames, *evidence)
-            if earlier := self._earlier.pop(track, None):
-                if earlier.name != sighting.name:
-                    yield earlier
-                else:
-                    frames = earlier.frames + sighting.frames
-                    sighting = replace(sighting, start=earlier.start, frames=frames)
-            if sequel := self._sequel(sighting, track, [*over, *self.tracker.tracks]):
-                self._earlier[sequel] = sighting
-            else:
-                yield sighting
+def _searched(cache: Cache, video: Video) -> Generator[_Searched]:
+    """The faces of each frame. An empty frame at the end of time closes the last visits."""
+    mounting = Mounting()
 
-    def _sequel(self, sighting: Sighting, track: Track, others: list[Track]) -> Track | None:
-        """A track of the same name that began just after this one's start and before its end."""
-        for other in others if sighting.name is not None else ():
-            follows = track.start < other.start <= track.end + GAP_SECONDS
-            if follows and other not in self._earlier:  # noqa: SIM102 (the second test is costly)
-                if self._identified(other).name == sighting.name:
-                    return other
-        return None
+    def faces_in(frame: tuple[float, Picture]) -> _Searched:
+        seconds, picture = frame
+        try:
+            return seconds, cache.loaded.model.finder.at_camera(mounting).everyone(picture)
+        except NoFaceError:
+            return seconds, []
 
-    def _identified(self, track: Track) -> Identification:
-        def decide(used: LoadedModel) -> Identification:
-            faces, probes = zip(*track.best_frames, strict=True)
-            frames = probes if used.fit == self.fit else used.model.probes(faces)
-            return decide_names(self._cache, used, [frames], top=1)[0]
+    frames = video.frames(_RATE, _LONGEST_SIDE, reopen=True)
+    # Searching several of a camera's frames at once would hold each back until later ones came.
+    yield from map(faces_in, frames) if video.is_camera else parallel_stream(faces_in, frames)
+    yield math.inf, []
 
-        return self._cache.following(decide)
+
+def _by_the_clock(seconds: float) -> float:
+    """A camera's frames have `monotonic` times, since the clock may be set while it is watched."""
+    return time() - (monotonic() - seconds)

@@ -27,6 +27,8 @@ from facespace.images.geometry import (
 
 # Where the eyes are in a typical ready crop, as shares of its width and height.
 _EYES_IN_A_CROP = (0.3, 0.4, 0.7, 0.4)
+# A close-up reaches this share of a face's size beyond its box, and so shows little but the head.
+_CLOSE_UP_MARGIN = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +81,24 @@ class FoundFace:
         aside = -((nose - top) / (bottom - top)).imag
         # The eyes draw together as a head turns, so their distance is taken from the face's height.
         return float(aside * TYPICAL_LANDMARKS[-1].imag)
+
+    def close_up(self) -> FoundFace:
+        """The same face in a picture of its head alone, which takes little memory."""
+        if self.eyes is None:
+            return self
+        whole, factors = self.picture, 1 / self.picture.reduction
+        corner, size = np.reshape(self.box, (2, 2)) * factors
+        margin = _CLOSE_UP_MARGIN * self.side * factors
+        left, top = np.maximum(corner - margin, 0).astype(int).tolist()
+        right, bottom = (corner + size + margin).astype(int).tolist()
+        grey, colour = (
+            each[top:bottom, left:right].copy() for each in (whole.pixels, whole.colour)
+        )
+        picture = Picture(grey, grey.shape[::-1], whole.name, lambda: colour, is_frame=True)
+        origin = complex(left, top)
+        eyes = eyes_at(*(scale_points(np.array(eye_points(self.eyes)), factors) - origin))
+        box = corner[0] - left, corner[1] - top, size[0], size[1]
+        return FoundFace(picture, box, eyes, scale_points(self.landmarks, factors) - origin)
 
     def crop(self, frame: Frame, *, colour: bool = False) -> Array:
         """The face aligned by its eyes, as uint8 of the frame's size. A ready crop is resized."""

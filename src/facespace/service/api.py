@@ -4,7 +4,7 @@ import asyncio
 import base64
 import io
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -47,7 +47,13 @@ _Top = Annotated[int, Query(ge=1, le=100, description="Candidates for each face.
 class Api:
     """The methods' docstrings are the descriptions in /openapi.json."""
 
-    def __init__(self, gallery: Gallery, samples: Sequence[Face]) -> None:
+    def __init__(
+        self,
+        gallery: Gallery,
+        samples: Sequence[Face],
+        listeners: Sequence[Callable[[Event], None]],
+    ) -> None:
+        self._listeners = listeners
         self._gallery, self._database = gallery, gallery.database
         self._samples = [
             schemas.Sample(name=face.subject, photo=_png(decode(face.source).pixels))
@@ -222,7 +228,10 @@ class Api:
 
     def _tell(self, request: Request, kind: Kind, name: str | None, live: bool | None) -> None:
         """Make a verdict known. One that the history cannot take is not given."""
-        self._gallery.history.record(Event(kind, name, datetime.now(UTC), request.auth.name, live))
+        event = Event(kind, name, datetime.now(UTC), request.auth.name, live)
+        self._gallery.history.record(event)
+        for listener in self._listeners:
+            listener(event)
 
     def _enroll(self, form: Form, faces: bool, force: bool, as_frames: bool) -> Json:
         name, images = form.name(), form.frames() if as_frames else form.photos()

@@ -22,6 +22,7 @@ from facespace.service.guard import Guard
 from facespace.service.refusals import error_response
 from facespace.service.schemas import Failure
 lazy from facespace.datasets import Face
+lazy from facespace.webhook import Webhook
 
 # `mimetypes` won't do: on Windows it asks the registry, which often lists scripts as plain text.
 _MEDIA = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
@@ -35,6 +36,7 @@ def create_app(
     kiosk_token: str | None = None,
     hosts: Iterable[str] = (),
     samples: Sequence[Face] = (),
+    webhook: Webhook | None = None,
 ) -> FastAPI:
     """Build the HTTP service and its web page, as an ASGI application.
 
@@ -55,6 +57,8 @@ def create_app(
         The host names that the service answers to, besides localhost and the loopback addresses.
     samples : sequence of Face, optional
         Photos that the page offers its visitors to try.
+    webhook : facespace.Webhook, optional
+        Where each verdict is posted, as an event.
 
     Returns
     -------
@@ -90,7 +94,7 @@ def create_app(
     app.state.tokens = tokens
     by_any_token = partial(authenticate, start_up=tokens, named=gallery.tokens)
     app.add_middleware(Guard, authenticate=by_any_token, hosts=allowed_hosts)
-    Api(gallery, samples).add_to(app)
+    Api(gallery, samples, [webhook.post] if webhook else []).add_to(app)
     DoorsApi(gallery).add_to(app)
     for file in resources.files("facespace.service").joinpath("page").iterdir():
         suffix = file.name.rpartition(".")[2]

@@ -75,16 +75,14 @@ def file_frames(source: ImageFileSource, rate: float) -> Frames:
 
 
 def camera_frames(number: int, rate: float) -> Frames:
-    """The newest frame each time, with its seconds since 1970. Those in between are dropped."""
+    """The newest frame each time, with its `time.monotonic`. Those in between are dropped."""
     newest: queue.Queue[tuple[float, Array] | str] = queue.Queue()
     stopped = "stopped. Check that it is still plugged in."
     is_wanted = True
 
     def timed(capture: cv2.VideoCapture) -> Frames:
-        # The wall clock may be put back, so it only gives the start.
-        start = time.time() - time.monotonic()
         while is_wanted and (frame := capture.read())[0]:
-            yield start + time.monotonic(), frame[1]
+            yield time.monotonic(), frame[1]
 
     def read() -> None:
         ending = stopped

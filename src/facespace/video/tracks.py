@@ -17,7 +17,7 @@ from facespace.video.selection import MOST_FRAMES
 GAP_SECONDS = 2.0
 # A face that looks unchanged is still embedded again after this many seconds.
 _LATER_SECONDS = 1.0
-# A decision needs a few embedded frames. Until a track has them, the pause is shorter.
+# A decision needs a few good frames. Until a track has them, the pause is shorter.
 _FEW_FRAMES, _EARLY_SECONDS = 3, 0.4
 _THUMBNAIL = Frame(40, 48, eye_gap=0.45, eye_height=0.4)
 # Two thumbnails with this correlation show the same face, unchanged.
@@ -47,12 +47,13 @@ class Track:
     def keep(self, time: float, face: FoundFace, probe: Probe, thumbnail: Array) -> None:
         """Note an embedded frame, and keep it if it is among the best few."""
         self.embedded_at, self.probe, self.thumbnail = time, probe, thumbnail
-        self.best_frames.append((face, probe))
+        self.best_frames.append((face.close_up(), probe))
         self.best_frames.sort(key=lambda frame: round(frame[1].degradation, 1))
         del self.best_frames[MOST_FRAMES:]
 
     def is_due(self, time: float) -> bool:
-        pause = _EARLY_SECONDS if len(self.best_frames) < _FEW_FRAMES else _LATER_SECONDS
+        good = sum(probe.fault is None for _, probe in self.best_frames)
+        pause = _EARLY_SECONDS if good < _FEW_FRAMES else _LATER_SECONDS
         return time - self.embedded_at >= pause
 
 
@@ -90,12 +91,13 @@ class Tracker:
                 # A turned or blurred face matches nobody, and would start a visit of its own.
                 track, correlation = _in_same_place(free, face, thumbnail)
                 track = track if correlation >= _SIMILAR else None
-            if track:
-                free.remove(track)
-            else:
-                self.tracks.append(track := Track(time, time, face))
+            track = track or Track(time, time, face)
             track.see(time, face)
             track.keep(time, face, probe, thumbnail)
+            if track in free:
+                free.remove(track)
+            else:
+                self.tracks.append(track)
 
     def _of_same_person(self, tracks: Sequence[Track], probe: Probe) -> Track | None:
         best, best_score = None, -np.inf

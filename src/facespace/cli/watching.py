@@ -1,0 +1,103 @@
+"""The command that follows the faces at cameras and in videos."""
+
+import json
+import signal
+import sys
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+import click
+
+import facespace
+from facespace.cli import options
+from facespace.cli.camera import camera_option
+from facespace.cli.output import say
+lazy from facespace.events import Event, event_table
+lazy from facespace.gallery.answers import Sighting
+lazy from facespace.tables import write_rows
+lazy from facespace.times import moment, shown
+
+_OF_A_VISIT = "name", "start", "end", "frames", "score", "threshold", "chance"
+
+
+@click.command()
+@options.gallery
+@click.argument("sources", nargs=-1, metavar="[SOURCE]...")
+@camera_option
+@click.option("--events", is_flag=True, help="Print arrivals and departures, in place of visits.")
+@options.webhook
+@click.option("--json", "as_csv", flag_value=False, default=False, help="A line of JSON for each.")
+@click.option("--csv", "as_csv", flag_value=True, default=False, help="A row of CSV for each.")
+@options.files
+def watch(
+    path: str,
+    sources: tuple[str, ...],
+    camera: int | None,
+    events: bool,
+    webhook: str | None,
+    as_csv: bool,
+    **files: Any,
+) -> None:
+    """Follow the faces at cameras or in videos, and report each visit once.
+
+    A visit is printed when it is over, and with --events an arrival as soon as it is sure. The name
+    is null, or empty in CSV, for somebody unknown. A video's times are seconds from its start, and
+    a camera's are the clock's. Liveness is not checked, so this suits greeting and not a lock.
+
+    A file is read as far as it goes, and the last line on stderr says how far that was. A camera
+    that stalls or drops is opened again.
+
+    \b
+    Examples:
+      facespace watch office.gallery lobby.mp4 --csv
+      facespace watch office.gallery --camera 0 --events
+    """
+    videos = [facespace.Video(source) for source in sources]
+    videos += [] if camera is None else [facespace.Video(camera)]
+    if not videos:
+        raise click.UsageError("Give at least one SOURCE, or --camera N.")
+    cameras = {video.name for video in videos if video.is_camera}
+    columns = (*_OF_A_VISIT, "source") if len(videos) > 1 else _OF_A_VISIT
+    _stop_on_sigterm_as_on_ctrl_c()
+
+    with facespace.Gallery.open(path, **files) as gallery, options.webhook_at(webhook) as hook:
+
+        def tell(event: Event) -> None:
+            if hook:
+                hook.post(event)
+            if events:
+                _print(event.to_dict(), as_csv)
+
+        if as_csv:
+            _print_csv(event_table([]) if events else [columns])
+        for visit in gallery.watch(*videos, on_event=tell):
+            if not events:
+                _print(_row(visit, columns, visit.source in cameras), as_csv)
+    for video in videos:
+        say(f"{video.name}: read to its end, after {video.seconds_read:.1f} s.", err=True)
+
+
+def _stop_on_sigterm_as_on_ctrl_c() -> None:
+    """Whoever is in view when systemd stops the command must still be reported."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    click.get_current_context().call_on_close(partial(signal.signal, signal.SIGTERM, before))
+
+
+def _row(visit: Sighting, columns: tuple[str, ...], by_the_clock: bool) -> dict[str, object]:
+    row = {column: getattr(visit, column) for column in columns}
+    for column in "start", "end":
+        row[column] = shown(moment(row[column]) if by_the_clock else row[column])
+    return row
+
+
+def _print(row: dict[str, object], as_csv: bool) -> None:
+    if as_csv:
+        _print_csv([row.values()])
+    else:
+        click.echo(json.dumps(row))
+
+
+def _print_csv(rows: Iterable[Iterable[object]]) -> None:
+    write_rows(sys.stdout, rows, "\n")
+    sys.stdout.flush()
