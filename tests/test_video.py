@@ -25,7 +25,7 @@ from facespace.errors import CameraError, CrowdError, NoFaceError, RequestError,
 from facespace.images import decode
 from facespace.images.geometry import box_centre
 from facespace.service import challenges
-from facespace.video import capture, liveness
+from facespace.video import cameras, liveness
 
 STEPS = "left", "up", "right", "down"
 EMPTY = np.full((480, 640, 3), 120, np.uint8)
@@ -234,7 +234,7 @@ def test_a_slow_watcher_drops_frames_and_a_lost_camera_is_opened_again(
             times.append(seconds)
             time.sleep(0.25)
     assert 2 <= len(times) < 20 and times[1] - times[0] > 0.1
-    monkeypatch.setattr(capture, "_STALL_SECONDS", 1)
+    monkeypatch.setattr(cameras, "_STALL_SECONDS", 1)
     plug_in(cy, write_video(tmp_path / "bo.avi", [muct[0][-1]] * 40), fps=40)
     done = run("watch", "--camera", 0, status=2)
     assert [json.loads(line)["name"] for line in done.stdout.splitlines()] == ["Cy", "=Bo"]
@@ -249,7 +249,7 @@ def test_verify_at_a_camera_leads_the_person_through_a_challenge_unless_told_not
 ):
     visitor = Visitor(start=-30j)
 
-    def camera(number, rate):
+    def camera(number, name, rate):
         while True:
             yield visitor.time, still(data, 4, 1, 1, visitor.next_pose()).colour[:, :, ::-1]
 

@@ -19,7 +19,9 @@ _AFTER_USER = re.compile(
 )
 # It may also be a parameter, in a query or in libpq's "host=... password=..." form. A final colon
 # or full stop belongs to the sentence.
-_IN_QUERY = re.compile(r"([?&]\w*(?:password|passwd|pass|pwd)=)[^&\s]*[^&\s:.]", re.IGNORECASE)
+_IN_QUERY = re.compile(
+    r"([?&]\w*(?:password|passwd|pass?|pwd?|token)=)[^&\s]*[^&\s:.]", re.IGNORECASE
+)
 _AS_KEYWORD = re.compile(
     r"(password\s*=\s*)(?!\*\*\*(?:&|$))(?:'(?:\\.|[^'\\])*'?|(?:\\\s|\S)*[^\s:.])", re.IGNORECASE
 )

@@ -46,9 +46,7 @@ def filmed(number: int, prompts: Sequence[tuple[str, float]] = _ENROLMENT_PROMPT
             if time >= start:
                 yield picture
 
-    video = facespace.Video(pictures())
-    video.name = f"Camera {number}"
-    return video
+    return facespace.Video(pictures(), name=f"Camera {number}")
 
 
 def challenged(number: int, no_liveness: bool) -> tuple[Any, facespace.Challenge | None]:

@@ -1,6 +1,7 @@
 """The command that follows the faces at cameras and in videos."""
 
 import json
+import re
 import signal
 import sys
 from collections.abc import Iterable
@@ -19,11 +20,12 @@ lazy from facespace.tables import write_rows
 lazy from facespace.times import moment, shown
 
 _OF_A_VISIT = "name", "start", "end", "frames", "score", "threshold", "chance"
+_NAMED = re.compile(r"(?P<name>[^=:]+)=(?P<address>[a-zA-Z]+://.*)", re.DOTALL)
 
 
 @click.command()
 @options.gallery
-@click.argument("sources", nargs=-1, metavar="[SOURCE]...")
+@click.argument("sources", nargs=-1, envvar="FACESPACE_CAMERAS", metavar="[SOURCE]...")
 @camera_option
 @click.option("--events", is_flag=True, help="Print arrivals and departures, in place of visits.")
 @options.webhook
@@ -45,15 +47,17 @@ def watch(
     is null, or empty in CSV, for somebody unknown. A video's times are seconds from its start, and
     a camera's are the clock's. Liveness is not checked, so this suits greeting and not a lock.
 
-    A file is read as far as it goes, and the last line on stderr says how far that was. A camera
-    that stalls or drops is opened again.
+    A SOURCE is a file, or an rtsp://, rtsps://, http:// or https:// address, perhaps after NAME=.
+    Without any, they are taken from FACESPACE_CAMERAS, where other users cannot see a password. A
+    lost stream is opened again for ever. A file is read as far as it goes, and stderr says how far.
 
     \b
     Examples:
       facespace watch office.gallery lobby.mp4 --csv
       facespace watch office.gallery --camera 0 --events
+      facespace watch office.gallery Porch=rtsp://admin:PASSWORD@192.168.1.20/stream1 --events
     """
-    videos = [facespace.Video(source) for source in sources]
+    videos = [_video(source) for source in sources]
     videos += [] if camera is None else [facespace.Video(camera)]
     if not videos:
         raise click.UsageError("Give at least one SOURCE, or --camera N.")
@@ -76,6 +80,12 @@ def watch(
                 _print(_row(visit, columns, visit.source in cameras), as_csv)
     for video in videos:
         say(f"{video.name}: read to its end, after {video.seconds_read:.1f} s.", err=True)
+
+
+def _video(source: str) -> facespace.Video:
+    if named := _NAMED.fullmatch(source):
+        return facespace.Video(named["address"], name=named["name"])
+    return facespace.Video(source)
 
 
 def _stop_on_sigterm_as_on_ctrl_c() -> None:

@@ -2,8 +2,9 @@
 
 import logging
 import math
+import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from time import monotonic, time
 
 from facespace.errors import NoFaceError, StorageError, VideoError
@@ -19,6 +20,8 @@ from facespace.video.video import Video
 
 # Of a faster video, about so many frames a second are looked at.
 _RATE, _LONGEST_SIDE = 15, 1920
+# Network cameras are large and come in numbers, so they share the cores at this rate.
+_NETWORK_RATE = 5
 # A camera that gives no frames has its visits ended by the clock, which is read this often.
 _TICK_SECONDS = 0.5
 # That clock runs so far behind, since a frame may still be on its way through the detector.
@@ -62,7 +65,8 @@ def watch(
 
 def _news(cache: Cache, videos: Sequence[Video], visits: list[Visits], history: History) -> News:
     """Each stream is read and searched on a thread of its own, and followed on this one."""
-    streams = [_searched(cache, video) for video in videos]
+    is_over = threading.Event()
+    streams = [_searched(cache, video, is_over) for video in videos]
     at_cameras = [each for each, video in zip(visits, videos, strict=True) if video.is_camera]
     if len(videos) == 1 and not at_cameras:
         # Frames may come from the caller's own generator, which then stays on the caller's thread.
@@ -70,8 +74,9 @@ def _news(cache: Cache, videos: Sequence[Video], visits: list[Visits], history: 
             yield from visits[0].see(*frame)
         return
     pruned_at = -math.inf
-    with closing(interleaved(streams, _TICK_SECONDS)) as frames:
-        for item in frames:
+    with ExitStack() as stack:
+        stack.callback(is_over.set)
+        for item in stack.enter_context(closing(interleaved(streams, _TICK_SECONDS))):
             if item:
                 yield from visits[item[0]].see(*item[1])
             for each in at_cameras:
@@ -81,7 +86,7 @@ def _news(cache: Cache, videos: Sequence[Video], visits: list[Visits], history: 
                 history.prune()
 
 
-def _searched(cache: Cache, video: Video) -> Generator[_Searched]:
+def _searched(cache: Cache, video: Video, is_over: threading.Event) -> Generator[_Searched]:
     """The faces of each frame. An empty frame at the end of time closes the last visits."""
     mounting = Mounting()
 
@@ -92,7 +97,8 @@ def _searched(cache: Cache, video: Video) -> Generator[_Searched]:
         except NoFaceError:
             return seconds, []
 
-    frames = video.frames(_RATE, _LONGEST_SIDE, reopen=True)
+    rate = _NETWORK_RATE if video.is_on_network else _RATE
+    frames = video.frames(rate, _LONGEST_SIDE, reopen_until=is_over)
     # Searching several of a camera's frames at once would hold each back until later ones came.
     yield from map(faces_in, frames) if video.is_camera else parallel_stream(faces_in, frames)
     yield math.inf, []

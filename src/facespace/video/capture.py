@@ -1,18 +1,17 @@
-"""Reading timed frames from a video file or a camera, through OpenCV."""
+"""Reading timed frames through OpenCV, and opening whatever they come from."""
 
 import math
 import os
-import queue
 import threading
-import time
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from itertools import chain
 from typing import Any
 
 import cv2
 
 from facespace.arrays import Array
-from facespace.errors import CameraError, ImageError, VideoError
+from facespace.errors import ImageError, VideoError
 from facespace.images.sources import (
     IMAGE_FORMATS,
     ImageFileSource,
@@ -24,9 +23,6 @@ from facespace.images.sources import (
 # Frames in BGR order, each with its time in seconds.
 type Frames = Generator[tuple[float, Array]]
 
-# A camera that gives no frame for this long has stopped.
-_STALL_SECONDS = 10
-_REOPEN_PAUSE_SECONDS = 0.5
 # OpenCV reports a damaged frame as it does the end. So many failures in a row are the end.
 _MOST_FAILURES = 250
 _USUAL_FPS = 25
@@ -36,7 +32,6 @@ _DUE = 0.9
 # A frame with less than this share of the brightness of the frame before it is unlit.
 _UNLIT = 0.5
 _OPTIONS = "OPENCV_FFMPEG_CAPTURE_OPTIONS"
-_opening = threading.Lock()
 
 
 def paced[T](
@@ -62,7 +57,7 @@ def file_frames(source: ImageFileSource, rate: float) -> Frames:
         raise VideoError(str(error)) from error
     # FFmpeg is given the content and not the name, so that no suffix can mislead it. It may open
     # nothing else, since a playlist would make it read other files or addresses.
-    with file, _opened(file, cv2.CAP_FFMPEG, "protocol_whitelist;none") as capture:
+    with file, opened(file, cv2.CAP_FFMPEG, "protocol_whitelist;none") as capture:
         is_empty = True
         for seconds, pixels in paced(_decoded(capture, name), rate):
             is_empty = False
@@ -72,68 +67,6 @@ def file_frames(source: ImageFileSource, rate: float) -> Frames:
             f"{name}: is not an image in a known format ({IMAGE_FORMATS}) and not a video that "
             "can be read, or its header is truncated or damaged."
         )
-
-
-def camera_frames(number: int, rate: float) -> Frames:
-    """The newest frame each time, with its `time.monotonic`. Those in between are dropped."""
-    newest: queue.Queue[tuple[float, Array] | str] = queue.Queue()
-    stopped = "stopped. Check that it is still plugged in."
-    is_wanted = True
-
-    def timed(capture: cv2.VideoCapture) -> Frames:
-        while is_wanted and (frame := capture.read())[0]:
-            yield time.monotonic(), frame[1]
-
-    def read() -> None:
-        ending = stopped
-        try:
-            with _opened(number, cv2.CAP_ANY) as capture:
-                if not capture.isOpened():
-                    ending = (
-                        "cannot be opened. Check that it is plugged in, that no other program is "
-                        "using it, and that this one is allowed to."
-                    )
-                    return
-                for frame in paced(timed(capture), rate):
-                    with suppress(queue.Empty):
-                        newest.get_nowait()
-                    newest.put(frame)
-        finally:
-            newest.put(ending)
-
-    reader = threading.Thread(target=read, daemon=True)
-    reader.start()
-    try:
-        while not isinstance(item := newest.get(timeout=_STALL_SECONDS), str):
-            yield item
-    except queue.Empty:
-        item = stopped
-    finally:
-        is_wanted = False
-        reader.join(1)
-    raise CameraError(f"Camera {number} {item}")
-
-
-def reopening(open_stream: Callable[[], Frames]) -> Frames:
-    """The frames of a live stream, which is opened again whenever it stalls or drops.
-
-    It is an error if the stream gives no frame at the start, or does not come back in time.
-    """
-    loss, give_up_at = None, -math.inf
-    while True:
-        has_worked = False
-        try:
-            with closing(open_stream()) as frames:
-                for frame in frames:
-                    has_worked = True
-                    yield frame
-            return
-        except CameraError as error:
-            if has_worked:
-                loss, give_up_at = error, time.monotonic() + _STALL_SECONDS
-            if time.monotonic() >= give_up_at:
-                raise loss or error from None
-        time.sleep(_REOPEN_PAUSE_SECONDS)
 
 
 def _decoded(capture: cv2.VideoCapture, name: str) -> Frames:
@@ -171,22 +104,66 @@ def _with_square_pixels(pixels: Array, capture: cv2.VideoCapture, name: str) -> 
 
 
 @contextmanager
-def _opened(source: Any, backend: int, options: str = "") -> Iterator[cv2.VideoCapture]:
-    """OpenCV takes FFmpeg's `options` only from the environment, so one thread opens at a time."""
-    with _opening:
-        # Both libraries would print their own complaints beside ours.
-        os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-        level = cv2.utils.logging.setLogLevel(_SILENT)
-        before, os.environ[_OPTIONS] = os.environ.get(_OPTIONS), options
-        try:
-            capture = cv2.VideoCapture(source, backend, [])
-        finally:
-            cv2.utils.logging.setLogLevel(level)
-            del os.environ[_OPTIONS]
-            if before is not None:
-                os.environ[_OPTIONS] = before
+def opened(
+    source: Any,
+    backend: int,
+    options: str = "",
+    settings: Mapping[int, int] | None = None,
+    *,
+    with_users_options: bool = False,
+) -> Iterator[cv2.VideoCapture]:
+    """A capture with FFmpeg's `options` and OpenCV's `settings`, which is released at the end."""
+    flat_settings = list(chain.from_iterable((settings or {}).items()))
+    with _environment.holding(options, with_users_options):
+        capture = cv2.VideoCapture(source, backend, flat_settings)
     try:
         capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # phones store upright films on their side
         yield capture
     finally:
         capture.release()
+
+
+class _Environment:
+    """OpenCV takes FFmpeg's options only from the environment, which all threads share.
+
+    Threads that want the same options open at once, so that a silent camera holds up no other.
+    """
+
+    def __init__(self) -> None:
+        self._options, self._holders = "", 0
+        self._undoing = ExitStack()
+        self._changed = threading.Condition()
+        # Only one thread waits at a time, or cameras that are tried for ever could starve a file.
+        self._queue = threading.Lock()
+
+    @contextmanager
+    def holding(self, options: str, with_users_options: bool) -> Iterator[None]:
+        with self._queue, self._changed:
+            self._changed.wait_for(lambda: not self._holders or self._options == options)
+            if not self._holders:
+                self._set(options, with_users_options)
+            self._options, self._holders = options, self._holders + 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._holders -= 1
+                if not self._holders:
+                    self._undoing.close()
+                    self._changed.notify()
+
+    def _set(self, options: str, with_users_options: bool) -> None:
+        # Both libraries would print their own complaints beside ours, with any password in them.
+        os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+        logging = cv2.utils.logging
+        self._undoing.callback(logging.setLogLevel, logging.setLogLevel(_SILENT))
+        # Without this, OpenCV itself opens only one stream at a time.
+        os.environ.setdefault("OPENCV_FFMPEG_IS_THREAD_SAFE", "1")
+        if (users := os.environ.get(_OPTIONS)) is None:
+            self._undoing.callback(os.environ.pop, _OPTIONS)
+        else:
+            self._undoing.callback(os.environ.update, {_OPTIONS: users})
+        os.environ[_OPTIONS] = f"{options}|{users}" if users and with_users_options else options
+
+
+_environment = _Environment()
