@@ -115,7 +115,7 @@ def serve_samples(gallery: Gallery, samples: Sequence[Face], port: int) -> None:
 
 
 def require_service() -> None:
-    if not all(map(find_spec, ("fastapi", "python_multipart", "uvicorn"))):
+    if not all(map(find_spec, ("fastapi", "prometheus_client", "python_multipart", "uvicorn"))):
         raise RequestError('The service needs the extra "serve": pip install ".[serve]".')
 
 

@@ -15,7 +15,11 @@ from facespace.service.refusals import Refusal
 
 _OF_A_DOOR = "/v1/verify", "/v1/challenge", "/v1/progress", "/v1/session"
 # An owner may make every call.
-_OPEN_TO = {"door": _OF_A_DOOR, "kiosk": (*_OF_A_DOOR, "/v1/identify"), "program": _OF_A_DOOR}
+_OPEN_TO = {
+    "door": _OF_A_DOOR,
+    "kiosk": (*_OF_A_DOOR, "/v1/identify"),
+    "program": (*_OF_A_DOOR, "/metrics"),
+}
 
 _VARIABLES = "FACESPACE_TOKEN, FACESPACE_VERIFY_TOKEN and FACESPACE_KIOSK_TOKEN"
 

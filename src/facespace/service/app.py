@@ -19,6 +19,7 @@ from facespace.service.api import Api
 from facespace.service.doors import DoorsApi
 from facespace.service.forms import silence_parser
 from facespace.service.guard import Guard
+from facespace.service.monitoring import Monitor
 from facespace.service.refusals import error_response
 from facespace.service.schemas import Failure
 lazy from facespace.datasets import Face
@@ -92,10 +93,13 @@ def create_app(
         responses={"default": {"model": Failure, "description": "Any failure."}},
     )
     app.state.tokens = tokens
+    monitor = Monitor(gallery.database, webhook)
+    listeners = [monitor.count_verdict, *([webhook.post] if webhook else [])]
     by_any_token = partial(authenticate, start_up=tokens, named=gallery.tokens)
-    app.add_middleware(Guard, authenticate=by_any_token, hosts=allowed_hosts)
-    Api(gallery, samples, [webhook.post] if webhook else []).add_to(app)
+    app.add_middleware(Guard, authenticate=by_any_token, hosts=allowed_hosts, monitor=monitor)
+    Api(gallery, samples, listeners).add_to(app)
     DoorsApi(gallery).add_to(app)
+    app.add_api_route("/metrics", monitor.metrics, include_in_schema=False)
     for file in resources.files("facespace.service").joinpath("page").iterdir():
         suffix = file.name.rpartition(".")[2]
         if suffix in _MEDIA:

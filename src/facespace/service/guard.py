@@ -1,6 +1,7 @@
 """The checks that every request passes. Its body is read only after host, origin and token."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 
 from starlette.requests import ClientDisconnect
@@ -9,6 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from facespace import limits
 from facespace.errors import LimitError
 from facespace.service.access import Caller, Hosts
+from facespace.service.monitoring import Monitor
 from facespace.service.refusals import Refusal, error_response
 
 _HEADERS = (
@@ -27,18 +29,26 @@ class Guard:
     """ASGI middleware. Calls under /v1 find their `Caller` in `scope["auth"]`."""
 
     def __init__(
-        self, app: ASGIApp, *, authenticate: Callable[[bytes], Awaitable[Caller]], hosts: Hosts
+        self,
+        app: ASGIApp,
+        *,
+        authenticate: Callable[[bytes], Awaitable[Caller]],
+        hosts: Hosts,
+        monitor: Monitor,
     ) -> None:
         self._app, self._authenticate, self._hosts = app, authenticate, hosts
+        self._monitor = monitor
         self._held = 0  # the bytes of all the bodies now in memory
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
+        started = time.monotonic()
 
         async def send_guarded(message: Message) -> None:
             if message["type"] == "http.response.start":
                 message["headers"] = [*message["headers"], *_HEADERS]
+                self._monitor.count_request(scope, message["status"], time.monotonic() - started)
             await send(message)
 
         try:
@@ -53,7 +63,7 @@ class Guard:
         origin = headers[b"origin"].decode("latin-1") if b"origin" in headers else None
         self._hosts.check(headers.get(b"host", b"").decode("latin-1"), origin)
         path = scope["path"].removeprefix(scope.get("root_path", ""))
-        if not path.startswith("/v1"):
+        if not path.startswith(("/v1", "/metrics")):
             return await self._app(scope, receive, send)
         authorization = headers.get(b"authorization", b"")
         scope["auth"] = await self._authenticate(authorization)
