@@ -19,7 +19,10 @@ from postgres import free_port
 from serving import ADA, BOB, client_of, encoded, refusal, run, send
 
 from facespace import FacespaceError, Video
+from facespace.images import FaceFinder, decode
+from facespace.images.second_look import Mounting
 from facespace.video import cameras
+from facespace.video.motion import MotionFilter
 
 # Time passes faster in the watching process.
 HURRIED = """
@@ -101,6 +104,27 @@ def test_frames_that_have_waited_in_a_buffer_are_dropped(monkeypatch):
     capture = SimpleNamespace(read=read, get=lambda _: 1000 * now.stamp)
     kept = [stamp for _, stamp in cameras._fresh(capture, True, threading.Event())]
     assert kept == [0, 1, *range(5, 900)]
+
+
+@pytest.mark.parametrize("quarters", [0, 1])
+def test_a_small_face_is_found_where_the_scene_has_changed(data, yunet, quarters):
+    def frame(photo=None):
+        pixels = np.random.default_rng(next(seeds)).integers(118, 124, (720, 1280), np.uint8)
+        if photo is not None:
+            pixels[500:580, 1100:1160] = photo
+        return decode(np.rot90(pixels, quarters))
+
+    seeds, motion = itertools.count(), MotionFilter()
+    finder = FaceFinder("detect", detector=yunet).at_camera(Mounting())
+    far = decode(data / "muct-photos/i000qa-fn.jpg").pixels.reshape(80, 8, 60, 8).mean(axis=(1, 3))
+    assert motion.to_search(0, frame()) and not motion.to_search(0.2, frame())
+    changed = motion.to_search(0.4, frame(far))
+    assert changed.changes.mean() < 0.05
+    ((x, y, *_),) = [face.box for face in finder.everyone(changed)]
+    assert 1100 < x < 1160 and 500 < y < 580
+    motion.has_seen_face = True
+    assert not motion.to_search(0.6, frame(far))
+    assert motion.to_search(0.8, frame(far)).changes is None
 
 
 def test_only_a_video_or_a_watch_opens_an_address(with_ada):

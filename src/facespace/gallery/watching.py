@@ -16,6 +16,7 @@ from facespace.gallery.visits import News, Visits
 from facespace.images import FoundFace, Picture
 from facespace.images.second_look import Mounting
 from facespace.parallel import interleaved, parallel_stream
+from facespace.video.motion import MotionFilter
 from facespace.video.video import Video
 
 # Of a faster video, about so many frames a second are looked at.
@@ -99,8 +100,18 @@ def _searched(cache: Cache, video: Video, is_over: threading.Event) -> Generator
 
     rate = _NETWORK_RATE if video.is_on_network else _RATE
     frames = video.frames(rate, _LONGEST_SIDE, reopen_until=is_over)
-    # Searching several of a camera's frames at once would hold each back until later ones came.
-    yield from map(faces_in, frames) if video.is_camera else parallel_stream(faces_in, frames)
+    if video.is_on_network:
+        motion = MotionFilter()
+        for seconds, frame in frames:
+            if picture := motion.to_search(seconds, frame):
+                _, faces = faces_in((seconds, picture))
+                motion.has_seen_face |= bool(faces)
+                yield seconds, faces
+    elif video.is_camera:
+        # Searching several frames at once would hold each back until later ones came.
+        yield from map(faces_in, frames)
+    else:
+        yield from parallel_stream(faces_in, frames)
     yield math.inf, []
 
 

@@ -58,6 +58,9 @@ class Picture:
     _make_full: Callable[[], Picture] | None = field(default=None, repr=False)
     # A video's frames are upright and often empty, so one without a face gets no second look.
     is_frame: bool = False
+    # A coarse grid over a camera's frame, which is not zero where the scene has changed. Small
+    # faces are costly to find, and are looked for only there.
+    changes: Array | None = field(default=None, repr=False)
 
     def at_full_size(self) -> Picture:
         """The same picture with all its pixels, if it was reduced and they can still be had."""

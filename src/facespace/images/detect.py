@@ -5,12 +5,13 @@ import math
 import os
 import sys
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
 import cv2
+import numpy as np
 
 from facespace import limits
 from facespace.assets import YUNET, read_asset
@@ -53,9 +54,11 @@ class Detector:
             side = min(usual_side, side_for_rivals)
             # A small picture is enlarged for the first search only.
             searched_side = min(side, max(longest, engine.search_sides[0]))
-            faces = _confirmed(
-                engine, picture, engine.propose(picture.pixels, searched_side), faces
-            )
+            if picture.changes is not None and usual_side == engine.search_sides[-1]:
+                proposals = _in_changed_part(engine, picture, searched_side / longest)
+            else:
+                proposals = engine.propose(picture.pixels, searched_side)
+            faces = _confirmed(engine, picture, proposals, faces)
             if faces and not background:
                 smallest_rival = RIVAL_SIZE * faces[0].side
                 side_for_rivals = math.ceil(engine.smallest_face * longest / smallest_rival)
@@ -81,6 +84,20 @@ class Detector:
             proposals = (rough.moved(1, complex(left, top)) for rough in in_tile)
             faces = _confirmed(engine, picture, proposals, faces)
         return [face.scaled(picture.reduction) for face in faces]
+
+
+def _in_changed_part(engine: YuNet | Haar, picture: Picture, scale: float) -> Iterator[Detection]:
+    """The rough faces in the rectangle around a frame's `changes`, searched at this scale."""
+    assert picture.changes is not None
+    cells, cell = (
+        np.argwhere(picture.changes),
+        np.divide(picture.pixels.shape, picture.changes.shape),
+    )
+    top, left = (cells.min(axis=0) * cell).astype(int).tolist()
+    bottom, right = ((cells.max(axis=0) + 1) * cell).astype(int).tolist()
+    part = picture.pixels[top:bottom, left:right]
+    for rough in engine.propose(part, math.ceil(scale * max(part.shape))):
+        yield rough.moved(1, complex(left, top))
 
 
 def _confirmed(

@@ -101,4 +101,5 @@ def _turned(picture: Picture, quarters: int) -> Picture:
     def colour() -> Array:
         return np.ascontiguousarray(np.rot90(picture.colour, quarters))
 
-    return Picture(pixels, size, picture.name, colour, is_frame=picture.is_frame)
+    changes = None if picture.changes is None else np.rot90(picture.changes, quarters)
+    return Picture(pixels, size, picture.name, colour, is_frame=picture.is_frame, changes=changes)
