@@ -46,7 +46,7 @@ function granted({ name, role, token }) {
   const kind = isProgram ? "token" : "link";
   const value = isProgram ? token : `${location.origin}${location.pathname}#token=${token}`;
   const field = make("input", { value, readOnly: true, ariaLabel: `The new ${kind}`, onfocus: () => field.select() });
-  const use = isProgram ? "Send it as a bearer token." : "Open it in the browser that is to use it, and bookmark it there.";
+  const use = isProgram ? "Send it as a bearer token." : "Make it the start page of the browser that is to use it.";
   const advice = make("p", {}, `It is shown only this once. ${use}`);
   $("granted").replaceChildren(make("div", { className: "answer good" }, make("h3", {}, `The ${kind} for ${name}`), field, advice));
   field.focus();
