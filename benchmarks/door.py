@@ -1,6 +1,6 @@
-"""`watch` on a video of enrolled people and strangers.
+"""`watch` on a video of enrolled people and strangers, and the error rates of its arrivals.
 
-FACESPACE_DATA=... python benchmarks/door.py
+FACESPACE_DATA=... python benchmarks/door.py [watch|arrivals]
 """
 
 import sys
@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 from common import header, network, row, yunet
-from face_sets import photos_of
+from face_sets import labelled, photos_of
 
 import facespace
 from facespace.images import decode
@@ -60,6 +60,32 @@ def watch(folder):
     )
 
 
+def arrivals(folder):
+    """Each visit shows up to six different photos of one person, a second each.
+
+    Every name that is told during a stranger's visit counts, even if the visit breaks into several.
+    """
+    header("Set", "Enrolled", "Strangers named", "Enrolled people missed", "Named wrongly")
+    for name, enrolled, photos_each in ("muct", 40, 2), ("lfw", 60, 1):
+        people = [own for own in photos_of(name) if len(own) >= photos_each + 2]
+        with facespace.Gallery.create(folder / name, ready()) as gallery:
+            gallery.enroll_all(labelled([own[:photos_each] for own in people[:enrolled]]))
+            members = [int(person.name) for person in gallery.people()]
+            told = {str(n): names_told(gallery, people[n][photos_each:][:6]) for n in members}
+            strangers = [names_told(gallery, own[:6]) for own in people[enrolled:]]
+        missed = sum(member not in names for member, names in told.items())
+        wrong = sum(bool(names - {member}) for member, names in told.items())
+        named = sum(map(bool, strangers))
+        row(name, len(told), f"{named} of {len(strangers)}", f"{missed} of {len(told)}", wrong)
+
+
+def names_told(gallery, photos):
+    events = []
+    list(gallery.watch(facespace.Video(photos, fps=1), on_event=events.append))
+    return {event.name for event in events if event.event == "arrived"} - {None}
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        watch(Path(scratch))
+        for name in sys.argv[1:] or ["watch", "arrivals"]:
+            {"watch": watch, "arrivals": arrivals}[name](Path(scratch))
