@@ -3,6 +3,7 @@
 import hashlib
 import re
 import secrets
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -79,7 +80,7 @@ class Tokens:
             put_tokens(records.sealed, {max(stored, default=0) + 1: new})
         return secret
 
-    def list(self) -> list[Token]:
+    def list(self) -> Sequence[Token]:
         """Every token in natural order, each with `name`, `role`, `added` and `last_used`.
 
         Examples
