@@ -64,7 +64,7 @@ def test_a_client_is_accepted_and_a_stranger_is_not(gallery):
 
 def test_thresholds_follow_the_number_of_photos(gallery):
     def thresholds():
-        probe = IMAGES[0, 0]
+        probe = IMAGES[1, 0]
         return np.array(
             [gallery.verify("Bo", probe).threshold, gallery.identify(probe)[0].threshold]
         )
