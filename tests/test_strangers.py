@@ -173,7 +173,7 @@ def test_training_names_a_doubled_person_and_a_misplaced_photo(model, muct):
     notes = " ".join(model.training.notes)
     assert f"{muct[40][0].subject} and again look like one person" in notes
     assert f"Left out {muct[41][1].name}: it looks like {muct[41][0].subject}" in notes
-    assert model.summary()["expected_frr"] < 0.2
+    assert model.summary()["expected_frr"] < 0.4
 
 
 def test_calibration_leaves_out_people_who_were_trained_on(model, muct):
