@@ -118,13 +118,8 @@ def test_the_ready_model_keeps_out_strangers_who_share_a_camera(yunet, sface, da
     """AR's people were all photographed alike, and pass as each other at a bare threshold."""
     model = facespace.load_model("ready", detector=yunet, network=sface)
     shots = [(person, shot) for person in sorted((data / "ar").iterdir()) for shot in ("01", "14")]
-    images = [with_margin(person / f"{shot}.png") for person, shot in shots if person.is_dir()]
+    images = [person / f"{shot}.png" for person, shot in shots if person.is_dir()]
     faces = Faces.from_images(images, [person.name for person, _ in shots if person.is_dir()])
     (result,) = facespace.evaluate(faces, model=model, protocol="first:1").results
     for rates in result.promised.in_gallery, result.promised.unchecked:
         assert rates.far <= 0.005 and rates.frr <= 0.1, rates
-
-
-def with_margin(path):
-    """Tight crops need a margin before a detector can see them."""
-    return np.pad(facespace.images.decode(path).pixels, 40, mode="edge")
