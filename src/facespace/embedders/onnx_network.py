@@ -5,7 +5,6 @@ import os
 import re
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from facespace.arrays import Array
 from facespace.assets import SFACE, read_asset
 from facespace.errors import NetworkError
+from facespace.inference import Net
 from facespace.parallel import fork_safe_lock
 
 NetworkSource = str | os.PathLike[str] | None
@@ -33,49 +33,43 @@ class Network:
 
     def __init__(self, weights: bytes, checksum: str, path: Path) -> None:
         self.checksum = checksum
-        self._weights = np.frombuffer(weights, np.uint8)
-        # A net keeps state while it runs, so each run takes one that is idle.
-        self._idle: list[Any] = []
-        # Photos are shared out among our threads; OpenCV's own would only compete with them.
-        cv2.setNumThreads(1)
+        is_sface = checksum == SFACE.sha256
+        self._axes = _CHANNELS_FIRST if is_sface else _axes_of(weights, path)
+        shape = [1, *((SIDE, SIDE, 3)[axis] for axis in self._axes)]
         # OpenCV's SFace files list their weights as inputs too, so the true one must be named.
-        self._input = "data" if b"scalar_op1" in weights else ""
-        self._axes = _CHANNELS_FIRST
-        self.dimensions = 128 if checksum == SFACE.sha256 else self._try_out(weights, path)
+        self._net = Net(weights, shape, input_name="data" if b"scalar_op1" in weights else "")
+        try:
+            self.dimensions = 128 if is_sface else len(self.run(np.zeros((SIDE, SIDE, 3))))
+        except cv2.error as error:
+            raise _not_a_face_network(path) from error
 
     def run(self, face: Array) -> Array:
         """The embedding (d,) of one face (112, 112, 3), which is already scaled."""
-        try:
-            net = self._idle.pop()
-        except IndexError:
-            net = cv2.dnn.readNetFromONNX(self._weights)
-        batch = np.ascontiguousarray(face.transpose(self._axes)[None], np.float32)
-        net.setInput(batch, self._input)
-        outputs = net.forward(net.getUnconnectedOutLayersNames())
+        outputs = self._net.run(np.ascontiguousarray(face.transpose(self._axes)[None], np.float32))
         # Some networks also give the embedding's norm, or a quality. The embedding is the longest.
-        embedding = max(outputs, key=np.size).flatten()
-        self._idle.append(net)
-        return embedding
+        return max(outputs, key=np.size).ravel()
 
-    def _try_out(self, weights: bytes, path: Path) -> int:
-        """Find the order of axes that the network takes, and return its embedding's length."""
-        if _OUTSIDE_WEIGHTS in weights:
-            raise NetworkError(
-                f"{path}: keeps its weights in another file, and a model names its network by the "
-                "checksum of one file. Join them with the package onnx: "
-                f"onnx.save(onnx.load({path.name!r}), 'whole.onnx')"
-            )
-        try:
-            net = cv2.dnn.readNetFromONNX(self._weights)
-            # OpenCV runs a network on an input of the wrong shape without complaint.
-            if _TAKES_CHANNELS_LAST.search(net.dump()):
-                self._axes = _CHANNELS_LAST
-            self._idle.append(net)
-            return len(self.run(np.zeros((SIDE, SIDE, 3), np.float32)))
-        except cv2.error as error:
-            raise NetworkError(
-                f"{path}: is not an ONNX network that takes a colour face of {SIDE}x{SIDE} pixels."
-            ) from error
+
+def _axes_of(weights: bytes, path: Path) -> tuple[int, int, int]:
+    """The order in which a network takes a face's axes."""
+    if _OUTSIDE_WEIGHTS in weights:
+        raise NetworkError(
+            f"{path}: keeps its weights in another file, and a model names its network by the "
+            "checksum of one file. Join them with the package onnx: "
+            f"onnx.save(onnx.load({path.name!r}), 'whole.onnx')"
+        )
+    try:
+        description = cv2.dnn.readNetFromONNX(np.frombuffer(weights, np.uint8)).dump()
+    except cv2.error as error:
+        raise _not_a_face_network(path) from error
+    # OpenCV runs a network on an input of the wrong shape without complaint.
+    return _CHANNELS_LAST if _TAKES_CHANNELS_LAST.search(description) else _CHANNELS_FIRST
+
+
+def _not_a_face_network(path: Path) -> NetworkError:
+    return NetworkError(
+        f"{path}: is not an ONNX network that takes a colour face of {SIDE}x{SIDE} pixels."
+    )
 
 
 def load_network(name: str, copy: NetworkSource = None) -> Network:

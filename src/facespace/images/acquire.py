@@ -15,6 +15,7 @@ from facespace.images.face import FoundFace
 from facespace.images.finder import FaceFinder, choose_finder
 from facespace.images.geometry import Eyes
 from facespace.images.sources import ImageSource, read_in
+from facespace.inference import LONG_WORK_FACES, expect_long_work
 from facespace.parallel import parallel_map
 
 Images = Iterable[Any] | ImageSource
@@ -131,6 +132,8 @@ def acquire(
     is_data_set = hasattr(images, "subjects")
 
     count = len(sources)
+    if count >= LONG_WORK_FACES:
+        expect_long_work()
     crops = {key: spillable((count,), cutter.crop_type) for key, cutter in cutters.items()}
     digests = [""] * count
     sizes: list[tuple[int, int] | None] = [None] * count

@@ -46,7 +46,7 @@ class Detector:
 
         Without `background`, the search ends once it would have seen any rival of the largest.
         """
-        engine = _engine(self, threading.get_ident())
+        engine = _engine(self)
         longest = max(picture.pixels.shape)
         faces: list[Detection] = []
         side_for_rivals = sys.maxsize
@@ -74,7 +74,7 @@ class Detector:
         The search goes through the picture tile by tile, at half its size. That finds every face
         that is large enough to be recognised.
         """
-        engine, pixels = _engine(self, threading.get_ident()), picture.pixels
+        engine, pixels = _engine(self), picture.pixels
         faces = [face.scaled(1 / picture.reduction) for face in known]
         faces = [engine.confirm(pixels, face) or face for face in faces]
         starts = (range(0, length - _OVERLAP, _TILE - _OVERLAP) for length in pixels.shape)
@@ -131,20 +131,24 @@ def load_detector(choice: str | Path | None = None) -> Detector:
     weights, path = read_asset(YUNET, choice)
     detector = Detector("yunet", weights)
     try:
-        _engine(detector, threading.get_ident())
+        _engine(detector)
     except DetectorError as error:
         raise YUNET.failure(f"{path}: is not a YuNet model in ONNX format.") from error
     return detector
 
 
+def _engine(detector: Detector) -> YuNet | Haar:
+    """Cascades keep state while they run, so each thread has its own."""
+    return _loaded(detector, threading.get_ident() if detector.kind == "haar" else None)
+
+
 @lru_cache(maxsize=64)
-def _engine(detector: Detector, thread: int) -> YuNet | Haar:
-    """Nets and cascades keep state while they run, so each thread has its own."""
+def _loaded(detector: Detector, thread: int | None) -> YuNet | Haar:
     # Photos are shared out among our threads; OpenCV's own would only compete with them.
     cv2.setNumThreads(1)
     if detector.kind == "haar":
         return Haar()
     try:
         return YuNet(detector.weights)
-    except (cv2.error, ValueError) as error:
+    except cv2.error as error:
         raise DetectorError("The detector's weights are not a YuNet model.") from error

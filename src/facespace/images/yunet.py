@@ -28,6 +28,7 @@ from facespace.images.geometry import (
     warp,
 )
 from facespace.images.pupils import on_pupils
+from facespace.inference import Net
 
 _STRIDES = (8, 16, 32)
 # At each stride the network gives a class score, an object score, a box and the landmarks.
@@ -61,7 +62,7 @@ _TRUE_EYES = np.array([-0.492 - 0.018j, 0.492 - 0.018j])
 
 
 class YuNet:
-    """One thread's copy of the network."""
+    """The network. Threads may share one."""
 
     search_sides = (160, 480, 1280)
     # In a search, a face of this many pixels is found reliably.
@@ -69,9 +70,12 @@ class YuNet:
 
     def __init__(self, weights: bytes) -> None:
         # cv2.FaceDetectorYN prints a warning, takes no batch, and keeps one anchor a face.
-        self._net = cv2.dnn.readNetFromONNX(np.frombuffer(weights, np.uint8))
-        if set(self._net.getUnconnectedOutLayersNames()) != set(_OUTPUTS):
-            raise ValueError("its outputs are not YuNet's")
+        # A network whose input keeps one shape need not plan its work again at each run.
+        self._search_net = Net(weights, (1, 3, -1, -1), outputs=_OUTPUTS, runs_per_face=10)
+        window_shape = 2, 3, _WINDOW.height, _WINDOW.width
+        self._window_net = Net(weights, window_shape, outputs=_OUTPUTS, runs_per_face=10)
+        # Any other network fails here, and not on somebody's photo.
+        self._window_net.run(np.zeros(window_shape, np.float32))
 
     def propose(self, pixels: Array, side: int) -> Iterator[Detection]:
         """Find rough faces, the most likely first, in a copy whose longer side is `side`."""
@@ -82,7 +86,7 @@ class YuNet:
         padded = [math.ceil(length / stride) * stride for length in (height, width)]
         canvas = np.zeros((1, *padded), np.float32)
         canvas[0, :height, :width] = _exposed(small, small)
-        scores, centres, sizes, marks = (part[0] for part in self._run(canvas))
+        scores, centres, sizes, marks = (part[0] for part in _run(self._search_net, canvas))
         corners = centres - sizes / 2 + (0.5 + 0.5j)
         boxes: Any = np.column_stack([corners.real, corners.imag, sizes.real, sizes.imag])
         for best in cv2.dnn.NMSBoxes(boxes, scores, _PROPOSED, _MAX_OVERLAP):
@@ -138,7 +142,7 @@ class YuNet:
         """The score, centre, size and five landmarks of the face in the window at `eyes`."""
         window = warp(pixels, eyes, _WINDOW)
         window = _exposed(window, window[_METERED])
-        scores, centres, sizes, marks = self._run(np.stack([window, window[:, ::-1]]))
+        scores, centres, sizes, marks = _run(self._window_net, np.stack([window, window[:, ::-1]]))
         # Flip the mirror image's answers back, which takes x + iy to (last - x) + iy.
         last = _WINDOW.width - 1
         centres[1] = last - centres[1].conj()
@@ -157,28 +161,29 @@ class YuNet:
             np.tensordot(weights, marks, 2),
         )
 
-    def _run(self, images: Array) -> tuple[Array, Array, Array, Array]:
-        """For (n, h, w) grey images, each anchor's score, centre, size and landmarks.
 
-        The shapes are (n, anchors), and (n, anchors, 5) for the landmarks: eyes, nose and corners
-        of the mouth. Points and sizes are x + iy.
-        """
-        count, height, width = images.shape
-        self._net.setInput(np.repeat(images[:, None], 3, axis=1))
-        outputs = [out.reshape(count, -1, out.shape[-1]) for out in self._net.forward(_OUTPUTS)]
-        heads = []
-        for first in range(0, len(outputs), len(_STRIDES)):
-            heads.append(np.concatenate(outputs[first : first + len(_STRIDES)], axis=1))
-        class_scores, object_scores, boxes, offsets = heads
+def _run(net: Net, images: Array) -> tuple[Array, Array, Array, Array]:
+    """For (n, h, w) grey images, each anchor's score, centre, size and landmarks.
 
-        # A box is an offset from its anchor and the logarithm of a size, both in strides. Viewing
-        # pairs of float32 as complex64 turns (x, y) into x + iy.
-        origins, strides = _anchors(height, width)
-        scores = np.sqrt((class_scores * object_scores).clip(0, 1))[..., 0]
-        centres = origins + strides * boxes.view(np.complex64)[..., 0]
-        sizes = strides * np.exp(boxes[..., 2:]).view(np.complex64)[..., 0]
-        marks = origins[:, None] + strides[:, None] * offsets.view(np.complex64)
-        return scores, centres, sizes, marks
+    The shapes are (n, anchors), and (n, anchors, 5) for the landmarks: eyes, nose and corners
+    of the mouth. Points and sizes are x + iy.
+    """
+    count, height, width = images.shape
+    in_colour = np.repeat(images[:, None], 3, axis=1)
+    outputs = [out.reshape(count, -1, out.shape[-1]) for out in net.run(in_colour)]
+    heads = []
+    for first in range(0, len(outputs), len(_STRIDES)):
+        heads.append(np.concatenate(outputs[first : first + len(_STRIDES)], axis=1))
+    class_scores, object_scores, boxes, offsets = heads
+
+    # A box is an offset from its anchor and the logarithm of a size, both in strides. Viewing
+    # pairs of float32 as complex64 turns (x, y) into x + iy.
+    origins, strides = _anchors(height, width)
+    scores = np.sqrt((class_scores * object_scores).clip(0, 1))[..., 0]
+    centres = origins + strides * boxes.view(np.complex64)[..., 0]
+    sizes = strides * np.exp(boxes[..., 2:]).view(np.complex64)[..., 0]
+    marks = origins[:, None] + strides[:, None] * offsets.view(np.complex64)
+    return scores, centres, sizes, marks
 
 
 @lru_cache(maxsize=16)

@@ -13,7 +13,7 @@ const TASKS = {
   verify: {
     verb: "Verify",
     title: "Sign in by face",
-    purpose: "Give a name, and the photo is compared with that person alone.",
+    purpose: "Give a name, to check that the photo shows that person.",
   },
   identify: {
     verb: "Identify",
