@@ -136,9 +136,8 @@ class Trials:
         if hindsight:
             matcher = self.rule.matcher
             references = matcher.references(self.samples.embeddings[enrolled], owners)
-            plain = np.where(
-                self.found[rows, None], matcher.scores(probes.embeddings, references), -1
-            )
+            scores = matcher.scores(probes.embeddings, references, probes.cohort_levels)
+            plain = np.where(self.found[rows, None], scores, -1)
         else:
             cosines = [self.opencv[rows] @ self.opencv[each].T for each in own]
             plain = np.column_stack([each.max(axis=1) for each in cosines])

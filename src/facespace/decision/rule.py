@@ -71,14 +71,15 @@ class Rule:
         embeddings, conditions = np.hsplit(templates, [self.matcher.dimensions])
         crowds = self.strangers.crowds
         levels = np.empty((len(templates), 0)) if crowds is None else crowds.levels(embeddings)
-        return Samples(embeddings, conditions, degradations, levels)
+        cohort_levels = self.matcher.cohort_levels(embeddings)
+        return Samples(embeddings, conditions, degradations, levels, cohort_levels)
 
     def checked_on(self, templates: Samples, owners: Array) -> Rule:
         """The rule of a gallery, given a sample of its `templates` and their `owners` (n,)."""
         names, people = np.unique(owners, return_inverse=True)
         if not len(names):
             return self
-        scores = self.matcher.each_against_each(templates.embeddings)
+        scores = self._scores(templates, templates)
         rule = replace(self, people=len(names), perfect=float(np.median(scores.diagonal())))
         if len(names) < 2:
             return rule
@@ -204,7 +205,7 @@ class Rule:
 
     def _scores(self, probes: Samples, photos: Samples) -> Array:
         references = self.matcher.references(photos.embeddings, np.arange(len(photos)))
-        return self.matcher.scores(probes.embeddings, references)
+        return self.matcher.scores(probes.embeddings, references, probes.cohort_levels)
 
     def _perfect_scores(self, photos: Samples) -> Array:
         """(n,): the score of each photo against itself."""
@@ -231,7 +232,8 @@ class Rule:
     ) -> Decisions:
         """Each photo has its own threshold, and it is enough that a probe reaches one of them."""
         # If the method averages the photos, the one score meets each photo's threshold in turn.
-        scores = self.matcher.photo_scores(probes.embeddings, templates.embeddings)
+        references = self.matcher.photo_references(templates.embeddings)
+        scores = self.matcher.scores(probes.embeddings, references, probes.cohort_levels)
         pairs = self._pairs(scores, probes, templates)
         margins = self._margins(probes, templates)
         margins -= self._needless(margins, pairs, probes, templates)

@@ -20,6 +20,7 @@ class Samples:
     degradations: Array
     # How the strangers most like each face score against it, if the model has `strangers.Crowds`.
     levels: Array
+    cohort_levels: Array  # as `Matcher.cohort_levels` gives them
 
     def __len__(self) -> int:
         return len(self.embeddings)

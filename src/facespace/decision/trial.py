@@ -80,7 +80,10 @@ class TrialGallery:
         nearest = np.empty(len(probes), int)
         best, second_best = np.empty((2, len(probes)))
         for rows in spans(len(probes), _PROBES_AT_ONCE):
-            scores = self.rule.matcher.scores(probes.embeddings[rows], self._references)
+            block = probes.take(rows)
+            scores = self.rule.matcher.scores(
+                block.embeddings, self._references, block.cohort_levels
+            )
             columns = scores.argmax(axis=1)
             nearest[rows], best[rows] = self._enrolled[columns], scores.max(axis=1)
             scores[np.arange(len(scores)), columns] = -np.inf

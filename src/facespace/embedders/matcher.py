@@ -27,7 +27,7 @@ class References:
     vectors: Array  # (r, k); of length 1 under the angle metric
     images: Array  # (r,), how many images each row stands for
     starts: Array  # (people,), each person's first row
-    cohort_moments: Array | None = None  # (2, r), each row's mean and deviation against the cohort
+    cohort_levels: Array | None = None  # (r, 2), under s-norm
 
 
 @dataclass(frozen=True)
@@ -64,46 +64,70 @@ class Matcher:
             ordered = vectors[np.argsort(owner, kind="stable")]
             enrolled = References(ordered, np.ones(len(owner), int), np.cumsum(counts) - counts)
         if self.method.cohort == "s-norm":
-            return replace(enrolled, cohort_moments=self._cohort_moments(enrolled.vectors))
+            return replace(enrolled, cohort_levels=self.cohort_levels(enrolled.vectors))
         return enrolled
 
-    def scores(self, probes: Array, enrolled: References) -> Array:
-        """Scores (probes, people) in float32. No row depends on another; NaN probes give NaN."""
+    def scores(
+        self, probes: Array, enrolled: References, cohort_levels: Array | None = None
+    ) -> Array:
+        """Scores (probes, people) in float32. No row depends on another; NaN probes give NaN.
+
+        Whoever scores the same probes again and again saves time by giving their `cohort_levels`.
+        """
+
+        def of_block(rows: slice) -> Array:
+            block = probes[rows]
+            levels = self.cohort_levels(block) if cohort_levels is None else cohort_levels[rows]
+            return self._block_scores(self._prepared(block), levels, enrolled)
+
         blocks = list(spans(len(probes), max(16, _BLOCK_SCORES // len(enrolled.vectors))))
         if len(blocks) == 1:
-            return self._block_scores(probes, enrolled)
+            return of_block(blocks[0])
         scores = spillable((len(probes), len(enrolled.starts)), np.float32)
-        results = parallel_map(lambda rows: self._block_scores(probes[rows], enrolled), blocks)
-        for rows, block in zip(blocks, results, strict=True):
+        for rows, block in zip(blocks, parallel_map(of_block, blocks), strict=True):
             scores[rows] = block
         return scores
+
+    def cohort_levels(self, embeddings: Array) -> Array:
+        """(n, 2): how each face scores against the cohort. Without a cohort, there are no columns.
+
+        The first column is the mean. The second is the best score under "rival", and otherwise
+        the standard deviation.
+        """
+        if self.method.cohort == "none":
+            return np.empty((len(embeddings), 0), np.float32)
+        levels = np.empty((len(embeddings), 2), np.float32)
+        for rows in spans(len(embeddings), 4096):
+            scores = self._similarity(*self._cohort, self._prepared(embeddings[rows]))
+            levels[rows, 0] = scores.mean(axis=0)
+            if self.method.cohort == "rival":
+                levels[rows, 1] = scores.max(axis=0)
+            else:
+                levels[rows, 1] = np.maximum(scores.std(axis=0), _TINY)
+        return levels
 
     def each_against_each(self, embeddings: Array) -> Array:
         """Scores (n, n) of each embedding as a probe against each as a person's only photo."""
         return self.scores(embeddings, self.references(embeddings, np.arange(len(embeddings))))
 
-    def photo_scores(self, probes: Array, templates: Array) -> Array:
-        """Scores (probes, n) against each of one person's n templates.
-
-        If the method averages them, there is one column.
-        """
+    def photo_references(self, templates: Array) -> References:
+        """One person's templates, each as a reference of its own, unless the method averages."""
         owner = np.zeros(len(templates), int) if self.averages else np.arange(len(templates))
-        return self.scores(probes, self.references(templates, owner))
+        return self.references(templates, owner)
 
-    def _block_scores(self, probes: Array, enrolled: References) -> Array:
-        probes = self._prepared(probes)
-        if enrolled.cohort_moments is not None:
+    def _block_scores(self, probes: Array, levels: Array, enrolled: References) -> Array:
+        if enrolled.cohort_levels is not None:
             # Under s-norm each row has a scale of its own, so the best is known only afterwards.
             scores = self._similarity(enrolled.vectors, enrolled.images, probes)
-            mean, deviation = self._cohort_moments(probes)
-            their_mean, their_deviation = enrolled.cohort_moments[:, :, None]
+            mean, deviation = levels.T
+            their_mean, their_deviation = enrolled.cohort_levels.T[:, :, None]
             scores = (scores - (mean + their_mean) / 2) / np.sqrt(deviation * their_deviation)
             return best_of_each(scores, enrolled.starts).T
         scores = self._similarity(enrolled.vectors, enrolled.images, probes, enrolled.starts)
         if self.method.cohort == "rival":
-            scores = self._against_rival(scores, probes)
+            scores = self._against_rival(scores, *levels.T)
         elif self.method.cohort == "t-norm":
-            mean, deviation = self._cohort_moments(probes)
+            mean, deviation = levels.T
             scores = (scores - mean) / deviation
         return scores.T
 
@@ -116,25 +140,16 @@ class Matcher:
     def _prepared(self, embeddings: Array) -> Array:
         return unit_rows(embeddings) if self.method.metric == "angle" else embeddings
 
-    def _against_rival(self, scores: Array, probes: Array) -> Array:
+    def _against_rival(self, scores: Array, mean: Array, best: Array) -> Array:
         """Scores less the cohort's mean, and less a share of the lead of any better cohort face.
 
         Dividing by the cohort's deviation would punish the people in it: a probe's own match
         among c faces holds its t-norm below √c, which a small training set's threshold exceeds.
         """
-        cohort = self._similarity(*self._cohort, probes)
         most = _MOST_LEAD if self.method.metric == "angle" else np.inf
-        lead = np.clip(cohort.max(axis=0) - scores, 0, most)
-        normalized: Array = scores - cohort.mean(axis=0) - _RIVAL_WEIGHT * lead
+        lead = np.clip(best - scores, 0, most)
+        normalized: Array = scores - mean - _RIVAL_WEIGHT * lead
         return normalized
-
-    def _cohort_moments(self, vectors: Array) -> Array:
-        """Mean and standard deviation (2, n) of each vector's scores against the cohort."""
-        cohort_moments = np.empty((2, len(vectors)), np.float32)
-        for rows in spans(len(vectors), 4096):
-            scores = self._similarity(*self._cohort, vectors[rows])
-            cohort_moments[:, rows] = scores.mean(axis=0), np.maximum(scores.std(axis=0), _TINY)
-        return cohort_moments
 
     def _similarity(
         self, vectors: Array, images: Array, probes: Array, starts: Array | None = None

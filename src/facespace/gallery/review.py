@@ -43,9 +43,11 @@ class Review:
         ids = np.array([enrolled[name].id if name in enrolled else 0 for name in self._names])
 
         def compare(rows: Array) -> Matches:
-            found, embeddings = [], self._samples.embeddings[rows]
+            found, new = [], self._samples.take(rows)
             for page in pages:
-                scores = self._rule.matcher.scores(embeddings, page.references)
+                scores = self._rule.matcher.scores(
+                    new.embeddings, page.references, new.cohort_levels
+                )
                 columns = page.people.searchsorted(ids[rows]).clip(max=len(page.people) - 1)
                 (known,) = np.nonzero(page.people[columns] == ids[rows])
                 np.maximum.at(self._best_of_own, rows[known], scores[known, columns[known]])
@@ -139,7 +141,7 @@ class Review:
         last_of_own = np.flatnonzero(np.isin(person, person[columns]))[-1]
 
         def compare(rows: Array) -> Matches:
-            scores = matcher.scores(embeddings[rows], references)
+            scores = matcher.scores(embeddings[rows], references, self._samples.cohort_levels[rows])
             if rows[0] <= last_of_own:
                 is_own = person[rows, None] == person[columns]
                 scores[is_own | (rows[:, None] <= columns)] = -np.inf

@@ -87,9 +87,10 @@ def nearest(
 
     The people whose ids are among the `expired` are passed over.
     """
+    cohort_levels = matcher.cohort_levels(probes)
 
     def best_on(page: Page) -> tuple[Array, Array]:
-        scores = matcher.scores(probes, page.references)
+        scores = matcher.scores(probes, page.references, cohort_levels)
         scores[:, np.isin(page.people, expired)] = -np.inf
         kept = min(count, len(page.people))
         columns = np.argpartition(scores, -kept, axis=1)[:, -kept:]
