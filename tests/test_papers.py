@@ -55,7 +55,7 @@ def havran():
     ],
 )
 def test_verdicts(low, high, expected, verdict):
-    assert judge(Difference((low + high) / 2, low, high), expected, 0.03) == verdict
+    assert judge(Difference((low + high) / 2, low, high, p=0.5), expected, 0.03) == verdict
 
 
 def test_sizes_that_the_data_cannot_bear_are_left_out(liu):

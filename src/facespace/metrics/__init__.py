@@ -10,7 +10,15 @@ from facespace.metrics.curves import (
     threshold_at_far,
 )
 from facespace.metrics.equal_error import equal_error_rate
-from facespace.metrics.intervals import Difference, Interval, interval, paired_difference, resample
+from facespace.metrics.intervals import (
+    Difference,
+    Interval,
+    holm,
+    interval,
+    paired_difference,
+    resample,
+)
+from facespace.metrics.listed_claims import Tally, resample_pairs
 from facespace.metrics.rates import OperatingPoint, rates_at
 
 __all__ = [
@@ -20,14 +28,17 @@ __all__ = [
     "Interval",
     "OpenSetPoint",
     "OperatingPoint",
+    "Tally",
     "area_under_curve",
     "det_curve",
     "equal_error_rate",
+    "holm",
     "interval",
     "min_hter",
     "paired_difference",
     "rates_at",
     "resample",
+    "resample_pairs",
     "supports_far",
     "threshold_at_far",
 ]

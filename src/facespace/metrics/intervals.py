@@ -19,13 +19,14 @@ from facespace.arrays import Array
 from facespace.errors import RequestError
 from facespace.metrics.claims import Claims
 from facespace.metrics.curves import accepted_counts
+from facespace.metrics.rates import OperatingPoint
 
 Verdict = Literal["holds", "does not hold", "too close to call"]
 
 _CONFIDENCE = 0.95
 # With more people than this, they are dealt into groups whose members share a weight. That bounds
 # the cost, and the groups are as independent of each other as the people are.
-_MAX_GROUPS = 320
+MAX_GROUPS = 320
 # Each draw's EER is interpolated between its rates at this many thresholds, called levels.
 _LEVELS = 25
 # The levels are placed by looking at this many impostor scores.
@@ -44,11 +45,12 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True)
 class Difference:
-    """First minus second: the mean over the draws, and the ends of its interval."""
+    """First minus second: the difference, the ends of its interval, and its two-sided p-value."""
 
     mean: float
     low: float
     high: float
+    p: float
 
     def verdict(self, expected: Literal["higher", "lower"]) -> Verdict:
         """Judge the claim that the first is higher, or lower, than the second."""
@@ -57,7 +59,7 @@ class Difference:
         return "holds" if (self.low > 0) == (expected == "higher") else "does not hold"
 
 
-class _Draws(NamedTuple):
+class Draws(NamedTuple):
     """The random weights, with one row for each pair of twin draws."""
 
     people: Array  # (twins, groups)
@@ -82,7 +84,30 @@ def resample(
     if draws < 2 or draws % 2:
         raise RequestError(f"`draws` must be even and at least 2, not {draws}.")
     people = np.unique(np.concatenate([split.identity for split in claims]))
-    groups = min(people.size, _MAX_GROUPS)
+    groups = min(people.size, MAX_GROUPS)
+    drawn = draw_weights(groups, seed, draws)
+
+    by_split = []
+    for index, split in enumerate(claims):
+        group = people.searchsorted(split.identity) % groups
+        threshold = None if thresholds is None else thresholds[index]
+        # Folds of different people share the unseen claims, as one split of them all would.
+        share = np.unique(split.identity).size / people.size
+        own = Draws(drawn.people, share * drawn.unseen_genuine, share * drawn.unseen_impostor)
+        by_split.append(_resample_split(split, group, own, threshold))
+    measures = {}
+    for name in by_split[0]:
+        mean = np.mean([rates[name] for rates in by_split], axis=0)
+        measures[name] = mean[:, 1:].ravel()
+    return measures
+
+
+def draw_weights(groups: int, seed: int, draws: int = 1000) -> Draws:
+    """The weights of so many groups of people, and of the unseen claims.
+
+    One extra pair of twins comes first, and is the unweighted sample. It anchors the interpolated
+    EER, and is left out of every result.
+    """
     rng = np.random.default_rng(seed)
     twins = 1 + draws // 2
     # Exponential weights (shape 1) spread too little among few people. This shape widens them
@@ -90,22 +115,9 @@ def resample(
     shape = groups / (groups + 5)
     weights = rng.standard_gamma(shape, (twins, groups)) / shape
     unseen = rng.standard_exponential((2, twins))
-    # One extra pair of twins is the unweighted sample. It anchors the interpolated EER, and is
-    # left out of the result.
     weights[0] = 1
     unseen[:, 0] = 0
-    drawn = _Draws(weights, *unseen)
-
-    by_split = []
-    for index, split in enumerate(claims):
-        group = people.searchsorted(split.identity) % groups
-        threshold = None if thresholds is None else thresholds[index]
-        by_split.append(_resample_split(split, group, drawn, threshold))
-    measures = {}
-    for name in by_split[0]:
-        mean = np.mean([rates[name] for rates in by_split], axis=0)
-        measures[name] = mean[:, 1:].ravel()
-    return measures
+    return Draws(weights, *unseen)
 
 
 def interval(draws: Array) -> Interval:
@@ -125,15 +137,45 @@ def paired_difference(first: Array, second: Array) -> Difference:
         raise RequestError("Paired draws must come from `resample` with the same settings.")
     twin = np.roll(second, second.size // 2)
     differences = first - ((1 - _UNSHARED) * second + _UNSHARED * twin)
-    return Difference(float(differences.mean()), *interval(differences))
+    return Difference(float(differences.mean()), *interval(differences), _p_value(differences))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Correct p-values for their number, by Holm's step-down method.
+
+    If every corrected value under some level is called a difference, then the chance of even one
+    false call is at most that level, however the tests depend on each other.
+    """
+    order = np.argsort(p_values, kind="stable")
+    tests_left = np.arange(len(order), 0, -1)
+    rising = np.maximum.accumulate(np.asarray(p_values)[order] * tests_left)
+    corrected = np.empty(len(order))
+    corrected[order] = np.minimum(rising, 1)
+    return corrected.tolist()
+
+
+def _p_value(differences: Array) -> float:
+    """The two-sided p-value of a difference of zero: the larger of two estimates.
+
+    One counts the draws beyond zero. That cannot measure the small shares that Holm's correction
+    needs, and it is too bold where a few people make most of the difference. The other is the tail
+    of a normal distribution with the draws' mean and deviation.
+    """
+    beyond = min(np.mean(differences <= 0), np.mean(differences >= 0))
+    counted = min(2 * float(beyond), 1.0)
+    mean, deviation = float(differences.mean()), float(differences.std())
+    if deviation == 0:
+        return counted
+    return max(counted, math.erfc(abs(mean) / deviation / math.sqrt(2)))
 
 
 def _resample_split(
-    claims: Claims, group: Array, drawn: _Draws, threshold: float | Array | None
+    claims: Claims, group: Array, drawn: Draws, threshold: float | Array | None
 ) -> dict[str, Array]:
     """The draws of each measure, as (2, twins). `group` gives each person's group."""
     point = claims.equal_error()
-    levels = _levels(claims, point.threshold, point.rate)
+    people = np.unique(claims.owner[claims.genuine_rows]).size
+    levels = levels_around(point, claims.genuine, claims.sample(_SAMPLE), people)
     bounds = None if threshold is None else claims.column_bounds(threshold)
     genuine = claims.genuine
     owner = claims.owner[claims.genuine_rows]
@@ -148,7 +190,7 @@ def _resample_split(
     far = _impostor_rates(claims, group, levels, bounds, drawn)
 
     rank1 = 1 - miss_rate - _rival_shift(claims, ranks, group, drawn)
-    eer = _crossings(frr[..., : levels.size], far[..., : levels.size])
+    eer = crossings(frr[..., : levels.size], far[..., : levels.size])
     correction = point.rate - eer[0, 0]  # what interpolation misses on the unweighted sample
     rates = {"rank1": np.clip(rank1, 0, 1), "eer": np.clip(eer + correction, 0, 1)}
     if bounds is not None:
@@ -157,37 +199,36 @@ def _resample_split(
     return rates
 
 
-def _levels(claims: Claims, threshold: float, eer: float) -> Array:
+def levels_around(point: OperatingPoint, genuine: Array, impostor: Array, people: int) -> Array:
     """Rising thresholds, over a range that holds the equal error threshold of any likely draw.
 
-    They lie closest together around `threshold`, that of the unweighted sample.
+    They lie closest together around `point`, the equal error point of the unweighted sample, whose
+    `genuine` scores come from so many `people`.
     """
-    genuine, impostor = claims.genuine, claims.sample(_SAMPLE)
     scores = np.sort(np.concatenate((genuine, impostor)))
     scores = scores[np.isfinite(scores)]
     frr = 1 - accepted_counts(genuine, scores) / genuine.size
     far = accepted_counts(impostor, scores) / impostor.size
-    people = np.unique(claims.owner[claims.genuine_rows]).size
     # FRR − FAR varies most if each person's claims are all right or all wrong. The levels reach
     # five standard errors of that case to either side.
-    reach = min(5 * math.sqrt((eer + 1 / people) / people), 1)
+    reach = min(5 * math.sqrt((point.rate + 1 / people) / people), 1)
     gaps = reach * np.sinh(np.linspace(-4, 4, _LEVELS)) / math.sinh(4)
     places = (frr - far).searchsorted(gaps)
     places[gaps < 0] -= 1  # round outward on both sides
     marks = scores[places.clip(0, scores.size - 1)] if scores.size else scores
-    return np.unique(np.append(marks, marks.dtype.type(threshold)))
+    return np.unique(np.concatenate([marks, [marks.dtype.type(point.threshold)]]))
 
 
-def _genuine_rates(wrong: Array, group: Array, drawn: _Draws) -> Array:
+def _genuine_rates(wrong: Array, group: Array, drawn: Draws) -> Array:
     """Weighted error rates, (2, twins, tests). `wrong` marks the errors, as (tests, claims)."""
     groups = drawn.people.shape[1]
     errors = np.array([np.bincount(group[test], minlength=groups) for test in wrong])
     totals = np.bincount(group, minlength=groups)
-    unseen = drawn.unseen_genuine * _unseen_claims(totals)
-    return _twins(drawn.people @ errors.T, drawn.people @ totals, unseen)
+    unseen = drawn.unseen_genuine * unseen_claims(totals)
+    return twin_rates(drawn.people @ errors.T, drawn.people @ totals, unseen)
 
 
-def _rival_shift(claims: Claims, ranks: Array, group: Array, drawn: _Draws) -> Array:
+def _rival_shift(claims: Claims, ranks: Array, group: Array, drawn: Draws) -> Array:
     """(twins,): the change in the rank-1 error that comes from weighting the rivals too.
 
     A rival is an enrolled person who outscores a probe's owner. Someone who resembles many people
@@ -213,7 +254,7 @@ def _rival_shift(claims: Claims, ranks: Array, group: Array, drawn: _Draws) -> A
 
 
 def _impostor_rates(
-    claims: Claims, group: Array, levels: Array, bounds: Array | None, drawn: _Draws
+    claims: Claims, group: Array, levels: Array, bounds: Array | None, drawn: Draws
 ) -> Array:
     """(2, twins, tests): the FAR at each level and then, if given, at the columns' bounds."""
     groups = drawn.people.shape[1]
@@ -248,22 +289,22 @@ def _impostor_rates(
     if claims.cross:  # then that product includes the genuine claims
         genuine = np.bincount(row_group[claims.genuine_rows], minlength=groups)
         totals -= drawn.people**2 @ genuine
-    unseen = drawn.unseen_impostor * _unseen_claims(probes)
-    return _twins(errors, totals, unseen).clip(0, 1)
+    unseen = drawn.unseen_impostor * unseen_claims(probes)
+    return twin_rates(errors, totals, unseen).clip(0, 1)
 
 
-def _unseen_claims(probes: Array) -> float:
+def unseen_claims(probes: Array) -> float:
     """How many claims go wrong together: the geometric mean of one and a person's probe count."""
     return math.sqrt(probes.sum() / np.count_nonzero(probes))
 
 
-def _twins(errors: Array, totals: Array, unseen: Array) -> Array:
+def twin_rates(errors: Array, totals: Array, unseen: Array) -> Array:
     """The error rates if the unseen claims are all wrong, stacked on those if all are right."""
     if_wrong = errors + unseen[:, None]
     return np.stack((if_wrong, errors)) / (totals + unseen)[:, None]
 
 
-def _crossings(frr: Array, far: Array) -> Array:
+def crossings(frr: Array, far: Array) -> Array:
     """Where each draw's FRR and FAR meet, on straight lines between levels (the last axis)."""
     # Add a level at each end, with a FAR of 1 below and an FRR of 1 above, so that they must meet.
     ones = np.ones_like(frr[..., :1])

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -101,7 +101,7 @@ def lower_across(
         return float(reduce(np.array(rates)))
 
     paired = paired_difference(resampled(first), resampled(second))
-    gap = Difference(observed(first) - observed(second), paired.low, paired.high)
+    gap = replace(paired, mean=observed(first) - observed(second))
     evidence = (
         f"{MEASURES[measure]}, {statistic} over {len(first[0])} values of P: "
         f"{percent(observed(first))}% against {percent(observed(second))}%"
@@ -128,7 +128,9 @@ def verdicts_table(findings: Sequence[Finding], caption: str) -> Table:
         verdict = TableCell(found.verdict, tone=_TONES[found.verdict])
         gap = found.difference
         rows.append([claim, difference_cell(gap), verdict])
-        records.append(vars(found) | {"difference": gap.mean, "low": gap.low, "high": gap.high})
+        records.append(
+            vars(found) | {"difference": gap.mean, "low": gap.low, "high": gap.high, "p": gap.p}
+        )
     header = ["Claim", "Difference, points", "Verdict"]
     return Table(
         "The paper's claims", header, rows, caption, name="claims", records=records, prose=True
