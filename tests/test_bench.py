@@ -1,6 +1,5 @@
 """Getting beneath the tables: claims, groups, curves, own extractors, and what a report shows."""
 
-import io
 import shlex
 from dataclasses import replace
 
@@ -20,8 +19,7 @@ from facespace.errors import DataError, RequestError
 from facespace.images.degrade import KINDS
 from facespace.report import figures, write_report
 from facespace.report.illustrations import basis_illustrations
-from facespace.report.sweep_report import best_cell_command
-from facespace.report.tables import summary
+from facespace.report.summary import summary
 
 
 def run(*arguments, status=0):
@@ -138,40 +136,27 @@ def test_an_own_extractor_is_a_method_like_any_other(folder):
         facespace.evaluate(folder, lambda face: face[face > 128], protocol="first:3")
 
 
-@pytest.mark.parametrize("protocol", ["first:1", "first:5"])
-def test_no_tile_of_a_report_is_one_persons_likeness(data, protocol):
-    found = facespace.evaluate(data / "orl", ["liu-ica", "bartlett-1"], protocol=protocol)
-    scored = found.results[0].per_split[0]
-    crops = found.experiment.crops(scored.method)[scored.labels.split.train]
-    photos = scored.chain.embedder.describe(crops)
-    people = scored.labels.subjects[scored.labels.split.train]
-
-    def greatest_lead(photos_asked):
-        leads = [0]
-        for picture in basis_illustrations(found, photos=photos_asked):
-            sheet = np.array(Image.open(io.BytesIO(picture.png)))
-            for left in range(66, sheet.shape[1], 66):
-                tile = sheet[:, left : left + 64].ravel()
-                alike = np.abs(np.corrcoef(tile, photos - photos.mean(axis=0))[0, 1:])
-                best = sorted(alike[people == person].max() for person in set(people))
-                leads.append(best[-1] - best[-4] if best[-1] > 0.45 else 0)
-        return max(leads)
-
-    assert greatest_lead(False) < 0.2 < 0.3 < greatest_lead(True)
+def test_no_picture_of_a_report_is_a_face_unless_photos_are_asked_for(folder, tmp_path):
+    lopsided = facespace.load_faces(folder).take([*range(6), *range(6, 36, 6), 7, 13])
+    found = facespace.evaluate(lopsided, ["eigenfaces", "bartlett-1"], protocol="holdout")
+    assert not list(basis_illustrations(found, photos=False))
+    assert len(list(basis_illustrations(found, photos=True))) == 3
 
 
-def test_the_headline_crowns_no_control_and_names_every_open_rival(folder):
+def test_the_headline_names_every_open_rival_and_any_better_control(folder):
     methods = [facespace.load_method("eigenfaces", {"seed": seed}) for seed in range(3)]
     found = facespace.evaluate(folder, methods, protocol="lausanne")
     headline = summary(found)
     assert "half total error rate" in headline and "eigenfaces (2) and eigenfaces (3)" in headline
-    perfect = replace(found.results[0], method="control", hter=0, eer=0)
-    assert "control" not in summary(replace(found, controls=(perfect,)))
+    assert "control" not in headline
+    perfect = replace(found.results[0], method="plain", hter=found.results[0].hter - 0.01)
+    beaten = summary(replace(found, controls=(perfect,)))
+    assert beaten.startswith("eigenfaces") and "The control plain errs less" in beaten
 
 
 def test_a_sweep_gives_the_command_of_its_best_cell(folder):
     sweep = facespace.sweep(folder, "havran-ica", vary={"pca": "4:6"}, protocol="lausanne", seed=3)
-    printed = run(*shlex.split(best_cell_command(sweep))[1:], "--json")
+    printed = run(*shlex.split(sweep.commands["havran-ica"])[1:], "--json")
     assert f'"eer": {sweep.evaluation.results[0].eer}' in printed
 
 

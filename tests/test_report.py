@@ -75,13 +75,13 @@ def out(evaluation, tmp_path_factory):
     return folder
 
 
-def test_the_page_stands_alone_and_its_links_lead_to_files(out):
+def test_the_page_is_whole_when_it_is_copied_alone(out):
     page = Page(out / "report.html")
     assert not {"script", "iframe", "b", "i"} & {tag for tag, _ in page.tags}
     assert not re.search(r"url\(|@import", page.text)
     for _, attributes in page.tags:
         for target in filter(None, map(attributes.get, ("src", "href"))):
-            assert target.startswith(("data:", "#")) or (out / target).is_file()
+            assert target.startswith(("data:", "#"))
 
 
 def test_names_stay_text_in_the_page_and_the_figures(out):
@@ -121,7 +121,8 @@ def test_figures_are_vector_files_with_real_fonts(out):
 def test_faces_appear_only_on_request(evaluation, out, tmp_path):
     private = Page(out / "report.html")
     shown = Page(write_report(evaluation, tmp_path, photos=True))
-    assert "The worst errors" not in private.text and len(private.images("png")) == 3
+    assert "Low genuine" not in private.text and not private.images("png")
+    assert not list(out.rglob("*.png"))
     assert "The worst errors" in shown.text and len(shown.images("png")) == 3 + 12
 
 
@@ -141,12 +142,6 @@ def test_basis_images_are_the_axes_and_patterns_are_their_duals(evaluation):
     assert np.allclose(products / products[0, 0], np.eye(len(products)), atol=1e-3)
     plain = evaluation["eigenfaces"].per_split[0]
     assert np.allclose(basis_images(plain), plain.chain.subspace.axes[:7], atol=1e-6)
-
-
-def test_the_axes_of_a_few_people_count_as_photos(faces):
-    few = facespace.evaluate(faces.take(range(18)), "eigenfaces", protocol="first:3")
-    assert not list(basis_illustrations(few, photos=False))
-    assert len(list(basis_illustrations(few, photos=True))) == 1
 
 
 def test_learned_filters_are_shown(evaluation):
@@ -173,7 +168,7 @@ def test_det_points_are_exact_and_on_normal_deviates(evaluation):
 def test_a_sweep_has_its_map_and_a_rerun_leaves_nothing_stale(faces, evaluation, tmp_path):
     vary = {"pca": "4:8:2", "keep": "all", "metric": "angle,l1"}
     sweep = facespace.sweep(faces, "havran-ica", vary=vary, protocol="random:3x2", settings=SMALL)
-    _, _, rates = size_map(sweep)
+    _, _, rates = size_map(sweep, sweep.best)
     assert rates.shape == (8, 3) and np.isfinite(rates).sum() == 4 + 6 + 8
     assert np.nanmin(rates) == sweep.best.eer
     (tmp_path / "figures").mkdir()
@@ -183,8 +178,11 @@ def test_a_sweep_has_its_map_and_a_rerun_leaves_nothing_stale(faces, evaluation,
     own = {"cells.csv", "figures/map.pdf", "figures/sweep-metric.pdf"}
     own.add("scores/1-havran-ica-split-2-test.txt")
     assert own <= listing(tmp_path)
-    write_report(evaluation, tmp_path)
-    assert not own & listing(tmp_path)
+    with pytest.raises(StorageError, match="holds a report of sweep"):
+        write_report(evaluation, tmp_path)
+    assert own <= listing(tmp_path)
+    write_report(facespace.sweep(faces, "eigenfaces", vary={"pca": 4}, settings=SMALL), tmp_path)
+    assert own & listing(tmp_path) == {"cells.csv"}
     assert (tmp_path / "figures" / "mine.pdf").read_text() == "mine"
 
 

@@ -73,7 +73,7 @@ def test_an_interrupted_sweep_resumes(faces, tmp_path, monkeypatch):
         run(checkpoint=checkpoint)
     checkpoint.write_bytes(checkpoint.read_bytes()[:-9])
     assert run(checkpoint=checkpoint) == expected
-    assert fitted[4:] == [5, 6, 7, 8]
+    assert fitted[4:] == [5, 6, 7, 8, *range(3, 9)]  # the control's cells come last
     assert run(checkpoint=checkpoint, seed=1) == run(seed=1) != expected
 
 

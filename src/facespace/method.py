@@ -150,6 +150,8 @@ class Method(BaseModel):
         fixed = tuple(sorted({*self.fixed, *changes}))
         # Values are validated as text, so that True is no count, and NumPy's numbers are numbers.
         texts = {key: str(value).lower() for key, value in changes.items()}
+        if texts.get("metric") == "cosine":
+            texts["metric"] = "angle"  # whose score is the cosine
         if "network" in changes:
             texts["network"] = str(changes["network"])  # a path keeps its letter case
         try:

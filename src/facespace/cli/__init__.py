@@ -23,6 +23,7 @@ from facespace.cli import (
     watching,
 )
 from facespace.cli.output import complain, progress_bars
+from facespace.cli.unused import refuse_repeats
 from facespace.errors import EXIT_ERROR, EXIT_INTERRUPTED, FacespaceError, without_passwords
 from facespace.version import __version__
 
@@ -32,6 +33,14 @@ class _Commands(click.Group):
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if name and command and not ctx.resilient_parsing:
+            refuse_repeats(ctx, name, command, rest)
+        return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -12,6 +12,7 @@ from facespace.cli import options
 from facespace.cli.output import command_line, print_json, say
 from facespace.cli.results import identity, show_evaluation, verdict
 from facespace.cli.serve import port_option, require_service, serve_samples
+from facespace.cli.unused import refuse_idle
 lazy from facespace.datasets import Faces
 lazy from facespace.gallery.gallery import Gallery
 lazy from facespace.report import write_report
@@ -46,7 +47,9 @@ def demo(out: Path, serve: bool, port: int, as_json: bool) -> None:
       facespace demo --serve
     """
     if serve:
+        refuse_idle("--out --json", "with --serve")
         return _serve(port)
+    refuse_idle("--port", "without --serve")
     faces = facespace.load_sample()
     evaluation = facespace.evaluate(faces, _METHODS, protocol="lausanne", align="none")
     if not as_json:

@@ -9,6 +9,7 @@ import facespace
 from facespace.cli import options
 from facespace.cli.output import note, say
 from facespace.cli.research import faces_at
+lazy from facespace.report.folder import require_replaceable
 
 
 @click.command()
@@ -35,6 +36,7 @@ def explore(data: Path, pattern: str | None, out: Path, **request: Any) -> None:
     Example:
       facespace explore photos/ --out lesson/
     """
+    require_replaceable(out, "explore")
     seen = facespace.explore(faces_at(data, pattern), **request)
     page = seen.write(out)
     note(seen.notes)

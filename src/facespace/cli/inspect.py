@@ -9,12 +9,14 @@ import facespace
 from facespace.cli import options
 from facespace.cli.output import note, print_json, say
 from facespace.cli.results import show_model
+from facespace.cli.unused import refuse_idle
 from facespace.errors import RequestError
 lazy from facespace.files import refuse_existing
 lazy from facespace.inspection import inspect_faces
 lazy from facespace.model.storage import kind_of_file
 
 _LISTED = 10
+_FOR_DATA = "--sheet --pattern --align --detector"
 
 
 @click.command()
@@ -35,12 +37,16 @@ def inspect(
       facespace inspect photos/ --sheet faces.png
     """
 
+    if sheet is None:
+        refuse_idle("--force", "without --sheet")
     path = Path(name)
     kind = kind_of_file(path)
     if options.is_gallery(name) or (kind is None and path.suffix == ".gallery"):
+        refuse_idle(_FOR_DATA, "on a gallery")
         with facespace.Gallery.open(name) as gallery:
             summary, show = gallery.summary(), _show_gallery
     elif kind == "model" or path.suffix == ".model" or (str(path) == "ready" and not path.exists()):
+        refuse_idle(_FOR_DATA, "on a model")
         summary, show = facespace.load_model(str(path)).summary(), show_model
     else:
         if sheet and kind_of_file(sheet):

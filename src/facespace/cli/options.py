@@ -10,7 +10,9 @@ import click
 
 import facespace
 from facespace.cli.output import say
+lazy from facespace.evaluation.methods import load_methods
 lazy from facespace.files import is_address, require_writable
+lazy from facespace.method import Method
 lazy from facespace.model.model import Model
 lazy from facespace.model.storage import kind_of_file
 lazy from facespace.webhook import SECRET_VARIABLE, Webhook
@@ -21,12 +23,45 @@ PATH = click.Path(path_type=Path, readable=False)
 def assignments(
     ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
 ) -> dict[str, str]:
-    """Repeated KEY=VALUE options as a mapping."""
-    pairs = [text.partition("=") for text in given]
-    for key, sign, _ in pairs:
+    """Repeated KEY=VALUE options as a mapping. A key cannot have two values."""
+    values = _by_key(given)
+    for key, (first, *others) in values.items():
+        if set(others) - {first}:
+            raise click.BadParameter(f"{key} is given several values. Keep one.")
+    return {key: listed[0] for key, listed in values.items()}
+
+
+def value_lists(
+    ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
+) -> dict[str, str]:
+    """Repeated KEY=VALUES options as a mapping. The lists of one key are joined."""
+    return {key: ",".join(dict.fromkeys(listed)) for key, listed in _by_key(given).items()}
+
+
+def _by_key(given: tuple[str, ...]) -> dict[str, list[str]]:
+    values: dict[str, list[str]] = {}
+    for key, sign, value in (text.partition("=") for text in given):
         if not sign:
             raise click.BadParameter(f"{key!r} has no value. Write KEY=VALUE, as in pca=60.")
-    return {key.strip(): value.strip() for key, _, value in pairs}
+        values.setdefault(key.strip().lower().replace("-", "_"), []).append(value.strip())
+    return values
+
+
+def labelled(text: str) -> tuple[str | None, str]:
+    """The label, if there is one, and the preset or path in [LABEL=]NAME. Either may hold a =."""
+    if "=" not in text or os.path.exists(text):  # noqa: PTH110 (it takes any text)
+        return None, text
+    cuts = [place for place, letter in enumerate(text) if letter == "="]
+    at_a_file = (place for place in cuts if os.path.exists(text[place + 1 :]))  # noqa: PTH110
+    cut = next(at_a_file, cuts[-1])
+    return text[:cut], text[cut + 1 :]
+
+
+def _methods(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> list[Method]:
+    methods = []
+    for label, source in map(labelled, given):
+        methods += load_methods(source if label is None else {label: source}, None)
+    return methods
 
 
 def writable(ctx: click.Context, param: click.Parameter, folder: Path | None) -> Path | None:
@@ -89,6 +124,21 @@ force = click.option("--force", is_flag=True, help="Replace the file if it exist
 method = click.option(
     "--method", default="ica-codes", show_default=True, metavar="M", help="A preset or a TOML file."
 )
+methods = click.option(
+    "--method",
+    "methods",
+    multiple=True,
+    metavar="[LABEL=]M",
+    callback=_methods,
+    help="A preset or a TOML file, perhaps under your own label; ica-codes by default. Repeatable.",
+)
+controls = click.option(
+    "--no-controls",
+    "controls",
+    flag_value=False,
+    default=True,
+    help="Do not run each ICA method without ICA too.",
+)
 settings = click.option(
     "--set",
     "settings",
@@ -131,17 +181,14 @@ webhook = click.option(
 )
 scheduler = click.option("--scheduler", metavar="ADDRESS", help="Work on this Dask cluster.")
 loading = _together(pattern, align, detector)
-splitting = _together(
-    click.option(
-        "--protocol",
-        metavar="NAME|FILE",
-        help="first:K, random:K, holdout, unseen, lausanne, yaleb, xm2vts-1, feret-fb, ..., a CSV "
-        "file, or pairs in LFW's format. By default, one that fits the data.",
-    ),
-    click.option(
-        "--seed", type=click.IntRange(0), default=0, help="Seed of the splits and the intervals."
-    ),
+PROTOCOL_HELP = (
+    "first:K, random:K, holdout, unseen, folds:F, lausanne, yaleb, xm2vts-1, feret-fb, ..., or a "
+    "CSV file. By default, one that fits the data."
 )
+seed = click.option(
+    "--seed", type=click.IntRange(0), default=0, help="Seed of the splits and the intervals."
+)
+splitting = _together(click.option("--protocol", metavar="NAME|FILE", help=PROTOCOL_HELP), seed)
 reporting = _together(
     click.option(
         "--out",
@@ -150,5 +197,9 @@ reporting = _together(
         callback=writable,
         help="Write the report, figures, tables and scores here.",
     ),
-    click.option("--photos", is_flag=True, help="Show the worst errors' faces in the report."),
+    click.option(
+        "--photos",
+        is_flag=True,
+        help="Show faces in the report: the mean face, basis images and the worst errors.",
+    ),
 )

@@ -13,6 +13,7 @@ from facespace.cli import options
 from facespace.cli.camera import camera_option, challenged, filmed, liveness_option
 from facespace.cli.output import complain, local_time, note, print_json, say
 from facespace.cli.results import evidence, identity, verdict
+from facespace.cli.unused import refuse_idle
 from facespace.errors import (
     EXIT_ERROR,
     EXIT_REJECTED,
@@ -88,9 +89,14 @@ def enroll(
       facespace enroll office.gallery --from photos/ --model office.model
     """
     sources = [bool(images), camera is not None, data is not None]
+    if not images:
+        refuse_idle("--frames", "without an IMAGE")
+    if data is None:
+        refuse_idle("--pattern", "without --from")
     # A date is checked before any filming, and before a gallery is started.
     end = None if until is None else end_of(until) or NEVER
     if name is not None and end and not any(sources):
+        refuse_idle("--force --model --keep-faces --detector --network", "without a photo")
         return _set_until(path, name, end, as_json)
     if sum(sources) != 1 or (data is None) == (name is None):
         raise click.UsageError("Give a NAME with at least one IMAGE or --camera N, or --from DATA.")
@@ -186,6 +192,8 @@ def identify(
     """
 
     _require_one_source(images, camera)
+    if not as_json:
+        refuse_idle("--top", "without --json, which alone lists the candidates")
     sources: list[Any] = [facespace.Video(images)] if frames else list(images)
     challenge = None
     if camera is not None:
@@ -273,6 +281,10 @@ def _require_enrolled(gallery: Gallery, name: str) -> None:
 def _require_one_source(images: tuple[Path, ...], camera: int | None) -> None:
     if bool(images) == (camera is not None):
         raise click.UsageError("Give an IMAGE or a VIDEO, or else --camera N.")
+    if camera is None:
+        refuse_idle("--no-liveness", "without --camera")
+    else:
+        refuse_idle("--frames", "with --camera")
 
 
 def open_or_start(

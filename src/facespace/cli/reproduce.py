@@ -9,7 +9,7 @@ import click
 import facespace
 from facespace.cli import options
 from facespace.cli.output import note, say
-from facespace.cli.research import run
+from facespace.cli.research import faces_at, run
 from facespace.cli.results import show_experiment, show_tables
 lazy from facespace.papers import Reproduction
 
@@ -22,7 +22,9 @@ lazy from facespace.papers import Reproduction
 @options.reporting
 @options.scheduler
 @options.as_json
-def reproduce(paper: str, out: Path | None, **request: Any) -> None:
+def reproduce(
+    paper: str, data: Path, pattern: str | None, out: Path | None, **request: Any
+) -> None:
     """Run a paper's experiment on your faces, and judge its claims.
 
     The protocol is by default first:2 for liu-wechsler, and lausanne for havran. The report goes
@@ -33,11 +35,12 @@ def reproduce(paper: str, out: Path | None, **request: Any) -> None:
       facespace reproduce havran photos/ --out havran/
     """
     out = out or Path(f"facespace-{paper}")
-    run(partial(facespace.reproduce, paper), _show, Reproduction.write, out=out, **request)
+    measure = partial(facespace.reproduce, paper, faces_at(data, pattern))
+    run(f"reproduce {paper}", measure, _show, Reproduction.write, out=out, **request)
 
 
 def _show(found: Reproduction) -> None:
     show_experiment(found.evaluation.experiment)
-    show_tables(found.tables())
+    show_tables(found.tables().values())
     say(f"\n{found.summary} {found.caution}".rstrip())
     note(found.notes)

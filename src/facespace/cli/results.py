@@ -5,11 +5,11 @@ from typing import Any
 
 from facespace.cli.output import note, one_in, print_table, say
 lazy from facespace.comparison import Likeness
+lazy from facespace.evaluation.data_sets import Evaluations
 lazy from facespace.evaluation.display import Table, method_notes, percent
 lazy from facespace.evaluation.evaluation import Evaluation
 lazy from facespace.evaluation.experiment import Experiment
 lazy from facespace.gallery.answers import Identification, Verification
-lazy from facespace.report.tables import evaluation_tables
 
 _IN_A_GALLERY = "The threshold rises for two photos that could more easily be of two people."
 
@@ -26,15 +26,26 @@ def show_tables(tables: Iterable[Table]) -> None:
     """Print each table between its title and its caption."""
     for table in tables:
         say(f"\n{table.title}\n")
-        print_table(table.header, [list(map(str, row)) for row in table.rows])
+        print_table(table.header, [list(map(str, row)) for row in table.rows], text=table.labels)
         say(f"\n{table.caption}")
 
 
 def show_evaluation(evaluation: Evaluation[Any], own_tables: Iterable[Table] = ()) -> None:
     """Print what was measured, any tables that a sweep adds, and then the evaluation's."""
     show_experiment(evaluation.experiment)
-    show_tables([*own_tables, *evaluation_tables(evaluation)])
+    show_tables([*own_tables, *evaluation.tables().values()])
     note(method_notes(evaluation.results + evaluation.controls))
+
+
+def show_evaluations(found: Evaluations) -> None:
+    """Print what is each data set's own, and then the tables that join the sets."""
+    joint = found.tables()
+    for label, evaluation in found.items():
+        say(f"\n{label}")
+        show_experiment(evaluation.experiment)
+        show_tables(table for name, table in evaluation.tables().items() if name not in joint)
+        note(method_notes(evaluation.results + evaluation.controls))
+    show_tables(joint.values())
 
 
 def show_scores(found: dict[str, Any]) -> None:

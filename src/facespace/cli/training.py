@@ -9,6 +9,7 @@ import facespace
 from facespace.cli import options
 from facespace.cli.output import note, print_json, say
 from facespace.cli.results import show_model
+from facespace.cli.unused import refuse_idle
 from facespace.errors import RequestError
 lazy from facespace.files import refuse_existing
 lazy from facespace.model.storage import kind_of_file
@@ -92,10 +93,13 @@ def calibrate(
     """
     if data is None and all(rate is None for rate in rates.values()):
         raise RequestError("Give DATA to calibrate on, or a new --far or --fpir.")
+    if data is None:
+        refuse_idle("--pattern", "without DATA")
     faces = None if data is None else facespace.load_faces(data, pattern=pattern)
     if options.is_gallery(target):
         if out is not None:
             raise RequestError(f"{target}: a gallery is calibrated in place; leave out --out.")
+        refuse_idle("--force", "on a gallery, which is changed in place")
         with facespace.Gallery.open(target, detector=detector, network=network) as gallery:
             model = facespace.recalibrate(gallery.model, faces, **rates)
             gallery.recalibrate(model)

@@ -43,6 +43,8 @@ class Faces(Sequence[Face]):
     items: Sequence[Face]
     root: Path | None = None
     notes: tuple[str, ...] = ()
+    # The path and the pattern that load just these faces. A changed copy has none.
+    origin: tuple[Path, str | None] | None = field(default=None, init=False, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "items", tuple(self.items))

@@ -80,9 +80,10 @@ def images_among(root: Path, listing: Listing) -> tuple[list[str], list[str]]:
     compressed_copies = {f"{name}.bz2" for name in listing.files}
     # A report that was written among the photos has pictures of its own.
     lists = [name for name in listing.files if name.rpartition("/")[2] == REPORT_LIST]
-    figures = tuple(name.removesuffix(REPORT_LIST) + "figures/basis-" for name in lists)
+    reports = tuple(name.removesuffix(REPORT_LIST) for name in lists)
     for name in listing.files:
-        if not name.startswith(figures) and _is_image(root, name) and name not in compressed_copies:
+        is_figure = name.startswith(reports) and "figures/basis-" in name
+        if not is_figure and _is_image(root, name) and name not in compressed_copies:
             images.append(name)
         else:
             others.append(name)

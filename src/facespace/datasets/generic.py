@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from facespace.arrays import Array
 from facespace.datasets.faces import Faces, counted
 from facespace.datasets.splits import Protocol, Split, assemble
 from facespace.errors import RequestError
@@ -18,6 +19,7 @@ Person = list[list[int]]  # The indices of one person's images, in a list for ea
 # XM2VTS has 200 clients, 25 validation impostors and 70 test impostors.
 _DEV_IMPOSTORS, _TEST_IMPOSTORS, _EVERYBODY = 25, 70, 295
 _PEOPLE_FOR_LAUSANNE = 30
+MAX_SPLITS = 1000
 
 
 class _Cut(NamedTuple):
@@ -69,12 +71,9 @@ def unseen(faces: Faces, count: int, seed: int) -> Protocol:
     enrolled: list[_Cut] = []
     training: list[Person] = []
     for person in people:
-        images = _flat(person)
-        gallery = set(images[:count])
-        later = [session for session in person if gallery.isdisjoint(session)]
-        probes = _flat(later) if by_session else images[count:]
-        if probes and len(enrolled) < len(people) // 2:
-            enrolled.append(_Cut(images[:count], [], probes))
+        cut = _enrolling_first(person, count, by_session)
+        if cut.test and len(enrolled) < len(people) // 2:
+            enrolled.append(cut)
         else:
             training.append(person)
     if len(enrolled) < 2:
@@ -94,12 +93,57 @@ def unseen(faces: Faces, count: int, seed: int) -> Protocol:
     return assemble(f"unseen:{count}", faces, [split], description)
 
 
+def folds(faces: Faces, fold_count: int, count: int, seed: int) -> Protocol:
+    """Deal the people into folds, and test each fold in turn after training on everybody else.
+
+    Each tested person enrolls their first `count` images.
+    """
+    people = _shuffled(_people(faces), np.random.default_rng(seed))
+    by_session = _sessions_known(people)
+    cuts = [_enrolling_first(person, count, by_session) for person in people]
+    tested = [place for place, cut in enumerate(cuts) if cut.test]
+    name = f"folds:{fold_count},{count}"
+    if fold_count < 2 or len(tested) < 2 * fold_count:
+        raise RequestError(
+            f"{name} needs 2 folds or more, and in each 2 people with images to test beyond the "
+            f"first {count}. These data have {len(tested):,} such people."
+        )
+    splits = []
+    for fold in range(fold_count):
+        members = set(tested[fold::fold_count])
+        enroll, _, test = _joined([cuts[place] for place in members])
+        train = _flat(_flat(person) for place, person in enumerate(people) if place not in members)
+        splits.append(Split.of(train, enroll, [], test))
+    description = (
+        f"{len(tested):,} people in {fold_count} folds. Each fold is tested after training on "
+        f"everybody else: the first {counted(count, 'image')} to enroll and "
+        f"{'later sessions' if by_session else 'the rest'} to test."
+    )
+    untested = len(people) - len(tested)
+    note = f"Only trained on, for lack of images: {counted(untested, 'person')}."
+    return assemble(name, faces, splits, description, [note] if untested else [])
+
+
+def unseen_split(faces: Faces, train: Array, test: Array, name: str) -> Split:
+    """A split in which each person of the `test` images enrolls the first, as in `folds`."""
+    tested = faces.take(np.sort(test).tolist())
+    if len(tested.people) < 2:
+        raise RequestError(f"{name} tests one person alone, so it has no impostor. It takes 2.")
+    people = _people(tested)
+    by_session = _sessions_known(people)
+    enroll, _, probes = _joined([_enrolling_first(person, 1, by_session) for person in people])
+    return Split.of(train, np.sort(test)[enroll], [], np.sort(test)[np.array(probes, int)])
+
+
 def holdout(faces: Faces, seed: int) -> Protocol:
     """Enroll everybody, and hold images of each back to validate and to test."""
     cuts, how = _cuts(_people(faces), np.random.default_rng(seed))
     tested = _with_test(cuts)
     if not tested:
-        raise RequestError("Nobody has two images: one to enroll and another to test.")
+        raise RequestError(
+            "Nobody has two images: one to enroll and another to test. "
+            'To count false accepts alone, evaluate with `protocol="strangers"`.'
+        )
     enroll, dev, test = _joined(cuts)
     # A validation set that lacks most people is better spent on enrolment.
     if _with_dev(cuts) < tested / 2:
@@ -162,12 +206,25 @@ def _by_count(
             f"{counted(max(sizes), 'image')}. {advice}"
         )
     notes = _untested(sum(size <= count for size in sizes))
-    if any(_shares_sessions(faces, split) for split in splits):
-        notes.append(
-            "Some probes come from an enrolled session, which flatters the result. "
-            "The protocols holdout and lausanne split by session."
-        )
-    return assemble(name, faces, splits, description, notes)
+    return assemble(name, faces, splits, description, notes + leak_notes(faces, splits))
+
+
+def leak_notes(faces: Faces, splits: Iterable[Split]) -> list[str]:
+    """A note if any probe was taken in the same session as a photo that its person enrolled."""
+    if not any(_shares_sessions(faces, split) for split in splits):
+        return []
+    return [
+        "Some probes come from an enrolled session, which flatters the result. "
+        "The protocols holdout and lausanne split by session."
+    ]
+
+
+def _enrolling_first(person: Person, count: int, by_session: bool) -> _Cut:
+    """Enroll a person's first `count` images. Test the rest, or only those of later sessions."""
+    images = _flat(person)
+    gallery = set(images[:count])
+    later = [session for session in person if gallery.isdisjoint(session)]
+    return _Cut(images[:count], [], _flat(later) if by_session else images[count:])
 
 
 def _people(faces: Faces) -> list[Person]:

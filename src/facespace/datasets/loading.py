@@ -1,5 +1,6 @@
 """From a folder or a manifest to labelled faces."""
 
+import os
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -55,7 +56,17 @@ def load_faces(data: str | Path | Any, *, pattern: str | None = None) -> Faces:
     """
     if hasattr(data, "to_csv"):
         return _from_data_frame(data)
+    if not isinstance(data, str | os.PathLike):
+        raise RequestError(
+            f"Give one folder, manifest or data frame of faces, and not {type(data).__name__}."
+        )
     path = Path(data).expanduser()
+    faces = _from_path(path, pattern)
+    object.__setattr__(faces, "origin", (path.absolute(), pattern))
+    return faces
+
+
+def _from_path(path: Path, pattern: str | None) -> Faces:
     if path.is_dir():
         listing = list_folder(path)
         return _scan(path, listing, pattern) if pattern else _from_folder(path, listing)

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from facespace.datasets import generic, published
 from facespace.datasets.faces import Face, Faces, counted
@@ -10,6 +11,7 @@ from facespace.datasets.loading import known_faces, load_faces
 from facespace.datasets.manifests import open_manifest, read_rows
 from facespace.datasets.pairs import starts_as_pairs
 from facespace.datasets.splits import ROLES, Protocol, Split
+from facespace.datasets.splitters import Splitter, from_splitter
 from facespace.errors import DataError, LimitError, RequestError, suggest
 
 PROTOCOLS = {
@@ -17,7 +19,9 @@ PROTOCOLS = {
     "random": "random:K or random:KxR, such as random:5x20",
     "holdout": "holdout",
     "unseen": "unseen or unseen:K, such as unseen:2",
+    "folds": "folds, folds:F or folds:F,K, such as folds:5,2",
     "lausanne": "lausanne",
+    "strangers": "strangers",
     "yaleb": "yaleb or yaleb:N, with N from 2 to 5",
     **{
         name: f"{name} or {name}:FOLDER"
@@ -27,7 +31,7 @@ PROTOCOLS = {
 """Each protocol's name, and how it is written."""
 
 _REPEATS = 10
-_MAX_REPEATS = 1000
+_FOLDS = 5
 _COUNT = r"0*([1-9][0-9]{0,8})"
 _ROLE_WORDS = {
     **{role: role for role in ROLES},
@@ -39,7 +43,7 @@ _ROLE_WORDS = {
 
 
 def load_protocol(
-    data: Faces | str | Path, protocol: str | Path | None = None, *, seed: int = 0
+    data: Faces | str | Path, protocol: str | Path | Splitter | None = None, *, seed: int = 0
 ) -> Protocol:
     """Split faces into images to train on, to enroll, to set thresholds on and to test.
 
@@ -47,11 +51,12 @@ def load_protocol(
     ----------
     data : Faces, str or Path
         Faces that are already loaded, a folder of images, or a CSV manifest.
-    protocol : str or Path, optional
+    protocol : str, Path or splitter, optional
         A name in `PROTOCOLS`, such as "first:5", "random:5x20", "holdout" or "lausanne", or a
         CSV file with the columns `path`, `subject` and `role`. A file names the people itself,
-        so the folder may then have any layout. By default, "lausanne" if there are enough people
-        and images for it, and otherwise "holdout".
+        so the folder may then have any layout. A scikit-learn splitter will do too, or its pairs
+        of indices. By default, "lausanne" if there are enough people and images for it, and
+        otherwise "holdout".
     seed : int, default 0
         The seed of every random choice. It cannot be negative.
 
@@ -75,12 +80,14 @@ def load_protocol(
     """
     if seed < 0:
         raise RequestError(f"`seed` is {seed}, but cannot be negative.")
-    if protocol is not None and _is_file(protocol):
+    if isinstance(protocol, str | Path) and _is_file(protocol):
         return _from_file(known_faces(data), Path(protocol).expanduser())
     faces = data if isinstance(data, Faces) else load_faces(data)
     if protocol is None:
         return generic.automatic(faces, seed)
-    return _from_name(faces, str(protocol), seed)
+    if not isinstance(protocol, str):
+        return from_splitter(faces, cast(Splitter, protocol))
+    return _from_name(faces, protocol, seed)
 
 
 def pairs_file(protocol: object) -> Path | None:
@@ -102,11 +109,15 @@ def _from_name(faces: Faces, protocol: str, seed: int) -> Protocol:
         return generic.first(faces, int(count[1]))
     if name == "random" and (found := re.fullmatch(f"{_COUNT}(?:[xX×]{_COUNT})?", argument)):
         repeats = int(found[2] or _REPEATS)
-        if repeats > _MAX_REPEATS:
-            raise LimitError(f"{protocol}: the limit is {_MAX_REPEATS:,} repeats.")
+        if repeats > generic.MAX_SPLITS:
+            raise LimitError(f"{protocol}: the limit is {generic.MAX_SPLITS:,} repeats.")
         return generic.repeated(faces, int(found[1]), repeats, seed)
     if name == "unseen" and (count or not argument):
         return generic.unseen(faces, int(argument or 1), seed)
+    if name == "folds" and (found := re.fullmatch(f"(?:{_COUNT}(?:, *{_COUNT})?)?", argument)):
+        return generic.folds(faces, int(found[1] or _FOLDS), int(found[2] or 1), seed)
+    if name == "strangers" and not argument:
+        raise RequestError("strangers has no genuine claims, so only evaluate can measure it.")
     if name == "holdout" and not argument:
         return generic.holdout(faces, seed)
     if name == "lausanne" and not argument:
@@ -170,4 +181,5 @@ def _completed(face: Face, known: Face | None) -> Face:
     """What the protocol file leaves unsaid comes from the data's own manifest."""
     if known is None:
         return face
-    return replace(face, session=face.session or known.session, eyes=face.eyes or known.eyes)
+    session, eyes = face.session or known.session, face.eyes or known.eyes
+    return replace(face, session=session, eyes=eyes, columns={**known.columns, **face.columns})

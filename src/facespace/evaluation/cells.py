@@ -29,15 +29,16 @@ _Task = tuple[list[Series], TrainingRows, Array, Array]
 
 @dataclass(frozen=True, slots=True)
 class Cell:
-    """The varied keys' values, and the rates there as means over the splits."""
+    """A method at some values of the varied keys, and the rates there as means over the splits."""
 
     settings: dict[str, Any]
     eer: float
     rank1: float
+    method: str
 
     def to_dict(self) -> dict[str, Any]:
         """The values and the rates as one row, for JSON and CSV."""
-        return self.settings | {"rank1": self.rank1, "eer": self.eer}
+        return {"method": self.method} | self.settings | {"rank1": self.rank1, "eer": self.eer}
 
 
 def sweep_cells(
@@ -131,4 +132,5 @@ def _mean_cells(series: Series, splits: list[_Rates]) -> Iterator[Cell]:
         if len(cells) == len(splits):
             keeps, eers, rank1s = zip(*cells, strict=True)
             settings = series.varied | {"keep": keeps[0]} if varies_q else dict(series.varied)
-            yield Cell(settings, sum(eers) / len(cells), sum(rank1s) / len(cells))
+            eer, rank1 = sum(eers) / len(cells), sum(rank1s) / len(cells)
+            yield Cell(settings, eer, rank1, series.method.name)

@@ -42,15 +42,16 @@ def learning_levels(learn: Mapping[str, Values] | None) -> Levels:
 
 
 def _numbers(asked: Mapping[str, Values] | None) -> Levels:
-    levels = {}
+    levels: Levels = {}
     for kind, values in (asked or {}).items():
         listed = values_of(kind, values)
         if len(listed) > _MOST_LEVELS:
             raise RequestError(f"A curve has at most {_MOST_LEVELS} points, and {kind} has more.")
         try:
-            levels[kind.lower()] = sorted({float(value) for value in listed})
+            numbers = {float(value) for value in listed}
         except ValueError:
             raise RequestError(f"{kind}={values} is not a list or a range of numbers.") from None
+        levels[kind.lower()] = sorted(numbers.union(levels.get(kind.lower(), ())))
     return levels
 
 
@@ -92,7 +93,8 @@ def _rescorer(scored: SplitScores, clean: Array, probes: Array) -> Callable[[Arr
     def rescore(crops: Array) -> SplitScores:
         probed = chain.embed(take_rows(crops, probes.searchsorted(labels.split.test)))
         with single_threaded_blas():
-            return replace(scored, test=labels.claims(chain.matcher, enrolled, probed, "test"))
+            test = labels.claims(chain.matcher, enrolled, probed, "test")
+        return replace(scored, test=test, verified=None)
 
     return rescore
 

@@ -4,23 +4,20 @@ A table is built once. The console, the page, a notebook, CSV and LaTeX only ren
 """
 
 import html
+import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
+from facespace.evaluation.latex import tabular
 from facespace.metrics import Difference, Interval
+from facespace.tables import write_rows
 
 MEASURES = {"rank1": "Rank-1", "eer": "EER", "hter": "HTER", "far": "FAR", "frr": "FRR"}
 
-_LATEX_WORDS = {
-    "\\": "textbackslash",
-    "~": "textasciitilde",
-    "^": "textasciicircum",
-    "<": "textless",
-    ">": "textgreater",
-    "|": "textbar",
-}
+# The title of every measure, those of pairs and of groups included.
+TITLES = MEASURES | {"accuracy": "Accuracy", "far_within": "FAR within"}
 
 
 @dataclass(frozen=True)
@@ -37,10 +34,10 @@ class TableCell:
 
 @dataclass(frozen=True)
 class Table:
-    """A table whose first column names the rows.
+    """A table whose first `labels` columns name the rows.
 
-    `rows` are rounded, for people. `records` hold the full numbers, for programs, and a report
-    writes any that there are to the CSV file called `name`.
+    `rows` are rounded, for people. `records` hold the full numbers, for programs. A report writes
+    them to the LaTeX file and the CSV file called `name`.
     """
 
     title: str
@@ -48,31 +45,48 @@ class Table:
     rows: Sequence[Sequence[TableCell | str]]
     caption: str = ""
     _: KW_ONLY
-    name: str = ""
-    records: Sequence[Mapping[str, Any]] = ()
+    name: str
+    records: Sequence[Mapping[str, Any]]
+    labels: int = 1
     prose: bool = False  # whether its rows are sentences, whose cells stack on a narrow screen
 
     def to_html(self) -> str:
-        """A plain HTML table, for a notebook."""
+        """A plain HTML table with its caption, for a notebook."""
 
         def line(tag: str, row: Sequence[TableCell | str]) -> str:
             cells = "".join(f"<{tag}>{html.escape(str(cell))}</{tag}>" for cell in row)
             return f"<tr>{cells}</tr>"
 
         body = "".join(line("td", row) for row in self.rows)
-        return f"<table>{line('th', self.header)}{body}</table>"
+        return f"<table>{line('th', self.header)}{body}</table><p>{html.escape(self.caption)}</p>"
+
+    _repr_html_ = to_html
 
     def to_latex(self) -> str:
-        """A LaTeX tabular that needs no package."""
+        """A LaTeX tabular that needs no package, and fits a page of the class `article`."""
+        rows = [
+            [(cell, "") if isinstance(cell, str) else (cell.text, cell.detail) for cell in row]
+            for row in self.rows
+        ]
+        return tabular(self.header, rows, self.labels)
 
-        def line(row: Sequence[TableCell | str]) -> str:
-            text = " & ".join(_escaped(str(cell)) for cell in row).replace("–", "--")
-            # The empty group keeps a leading [ or * from being read as part of the line break.
-            return ("{}" if text[0] in "[*" else "") + text + r" \\"
+    def to_csv(self) -> str:
+        """The records as CSV, with rates as fractions. No text in it runs as a formula."""
+        columns = list(dict.fromkeys(column for record in self.records for column in record))
+        file = io.StringIO()
+        write_rows(file, [columns, *(map(record.get, columns) for record in self.records)], "\n")
+        return file.getvalue()
 
-        columns = "l" + "r" * (len(self.header) - 1)
-        lines = [rf"\begin{{tabular}}{{{columns}}}", r"\hline", line(self.header), r"\hline"]
-        return "\n".join([*lines, *map(line, self.rows), r"\hline", r"\end{tabular}", ""])
+
+def rate_record(measure: str, rate: float | None, ends: Interval | None) -> dict[str, Any]:
+    """A rate and the ends of its interval, as columns of a table's record."""
+    low, high = ends or (None, None)
+    return {measure: rate, f"{measure}_low": low, f"{measure}_high": high}
+
+
+def file_words(name: str) -> list[str]:
+    """The words of a name that any file system takes."""
+    return re.findall("[a-z0-9]+", name.lower()[:60])
 
 
 def method_notes(results: Iterable[Any]) -> list[str]:
@@ -91,10 +105,10 @@ def points(gap: float, digits: int = 2) -> str:
     return text if float(text) else text[1:]
 
 
-def rate_cell(rate: float | None, ends: Interval | None) -> TableCell:
+def rate_cell(rate: float | None, ends: Interval | None, digits: int = 2) -> TableCell:
     """A rate in percent, with its interval if it has one."""
-    detail = f"{percent(ends.low, 1)}–{percent(ends.high, 1)}" if ends else ""
-    return TableCell(percent(rate), detail)
+    detail = "–".join(percent(end, digits - 1) for end in ends or ())
+    return TableCell(percent(rate, digits), detail)
 
 
 def difference_cell(gap: Difference) -> TableCell:
@@ -102,9 +116,6 @@ def difference_cell(gap: Difference) -> TableCell:
     return TableCell(points(gap.mean), f"{points(gap.low, 1)} to {points(gap.high, 1)}")
 
 
-def _escaped(text: str) -> str:
-    def escape(found: re.Match[str]) -> str:
-        word = _LATEX_WORDS.get(found[0])
-        return f"\\{word}{{}}" if word else f"\\{found[0]}"
-
-    return re.sub(r"[\\~^<>|&%$#_{}]", escape, text)
+def p_text(p: float) -> str:
+    """A p-value to three places, as journals print it."""
+    return "<0.001" if p < 0.001 else f"{p:.3f}"

@@ -12,7 +12,9 @@ import numpy as np
 from facespace.arrays import Array
 from facespace.datasets import Faces, Protocol, Split, load_protocol
 from facespace.datasets.pairs import PairProtocol
-from facespace.embedders import embedder_for
+from facespace.datasets.splitters import Splitter
+from facespace.datasets.strangers import StrangerProtocol
+from facespace.embedders import NetworkSource, embedder_for
 from facespace.embedders.chain import Chain, chain_in
 from facespace.embedders.space import FeatureSpace
 from facespace.errors import DataError
@@ -23,7 +25,7 @@ from facespace.model.model import Model
 from facespace.parallel import parallel_map
 from facespace.version import __version__
 
-ProtocolSource = str | Path | Protocol | None
+ProtocolSource = str | Path | Protocol | Splitter | None
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Experiment:
     # Embeddings that were made elsewhere, by `Method.given`. A row of NaN is a failure.
     given: Mapping[str, Array] = field(default_factory=dict)
     keeps_chains: bool = False  # whether every split's fit will be needed again
+    unneeded: tuple[str, ...] = ()  # a note on each file that was named and then not needed
 
     @cached_property
     def people(self) -> Array:
@@ -51,6 +54,7 @@ class Experiment:
     def notes(self) -> tuple[str, ...]:
         """What was assumed or left out on the way, each remark once."""
         notes = self.protocol.faces.notes + self.protocol.notes + self.acquired.notes
+        notes += self.unneeded
         return tuple(dict.fromkeys(notes))
 
     def crops(self, method: Method) -> Array:
@@ -121,11 +125,12 @@ class Experiment:
 
 def prepare_experiment(
     faces: Faces | str | Path,
-    methods: Iterable[Method],
+    methods: Sequence[Method],
     *,
     protocol: ProtocolSource = None,
     align: str | FaceFinder = "auto",
     detector: DetectorSource = None,
+    network: NetworkSource = None,
     seed: int = 0,
     model: Model | None = None,
 ) -> Experiment:
@@ -140,7 +145,14 @@ def prepare_experiment(
         align = model.finder
         cutters |= {model.method.up_to("crop"): model.chain.embedder, "quality": model.quality}
     acquired = acquire(protocol.faces, cutters, align=align, detector=detector)
-    return Experiment(protocol.without_duplicates(acquired.face_digests()), acquired, seed)
+    unneeded = []
+    if detector is not None and _detector(acquired.finder) is None:
+        unneeded.append("`detector` was not needed, since no face had to be found.")
+    used = [*methods, model.method] if model else methods
+    if network is not None and not any(method.uses_network for method in used):
+        unneeded.append("`network` was not needed, since no method here has a network.")
+    protocol = protocol.without_duplicates(acquired.face_digests())
+    return Experiment(protocol, acquired, seed, unneeded=tuple(unneeded))
 
 
 def fit_methods(
@@ -166,6 +178,8 @@ def _sizes(protocol: Protocol) -> dict[str, int]:
     """How many folds and pairs a protocol has, or how many splits and images in each role."""
     if isinstance(protocol, PairProtocol):
         return {"folds": len(protocol.pairs), "pairs": protocol.pairs.size // 2}
+    if isinstance(protocol, StrangerProtocol):
+        return {"train": len(protocol.train), "compared": len(protocol.compared)}
     split = protocol.splits[0]
     return {
         "splits": len(protocol.splits),

@@ -72,19 +72,22 @@ def fit_explored_faces(
     is_mapped = np.isin(subjects, people[:_PEOPLE_MAPPED])
     held_out = len(people) >= 2 * _PEOPLE_MAPPED
     trains = ~is_mapped if held_out else np.ones(len(subjects), bool)
-    chain = fit_chain(embedder_for(chosen), for_chosen[trains], subjects[trains])
 
     spaces = _spaces(pixels, subjects)
     lit = normalize_light(for_codes, _CODES.light)
     with single_threaded_blas():
         filters = learn_filters(lit, BANKS[0], _CODES)
-    embeddings = {
-        "PCA": spaces["PCA"].transform(pixels[is_mapped]),
-        chosen.name: chain.embed(for_chosen[is_mapped]),
-    }
-    if is_on_pixels(chain) and chain.embedder.crop_type == cutters[_PCA.up_to("crop")].crop_type:
-        spaces.setdefault(chosen.name, FaceSpace(chain))
     notes = [*everyone.notes, *acquired.notes, *map(str, acquired.failures.values())]
+    embeddings = {}
+    if len(people) == 1:
+        notes.append("There is no map of people, and no method is fitted for it: it takes two.")
+    else:
+        chain = fit_chain(embedder_for(chosen), for_chosen[trains], subjects[trains])
+        embeddings["PCA"] = spaces["PCA"].transform(pixels[is_mapped])
+        embeddings[chosen.name] = chain.embed(for_chosen[is_mapped])
+        is_cut_alike = chain.embedder.crop_type == cutters[_PCA.up_to("crop")].crop_type
+        if is_on_pixels(chain) and is_cut_alike:
+            spaces.setdefault(chosen.name, FaceSpace(chain))
     if len(sample) < len(everyone):
         notes.append(f"{len(sample)} of the {len(everyone):,} images are used.")
     mapped = np.flatnonzero(is_mapped)

@@ -30,7 +30,10 @@ def make_grid(method: Method, vary: Mapping[str, Values]) -> list[Series]:
     """One series for each combination of the keys other than `keep`."""
     if not vary:
         raise RequestError("A sweep needs something in `vary`, such as pca=10:100.")
-    axes = {canonical_key(key): values_of(key, values) for key, values in vary.items()}
+    axes: dict[str, Sequence[Any]] = {}
+    for key, given in vary.items():
+        name, listed = canonical_key(key), values_of(key, given)
+        axes[name] = [*axes[name], *listed] if name in axes else listed
     keeps = axes.pop("keep", None)
     every_q = keeps is not None and len(keeps) == 1 and keeps[0] == "all"
 
@@ -62,9 +65,16 @@ def values_of(key: str, values: Values) -> Sequence[Any]:
     """The values to try for one key.
 
     Text is a list `a,b,c`, or a range `first:last` or `first:last:step` with both ends included.
+    A list may hold ranges.
     """
     if isinstance(values, int | float):
         return [values]
+    if isinstance(values, str) and "," in values and ":" in values:
+        joined: list[Any] = []
+        for part in filter(str.strip, values.split(",")):
+            joined += values_of(key, part)
+            _refuse_size(len(joined))
+        return joined
     if isinstance(values, str) and ":" in values:
         try:
             first, last, *steps = map(int, values.split(":"))

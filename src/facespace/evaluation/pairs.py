@@ -19,11 +19,26 @@ from facespace.embedders.matcher import Matcher
 from facespace.embedders.projection import Projection
 from facespace.embedders.space import FeatureSpace, coordinates_in
 from facespace.errors import DataError, RequestError
-from facespace.evaluation.display import Table, percent
+from facespace.evaluation.differences import difference
+from facespace.evaluation.display import Table, TableCell, percent, rate_cell, rate_record
 from facespace.evaluation.experiment import Experiment, fit_methods
-from facespace.evaluation.saved_model import decide_pairs, refuse_training_images, samples_under
+from facespace.evaluation.saved_model import (
+    decide_pairs,
+    refuse_training_images,
+    samples_under,
+    saved_name,
+)
 from facespace.method import Method
-from facespace.metrics import OperatingPoint, equal_error_rate, min_hter, rates_at
+from facespace.metrics import (
+    Difference,
+    Interval,
+    OperatingPoint,
+    equal_error_rate,
+    interval,
+    min_hter,
+    rates_at,
+    resample_pairs,
+)
 from facespace.model.model import Model
 from facespace.parallel import parallel_map, single_threaded_blas
 
@@ -53,12 +68,26 @@ class PairResult:
     # These two have the shape (folds, n). A pair with an image that gave no face has NaN.
     matched: Array = field(repr=False)
     mismatched: Array = field(repr=False)
+    intervals: dict[str, Interval]  # 95%, from resampling people
+    draws: dict[str, Array] = field(repr=False)  # each measure in every resampling of people
+    experiment: Experiment = field(repr=False)
     # Only a saved model has these: the median of the thresholds that `compare` applies to the
     # pairs, the FAR that the model promises, and the FAR and FRR of `compare`'s answers.
     threshold: float | None = None
     promised_far: float | None = None
     far: float | None = None
     frr: float | None = None
+
+    error_measure = "accuracy"
+    main_measures = ("accuracy", "eer")
+
+    def cell(self, measure: str) -> TableCell:
+        """One of its rates with the interval, as every table shows it."""
+        return rate_cell(getattr(self, measure), self.intervals[measure])
+
+    def minus(self, other: PairResult, measure: str) -> Difference:
+        """This result's "accuracy" or "eer" minus the other's, with its interval and p-value."""
+        return difference(self, other, measure)
 
     @property
     def how_measured(self) -> str:
@@ -72,21 +101,24 @@ class PairResult:
 
     def to_dict(self) -> dict[str, Any]:
         """The rates and settings as plain values, for JSON."""
-        left_out = ("matched", "mismatched")
+        left_out = ("matched", "mismatched", "draws", "experiment")
         return {name: value for name, value in vars(self).items() if name not in left_out}
 
 
 def accuracy_table(results: Sequence[PairResult]) -> Table:
     """The table of each method's accuracy on the pairs."""
-    rows, records = [], []
+    rows: list[list[TableCell | str]] = []
+    records = []
     for result in results:
-        rates = map(percent, (result.accuracy, result.standard_error, result.eer))
+        rates = result.cell("accuracy"), percent(result.standard_error), result.cell("eer")
         rows.append([result.method, *rates, f"{result.failed_pairs:,}"])
         own = {column: getattr(result, column) for column in _COLUMNS}
+        for measure, ends in result.intervals.items():
+            own |= rate_record(measure, getattr(result, measure), ends)
         # The prefix keeps a saved model's threshold apart from the setting "threshold".
         saved = {f"model_{column}": getattr(result, column) for column in _MODEL_COLUMNS}
         records.append(own | saved | result.settings)
-    caption = results[0].how_measured
+    caption = f"{results[0].how_measured} Intervals are 95%, from resampling people."
     if any(result.failed_pairs for result in results):
         caption += " A failed pair has an image that gave no face, and is never accepted."
     header = ["Method", "Accuracy %", "Standard error", "EER %", "Failed pairs"]
@@ -101,7 +133,7 @@ def check_methods(protocol: PairProtocol, methods: Sequence[Method]) -> None:
                 f"{method.name}: the pairs of {protocol.name} have no clients to set thresholds "
                 "for. Set threshold=global."
             )
-        if _learns(method) and len(protocol.pairs) == 1:
+        if learns(method) and len(protocol.pairs) == 1:
             raise RequestError(
                 f"{method.name} learns from the other folds, but {protocol.name} has only one. "
                 "Use a file with several folds, or train on other people and pass that `model`."
@@ -119,7 +151,9 @@ def run_on_pairs(
         for method, chain, embeddings in _fit_and_embed(experiment, pairs, group):
             scores = _pair_scores(chain.matcher, embeddings, pairs, found)
             fits[method].append((scores, chain.method, chain.projection.notes))
-    results += [_summarise(fits[method], pairs, experiment.found(method)) for method in methods]
+    results += [
+        _summarise(fits[each], pairs, experiment.found(each), experiment) for each in methods
+    ]
     return tuple(results)
 
 
@@ -129,8 +163,8 @@ def _measure_model(experiment: Experiment, pairs: Array, model: Model) -> PairRe
     found = experiment.found(model.method)
     samples = samples_under(experiment, model, np.arange(len(found)))
     scores = _pair_scores(model.chain.matcher, samples.embeddings, pairs, found)
-    method = model.method.variant(name=f"{model.method.name} (saved)")
-    result = _summarise([(scores, method, ())], pairs, found)
+    method = model.method.variant(name=saved_name(model))
+    result = _summarise([(scores, method, ())], pairs, found, experiment)
 
     decisions = decide_pairs(experiment, model, samples, pairs.reshape(-1, 2))
     accepted = decisions.accepted.reshape(pairs.shape[:-1])
@@ -147,7 +181,7 @@ def _embedder_learns(embedder: Embedder) -> bool:
     return type(embedder).fit is not Embedder.fit
 
 
-def _learns(method: Method) -> bool:
+def learns(method: Method) -> bool:
     """Whether any stage of `method` depends on a training set."""
     return method.uses_pca or method.cohort != "none" or _embedder_learns(embedder_for(method))
 
@@ -162,7 +196,7 @@ def _fit_and_embed(
     first = methods[0]
     embedder = embedder_for(first)
     crops = experiment.crops(first)
-    learning = [method for method in methods if _learns(method)]
+    learning = [method for method in methods if learns(method)]
     fixed = [method for method in methods if method not in learning]
 
     # Training copies are made from the crops, so a fit that wants them cannot start from features.
@@ -223,7 +257,9 @@ def _pair_scores(matcher: Matcher, embeddings: Array, pairs: Array, found: Array
     return scores.reshape(pairs.shape[:-1])
 
 
-def _summarise(fits: list[_Scored], pairs: Array, found: Array) -> PairResult:
+def _summarise(
+    fits: list[_Scored], pairs: Array, found: Array, experiment: Experiment
+) -> PairResult:
     """Measure a method from one fit for each fold, or from a single fit that serves them all."""
     folds = len(pairs)
     if len(fits) == 1:
@@ -240,6 +276,10 @@ def _summarise(fits: list[_Scored], pairs: Array, found: Array) -> PairResult:
 
     tested = np.stack([scores[fold] for fold, (scores, _, _) in enumerate(fits)])
     matched, mismatched = tested[:, 0], tested[:, 1]
+    thresholds = np.array([point.threshold for point in points])
+    accepted = tested >= thresholds[:, None, None]
+    people = np.searchsorted(experiment.people, experiment.protocol.faces.subjects)[pairs]
+    draws = resample_pairs(_joined(tested), _joined(people), _joined(accepted), experiment.seed)
     notes = [note for _, _, of_fit in fits for note in of_fit]
     _, method, _ = fits[0]
     return PairResult(
@@ -250,12 +290,20 @@ def _summarise(fits: list[_Scored], pairs: Array, found: Array) -> PairResult:
         failed=int(np.count_nonzero(~found)),
         failed_pairs=int(np.count_nonzero(~found[pairs].all(axis=-1))),
         fold_accuracies=tuple(accuracies),
-        thresholds=tuple(point.threshold for point in points),
+        thresholds=tuple(thresholds.tolist()),
         notes=tuple(dict.fromkeys(notes)),
         settings=method.settings(),
         matched=matched,
         mismatched=mismatched,
+        intervals={measure: interval(values) for measure, values in draws.items()},
+        draws=draws,
+        experiment=experiment,
     )
+
+
+def _joined(folds: Array) -> Array:
+    """(folds, 2, n, ...) as (2, folds × n, ...): all matched pairs, and all mismatched ones."""
+    return np.concatenate(list(folds), axis=1)
 
 
 def _test_fold(scores: Array, fold: int) -> OperatingPoint:

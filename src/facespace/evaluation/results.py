@@ -1,4 +1,4 @@
-"""A method's rates on a protocol's splits, their intervals, and differences between methods."""
+"""A method's rates on a protocol's splits, with their intervals."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from facespace.arrays import Array
-from facespace.evaluation.claims_table import GroupRates, claims_table, group_column, rates_by
-from facespace.evaluation.display import MEASURES, Table, TableCell, rate_cell
+from facespace.evaluation.claims_table import claims_table
+from facespace.evaluation.differences import difference
+from facespace.evaluation.display import MEASURES, Table, TableCell, rate_cell, rate_record
 from facespace.evaluation.experiment import Experiment
+from facespace.evaluation.groups import GroupRates, Verdicts, rates_by
 from facespace.evaluation.split_scores import SplitScores
-from facespace.metrics import Difference, Interval, interval, paired_difference, resample
+from facespace.metrics import Difference, Interval, interval, resample
 
 
 class DecisionRates(NamedTuple):
@@ -87,12 +89,13 @@ class Result:
     def by(self, column: str) -> list[GroupRates]:
         """The test set's rates for each group of probes, at the one threshold that all share.
 
-        That is the validation set's or, without one, the test set's equal-error threshold.
+        That is the validation set's or, without one, the test set's equal-error threshold. A
+        saved model's rates are those of the answers that `verify` would give.
 
         Parameters
         ----------
         column
-            A column of the manifest, "session" or "person".
+            A column of the manifest, "session" or "person"; or several, as in "race+gender".
 
         Examples
         --------
@@ -100,8 +103,8 @@ class Result:
         >>> found["eigenfaces"].by("person")[0].group
         's1'
         """
-        values = group_column(self.experiment.protocol.faces, column)
-        return rates_by(self.per_split, values, self.experiment.seed)
+        verdicts = [Verdicts.of_split(scored) for scored in self.per_split]
+        return rates_by(verdicts, self.experiment.protocol.faces, column, self.experiment.seed)
 
     def splits(self) -> list[Result]:
         """This result for each split alone."""
@@ -117,6 +120,11 @@ class Result:
         """The error that methods are ranked by: "hter" or, without a validation set, "eer"."""
         return "eer" if self.hter is None else "hter"
 
+    @property
+    def main_measures(self) -> list[str]:
+        """The rates that stand for this result in a table of several data sets."""
+        return ["rank1", self.error_measure]
+
     def cell(self, measure: str) -> TableCell:
         """One of its rates with the interval, as every table shows it."""
         return rate_cell(getattr(self, measure), self.intervals[measure])
@@ -125,7 +133,7 @@ class Result:
         return rates_table([self]).to_html()
 
     def minus(self, other: Result, measure: str) -> Difference:
-        """The paired difference between two methods, with its 95% interval.
+        """The paired difference between two methods, with its 95% interval and its p-value.
 
         Parameters
         ----------
@@ -142,9 +150,7 @@ class Result:
         >>> gap.low <= gap.high
         True
         """
-        paired = paired_difference(self.draws[measure], other.draws[measure])
-        observed = getattr(self, measure) - getattr(other, measure)
-        return Difference(observed, paired.low, paired.high)
+        return difference(self, other, measure)
 
     def to_dict(self) -> dict[str, Any]:
         """The rates and settings as plain values, for JSON."""
@@ -157,15 +163,6 @@ class Result:
             "genuine_claims": test.genuine_count,
             "impostor_claims": test.impostor_count,
         }
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """The paired differences between two methods: `first` minus `second`, in each measure."""
-
-    first: str
-    second: str
-    differences: dict[str, Difference]
 
 
 @dataclass(frozen=True)
@@ -233,13 +230,6 @@ def summarise(per_split: Sequence[SplitScores], experiment: Experiment) -> Resul
     )
 
 
-def compare(first: Result, second: Result) -> Comparison:
-    """Subtract `second` from `first` in rank-1 rate, EER and, where they have it, HTER."""
-    measures = [measure for measure in first.measures if measure not in ("far", "frr")]
-    differences = {measure: first.minus(second, measure) for measure in measures}
-    return Comparison(first.method, second.method, differences)
-
-
 def rates_table(results: Sequence[Result], controls: Sequence[Result] = ()) -> Table:
     """The table of each method's and each control's rates on the test set."""
     measures = results[0].measures
@@ -250,9 +240,7 @@ def rates_table(results: Sequence[Result], controls: Sequence[Result] = ()) -> T
         rows.append([name, *map(result.cell, measures)])
         record: dict[str, Any] = {"method": result.method, "control": is_control}
         for measure in MEASURES:
-            record[measure] = getattr(result, measure)
-            ends = result.intervals.get(measure, (None, None))
-            record[f"{measure}_low"], record[f"{measure}_high"] = ends
+            record |= rate_record(measure, getattr(result, measure), result.intervals.get(measure))
         record["failed"] = result.failed
         records.append(record | result.settings)
     caption = "Each rate has its 95% interval, from resampling people."

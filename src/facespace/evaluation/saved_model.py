@@ -16,6 +16,11 @@ from facespace.metrics import Claims
 from facespace.model.model import Model
 
 
+def saved_name(model: Model) -> str:
+    """What a saved model is called in a table."""
+    return f"{model.method.name} (saved)"
+
+
 def measure_model(experiment: Experiment, model: Model, name: str) -> Result:
     """Enroll and probe as each split says. Nothing is fitted, so the training sets go unused."""
     chain = replace(model.chain, method=model.method.variant(name=name))
@@ -24,7 +29,7 @@ def measure_model(experiment: Experiment, model: Model, name: str) -> Result:
     refuse_training_images(experiment, model, probes)
     used = np.unique(np.concatenate([labels.compared for labels in all_labels]))
     samples = samples_under(experiment, model, used)
-    is_answered = _is_answered(experiment)
+    is_answered = answered_images(experiment)
 
     per_split, in_gallery, alone = [], [], []
     for labels in all_labels:
@@ -32,13 +37,14 @@ def measure_model(experiment: Experiment, model: Model, name: str) -> Result:
         enrolled, dev, test = map(samples.take, rows)
         embeddings = enrolled.embeddings, dev.embeddings, test.embeddings
         scored = SplitScores.of_embeddings(chain, labels, *embeddings)
-        per_split.append(scored)
         # Enrolment skips the photos that are unfit. The labels are trusted, as with `force`.
         is_fit = enrolled.degradations <= 1
         owners = labels.owner[labels.split.enroll][is_fit]
         gallery = TrialGallery(model.rule, enrolled.take(is_fit), owners, labels.people)
         answered = is_answered[labels.split.test]
-        in_gallery.append(_in_gallery(gallery, test, scored.test, answered))
+        verified = gallery.verify(test) & answered[:, None] & ~np.isnan(scored.test.scores)
+        per_split.append(replace(scored, verified=verified))
+        in_gallery.append(_in_gallery(gallery, test, scored.test, answered, verified))
         alone.append(_each_alone(gallery, test, scored.test, answered))
     far, fpir = model.calibration.far, model.calibration.fpir
     rates = ModelRates(far, fpir, _mean(in_gallery), _mean(alone))
@@ -59,7 +65,7 @@ def decide_pairs(experiment: Experiment, model: Model, samples: Samples, pairs: 
     """
     first, second = samples.take(pairs[:, 0]), samples.take(pairs[:, 1])
     found = model.rule.compare(first, second)
-    return replace(found, accepted=found.accepted & _is_answered(experiment)[pairs].all(axis=1))
+    return replace(found, accepted=found.accepted & answered_images(experiment)[pairs].all(axis=1))
 
 
 def refuse_training_images(experiment: Experiment, model: Model, probes: Array) -> None:
@@ -72,7 +78,7 @@ def refuse_training_images(experiment: Experiment, model: Model, probes: Array) 
         )
 
 
-def _is_answered(experiment: Experiment) -> Array:
+def answered_images(experiment: Experiment) -> Array:
     """For each image, whether a call on it alone would find its subject, and not raise an error."""
     is_answered = experiment.acquired.found
     is_answered[list(experiment.acquired.crowded)] = False
@@ -80,11 +86,11 @@ def _is_answered(experiment: Experiment) -> Array:
 
 
 def _in_gallery(
-    gallery: TrialGallery, probes: Samples, test: Claims, answered: Array
+    gallery: TrialGallery, probes: Samples, test: Claims, answered: Array, verified: Array
 ) -> DecisionRates:
     """The rates of one gallery of all the enrolled people."""
     named = gallery.identify(probes)[:, None] == np.arange(gallery.people)
-    return _rates(test, answered, gallery.verify(probes), named, galleries=1)
+    return _rates(test, answered, verified, named, galleries=1)
 
 
 def _each_alone(

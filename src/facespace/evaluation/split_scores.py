@@ -91,6 +91,7 @@ class SplitScores:
     # The chain is kept for the first split alone, unless the probes are to be degraded.
     chain: Chain | None = None
     spectrum: Array | None = None  # each leading eigenvalue's share of the total variance
+    verified: Array | None = None  # for a saved model, the test claims that `verify` accepts
 
     @property
     def threshold(self) -> float | Array:

@@ -3,7 +3,7 @@
 import heapq
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,27 +12,42 @@ from facespace.datasets import Faces
 from facespace.embedders import NetworkSource, with_network
 from facespace.errors import RequestError
 from facespace.evaluation.cells import Cell, sweep_cells
+from facespace.evaluation.display import Table, percent
 from facespace.evaluation.evaluate import evaluate_experiment
 from facespace.evaluation.evaluation import Evaluation
 from facespace.evaluation.experiment import Experiment, ProtocolSource, prepare_experiment
-from facespace.evaluation.grid import Values, make_grid
+from facespace.evaluation.grid import Series, Values, make_grid
+from facespace.evaluation.methods import (
+    MethodSources,
+    chain_key,
+    free_name,
+    load_methods,
+    named_apart,
+    without_ica,
+)
+from facespace.evaluation.rerun import rerun_command, rerun_options
 from facespace.evaluation.split_scores import Role
 from facespace.images import DetectorSource
-from facespace.method import DEFAULT_METHOD, Method, MethodSource, load_method
+from facespace.method import DEFAULT_METHOD, Method, canonical_key
 
 Criterion = Literal["eer", "rank1"]
+
+_BEST_CELLS_SHOWN = 5
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """The cells, the best of them, and that one's evaluation on the test set."""
+    """The cells, the best of them, and the evaluation of each method's best on the test set."""
 
-    method: Method
     cells: tuple[Cell, ...] = field(repr=False)
+    control_cells: tuple[Cell, ...] = field(repr=False)  # the same cells without ICA
     best: Cell
+    best_of: dict[str, Cell]  # each method's best cell
     chosen_on: Role
     by: Criterion
     evaluation: Evaluation
+    # The command that evaluates each method's best cell, or None if no command can.
+    commands: dict[str, str | None] = field(repr=False)
 
     @property
     def optimistic(self) -> bool:
@@ -49,26 +64,50 @@ class Sweep:
             )
         return "The best cell was chosen on the validation set; the test set was read once."
 
+    def table(self) -> Table:
+        """The best cells, of one method or of each of several. Its records hold every cell."""
+        if len(self.best_of) == 1:
+            shown = leaders(self.cells, self.by, _BEST_CELLS_SHOWN)
+            title = f"The best {len(shown)} of {len(self.cells):,} cells"
+        else:
+            shown = list(self.best_of.values())
+            title = f"Each method's best of {len(self.cells):,} cells"
+        rows = [
+            [cell.method, *map(str, cell.settings.values()), percent(cell.rank1), percent(cell.eer)]
+            for cell in shown
+        ]
+        header = ["Method", *self.best.settings, "Rank-1 %", "EER %"]
+        records = [cell.to_dict() for cell in self.cells]
+        return Table(title, header, rows, self.caution, name="cells", records=records)
+
+    def tables(self) -> dict[str, Table]:
+        """The table of cells and then the evaluation's, under the names of their files."""
+        return {"cells": self.table()} | self.evaluation.tables()
+
     def to_dict(self) -> dict[str, Any]:
         """What `facespace sweep --json` prints."""
         return {
             "best": self.best.to_dict(),
+            "best_of": {name: cell.to_dict() for name, cell in self.best_of.items()},
+            "commands": self.commands,
             "chosen_on": self.chosen_on,
             "by": self.by,
             "optimistic": self.optimistic,
             "caution": self.caution,
             **self.evaluation.to_dict(),
             "cells": [cell.to_dict() for cell in self.cells],
+            "control_cells": [cell.to_dict() for cell in self.control_cells],
         }
 
 
 def sweep(
     faces: Faces | str | Path,
-    method: MethodSource = DEFAULT_METHOD,
+    method: MethodSources = DEFAULT_METHOD,
     *,
     vary: Mapping[str, Values],
     protocol: ProtocolSource = None,
     settings: Mapping[str, Any] | None = None,
+    controls: bool = True,
     by: Criterion = "eer",
     checkpoint: str | os.PathLike[str] | None = None,
     align: str = "auto",
@@ -76,14 +115,14 @@ def sweep(
     network: NetworkSource = None,
     seed: int = 0,
 ) -> Sweep:
-    """Evaluate a method at every combination of some keys' values, and test the best.
+    """Evaluate methods at every combination of some keys' values, and test each one's best.
 
     Parameters
     ----------
     faces
         Labelled faces, or the path of a folder or a manifest.
     method
-        A preset's name, a TOML file or a `Method`.
+        A preset's name, a TOML file or a `Method`; or several, in a list or in a dict by label.
     vary
         For each key, a list of values, or text: "10:100", "10:100:5" or "a,b". For `keep`, "all"
         tries every number of components. Cells whose Q exceeds their P are left out.
@@ -91,6 +130,8 @@ def sweep(
         How to split the faces, as in `evaluate`. The best cell is chosen on the validation set.
     settings
         Keys to change in every cell.
+    controls
+        Whether each cell of an ICA method is also run without ICA, for `control_cells`.
     by
         What makes a cell the best: the least "eer" or the highest "rank1".
     checkpoint
@@ -108,22 +149,64 @@ def sweep(
     """
     if by not in ("eer", "rank1"):
         raise RequestError(f"The best cell is chosen by eer or rank1, not {by!r}.")
-    base = load_method(method, settings)
-    grid = make_grid(base, vary)
+    bases = named_apart(load_methods(method, settings) or load_methods(DEFAULT_METHOD, settings))
+    grid = [series for base in bases for series in make_grid(base, vary)]
+    for key in set(map(canonical_key, vary)) & set(map(canonical_key, settings or {})):
+        raise RequestError(f"{key} is both set and varied. Leave out one of the two.")
+    grid += _control_grid(grid, bases) if controls else []
     methods = [series.method for series in grid]
     for cell in {cell.up_to("crop"): cell for cell in methods}.values():
         with_network(cell, network)
     experiment = prepare_experiment(
-        faces, methods, protocol=protocol, align=align, detector=detector, seed=seed
+        faces,
+        methods,
+        protocol=protocol,
+        align=align,
+        detector=detector,
+        network=network,
+        seed=seed,
     )
     role: Role = "dev" if experiment.has_validation_set else "test"
     path = Path(checkpoint) if checkpoint else None
-    (cells,) = sweep_cells(experiment, grid, role=role, checkpoint=path).values()
-    if not cells:
-        raise RequestError("Every value of keep is more than the components there are.")
-    best = leaders(cells, by, 1)[0]
-    evaluation = evaluate_experiment(experiment, [base.with_settings(best.settings)])
-    return Sweep(base, tuple(cells), best, role, by, evaluation)
+    cells = sweep_cells(experiment, grid, role=role, checkpoint=path)
+
+    asked, winners = [], {}
+    for base in bases:
+        if not (own := cells.pop(base.name)):
+            raise RequestError(
+                f"{base.name}: every value of keep is more than the components there are."
+            )
+        asked += own
+        winners[base.name] = leaders(own, by, 1)[0]
+    tested = [base.with_settings(winners[base.name].settings) for base in bases]
+    evaluation = evaluate_experiment(experiment, tested, controls=controls)
+    rerun = rerun_options(faces, protocol, align, detector, network, experiment)
+    return Sweep(
+        cells=tuple(asked),
+        control_cells=tuple(cell for of_control in cells.values() for cell in of_control),
+        best=leaders(winners.values(), by, 1)[0],
+        best_of=winners,
+        chosen_on=role,
+        by=by,
+        evaluation=evaluation,
+        commands={each.name: rerun_command(each, evaluation[each.name], rerun) for each in tested},
+    )
+
+
+def _control_grid(grid: Sequence[Series], bases: Sequence[Method]) -> list[Series]:
+    """The series of each ICA method's control, unless the grid holds them all already."""
+    swept = {chain_key(series.method) for series in grid}
+    names = [base.name for base in bases]
+    added = []
+    for of_method in grouped(grid, lambda series: series.method.name):
+        controls = [
+            replace(series, method=control.variant(name=free_name(control.name, names)))
+            for series in of_method
+            if (control := without_ica(series.method))
+        ]
+        if any(chain_key(series.method) not in swept for series in controls):
+            added += controls
+    return added
 
 
 def sweep_together(

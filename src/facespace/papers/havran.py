@@ -15,6 +15,7 @@ from facespace.arrays import Array
 from facespace.datasets import Faces, load_protocol
 from facespace.errors import RequestError
 from facespace.evaluation.cells import Cell
+from facespace.evaluation.differences import compare
 from facespace.evaluation.display import (
     MEASURES,
     Table,
@@ -27,7 +28,7 @@ from facespace.evaluation.evaluate import run_methods
 from facespace.evaluation.evaluation import Evaluation
 from facespace.evaluation.experiment import Experiment, ProtocolSource, prepare_experiment
 from facespace.evaluation.grid import Values
-from facespace.evaluation.results import Result, compare
+from facespace.evaluation.results import Result
 from facespace.evaluation.sweep import best_at_each, leaders, sweep_together
 from facespace.method import PRESETS, Method
 from facespace.metrics import interval, resample

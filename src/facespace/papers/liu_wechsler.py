@@ -11,11 +11,12 @@ from typing import Any
 
 from facespace.datasets import Faces
 from facespace.evaluation.cells import Cell
+from facespace.evaluation.differences import compare
 from facespace.evaluation.display import method_notes
 from facespace.evaluation.evaluate import run_methods
 from facespace.evaluation.evaluation import Evaluation
 from facespace.evaluation.experiment import ProtocolSource, prepare_experiment
-from facespace.evaluation.results import Result, compare
+from facespace.evaluation.results import Result
 from facespace.evaluation.sweep import sweep_together
 from facespace.method import PRESETS, Method
 from facespace.papers.findings import CONTROL, Finding, between

@@ -10,7 +10,7 @@ from facespace.evaluation.evaluation import Evaluation
 from facespace.papers.findings import Finding, tally, verdicts_table
 from facespace.report.charts import Chart, points_table
 lazy from facespace.report.drawing import draw_chart
-lazy from facespace.report.page import publish
+lazy from facespace.report.page import publish, report_files
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Reproduction:
         Parameters
         ----------
         out
-            The folder to write to. Of what is there, only an earlier report is replaced.
+            The folder to write to. Of what is there, only this paper's report is replaced.
         command
             Shown on the page as the way to run the experiment again.
         photos
@@ -73,21 +73,21 @@ class Reproduction:
         >>> found.write("liu-wechsler").name
         'report.html'
         """
-        return publish(
+        files = report_files(
             self.evaluation,
-            out,
             self.to_dict(),
             title=self.title,
             summary=self.summary,
             command=command,
             photos=photos,
             caution=self.caution,
-            tables=[*self.tables(), points_table(self.figures)],
+            tables=[*self.tables().values(), points_table(self.figures)],
             plots=map(draw_chart, self.figures),
             notes=self.notes,
         )
+        return publish(files, out)
 
-    def tables(self) -> list[Table]:
-        """The verdicts and then the paper's own table, ready to be shown."""
+    def tables(self) -> dict[str, Table]:
+        """The verdicts and then the paper's own table, under the names of their files."""
         verdicts = verdicts_table(self.claims, self.reading)
-        return [verdicts, self.table] if self.table else [verdicts]
+        return {table.name: table for table in (verdicts, self.table) if table}

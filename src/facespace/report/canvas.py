@@ -8,7 +8,7 @@ import io
 import math
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,12 @@ import matplotlib
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.backend_bases import RendererBase
+from matplotlib.backends.backend_mixed import MixedModeRenderer
+from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
+from matplotlib.patheffects import Normal
+from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 INK = "#22262b"
@@ -62,9 +67,35 @@ _STYLE: dict[Any, Any] = {
     "lines.linewidth": 1.2,
     "lines.markersize": 3.2,
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "ps.fonttype": 42,
+    "savefig.dpi": 300,
     "svg.fonttype": "none",
     "svg.hashsalt": "facespace",
 }
+
+
+class PrintFigure(Figure):
+    """A figure that is fit to print however it is saved, whatever the user's own settings are.
+
+    matplotlib reads its settings as it saves, and by default they give Type 3 fonts.
+    """
+
+    def savefig(self, fname: Any, **options: Any) -> None:
+        """Save the figure as a report does."""
+        # A file of many pages embeds its fonts as it is closed, under the user's settings.
+        with nullcontext() if isinstance(fname, PdfPages) else house_style():
+            super().savefig(fname, **options)
+
+    def draw(self, renderer: RendererBase) -> None:
+        """Draw the figure. Text that would get a Type 3 font is drawn as outlines instead."""
+        font_types = matplotlib.rcParams["pdf.fonttype"], matplotlib.rcParams["ps.fonttype"]
+        needs_outlines = isinstance(renderer, MixedModeRenderer) and 3 in font_types
+        with ExitStack() as restoring:
+            for text in self.findobj(Text) if needs_outlines else ():
+                effects = text.get_path_effects()
+                restoring.callback(text.set_path_effects, effects)
+                text.set_path_effects(effects or [Normal()])
+            super().draw(renderer)
 
 
 @dataclass(frozen=True)
@@ -117,7 +148,7 @@ def new_axes(
         below += _LEGEND_GAP
     figure_height = below + height + _TOP_MARGIN
     width = _WIDTH - left - right
-    figure = Figure((_WIDTH, figure_height))
+    figure = PrintFigure((_WIDTH, figure_height))
     position = (left / _WIDTH, below / figure_height, width / _WIDTH, height / figure_height)
     axes = figure.add_axes(position)
     axes.set_xlabel(shortened(x_label))
@@ -166,8 +197,8 @@ def finish(axes: Axes, name: str, title: str, caption: str) -> Plot:
     pdf = io.BytesIO()
     figure = axes.get_figure(root=True)
     assert figure is not None
-    figure.savefig(svg, format="svg", dpi=300, metadata={"Date": None, "Creator": None})
-    figure.savefig(pdf, format="pdf", dpi=300, metadata={"CreationDate": None})
+    figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return Plot(name, title, caption, svg.getvalue(), pdf.getvalue(), figure)
 
 

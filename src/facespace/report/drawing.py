@@ -1,6 +1,7 @@
-"""Drawing a `Chart`, which describes a figure of curves as data."""
+"""Drawing figures that are described as data: a `Chart` of curves, or rows of intervals."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,6 +9,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from facespace.report.canvas import (
+    INK,
     Plot,
     add_legend,
     finish,
@@ -26,6 +28,41 @@ _WIDE_RATIO = 500
 _CATEGORY_CHARACTERS = 50
 # The distance between neighbouring error bars, as a fraction of the x range.
 _BAR_SPACING = 0.016
+# This many rows of intervals fill the height of a page.
+MOST_ROWS = 21
+
+
+class IntervalRow(NamedTuple):
+    """A labelled fraction with the ends of its interval."""
+
+    label: str
+    value: float
+    low: float
+    high: float
+    is_filled: bool = True
+    style: int = 0
+
+
+def draw_intervals(rows: Sequence[IntervalRow], x_label: str) -> Axes:
+    """Draw each value and its interval in percent, under its label and beside a line at zero."""
+    axes = new_axes(x_label, "", height=0.33 * len(rows) + 0.15, left=0.14)
+    axes.set(yticks=[], ylim=(len(rows) - 0.6, -0.8))
+    axes.spines["left"].set_visible(False)
+    axes.axvline(0, color=INK, linewidth=0.6)
+    for place, row in enumerate(rows):
+        colour, marker = (look(row.style)[key] for key in ("color", "marker"))
+        face = colour if row.is_filled else "white"
+        axes.plot([100 * row.low, 100 * row.high], [place, place], color=colour)
+        axes.plot(100 * row.value, place, marker, color=colour, mfc=face, markersize=4.5)
+        axes.text(
+            0,
+            place - 0.24,
+            row.label,
+            transform=axes.get_yaxis_transform(),
+            fontsize=7,
+            bbox={"facecolor": "white", "edgecolor": "none", "pad": 0.6},
+        )
+    return axes
 
 
 def draw_chart(chart: Chart) -> Plot:

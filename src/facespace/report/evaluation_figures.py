@@ -10,14 +10,13 @@ from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
 from facespace.arrays import Array, grouped
-from facespace.evaluation.display import MEASURES
+from facespace.evaluation.display import MEASURES, TITLES
 from facespace.evaluation.evaluation import Evaluation
 from facespace.evaluation.pairs import PairResult
-from facespace.evaluation.results import Comparison, Result
+from facespace.evaluation.results import Result
 from facespace.metrics import det_curve
 from facespace.report.canvas import (
     FAINT,
-    INK,
     Plot,
     add_legend,
     finish,
@@ -26,7 +25,7 @@ from facespace.report.canvas import (
     shortened,
 )
 from facespace.report.charts import Chart, Curve, bar_of
-from facespace.report.drawing import draw_chart
+from facespace.report.drawing import MOST_ROWS, IntervalRow, draw_chart, draw_intervals
 
 # If there are more impostor scores than this, a figure is drawn from a sample of them.
 _MAX_IMPOSTORS = 2**20
@@ -50,14 +49,17 @@ _HISTOGRAM_STYLES = {
 def draw_evaluation(evaluation: Evaluation[Any]) -> Iterator[Plot]:
     """Draw an evaluation's figures, in the order in which the page shows them."""
     results = evaluation.results + evaluation.controls
+    yield from _within_groups(evaluation)
     if evaluation.on_pairs:
         yield draw_chart(_roc(results))
-        return
-    yield from map(draw_chart, _curve_charts(evaluation))
-    yield _det(results)
-    yield draw_chart(_cmc(results))
+    if evaluation.on_splits:
+        yield from map(draw_chart, _curve_charts(evaluation))
+        yield _det(results)
+        yield draw_chart(_cmc(results))
     if evaluation.comparisons:
-        yield _differences(evaluation.comparisons)
+        yield _differences(evaluation)
+    if not evaluation.on_splits:
+        return
     yield _scores(results)
     spectra = _spectra(results)
     if spectra is not None:
@@ -77,6 +79,7 @@ def _roc(results: Sequence[PairResult]) -> Chart:
 def _curve_charts(evaluation: Evaluation) -> Iterator[Chart]:
     """Charts of the error and of the rank-1 rate, for each kind of curve, such as blur."""
     caption = "On the test set, with 95% intervals."
+    names = [result.method for result in evaluation.results + evaluation.controls]
     for curves in grouped(evaluation.curves, lambda curve: curve.kind):
         kind, meaning = curves[0].kind, curves[0].meaning
         for measure in evaluation.results[0].error_measure, "rank1":
@@ -85,7 +88,7 @@ def _curve_charts(evaluation: Evaluation) -> Iterator[Chart]:
                 at_levels = zip(curve.results, curve.levels, strict=True)
                 bars = [bar_of(result, measure, level) for result, level in at_levels]
                 rates = [bar.y for bar in bars]
-                style = [result.method for result in evaluation.results].index(curve.method)
+                style = names.index(curve.method)
                 lines.append(Curve(curve.method, curve.levels, rates, bars, style=style))
             name, rate = f"{kind}-{measure}", MEASURES[measure]
             yield Chart(name, f"{rate} by {kind}", caption, meaning, f"{rate} %", lines)
@@ -182,33 +185,44 @@ def _cmc(results: Sequence[Result]) -> Chart:
     return Chart("cmc", "Cumulative match", caption, "Rank", "Identified, %", curves, log="x")
 
 
-def _differences(comparisons: Sequence[Comparison]) -> Plot:
+def _differences(evaluation: Evaluation[Any]) -> Plot:
     """Draw each paired difference and its interval, one to a row."""
-    measure = "hter" if "hter" in comparisons[0].differences else "eer"
-    count = len(comparisons)
-    label = f"Difference in {MEASURES[measure]}, points"
-    axes = new_axes(label, "", height=0.33 * count + 0.15, left=0.14)
-    axes.set(yticks=[], ylim=(count - 0.6, -0.8))
-    axes.spines["left"].set_visible(False)
-    axes.axvline(0, color=INK, linewidth=0.6)
-    colour = look(0)["color"]
-    for row, comparison in enumerate(comparisons):
-        gap = comparison.differences[measure]
-        filled = "white" if gap.low <= 0 <= gap.high else colour
-        axes.plot([100 * gap.low, 100 * gap.high], [row, row], color=colour)
-        axes.plot(100 * gap.mean, row, "o", color=colour, markerfacecolor=filled, markersize=4.5)
-        axes.text(
-            0,
-            row - 0.24,
-            f"{shortened(comparison.first, 24)} − {shortened(comparison.second, 36)}",
-            transform=axes.get_yaxis_transform(),
-            fontsize=7,
-            bbox={"facecolor": "white", "edgecolor": "none", "pad": 0.6},
+    records = evaluation.difference_records(None, controls=False)
+    caption = "A filled mark's p-value is under 0.05 after Holm's correction."
+    if len(records) + len(evaluation.controls) > MOST_ROWS:
+        records = [record for record in records if record["first"] == records[0]["first"]]
+        caption += " Only the first method's pairs fit here; the table has them all."
+    records += evaluation.difference_records(None, controls=True)
+    rows = [
+        IntervalRow(
+            f"{shortened(record['first'], 24)} − {shortened(record['second'], 36)}",
+            value=record["difference"],
+            low=record["low"],
+            high=record["high"],
+            is_filled=record["p_holm"] < 0.05,
         )
-    caption = (
-        "Left of zero, the first method errs less. A filled mark's 95% interval excludes zero."
-    )
+        for record in records
+    ]
+    axes = draw_intervals(rows, f"Difference in {TITLES[records[0]['measure']]}, points")
+    side = "Right" if evaluation.on_pairs else "Left"
+    caption = f"{side} of zero, the first method errs less. Lines are 95% intervals. {caption}"
     return finish(axes, "differences", "Paired differences", caption)
+
+
+def _within_groups(evaluation: Evaluation[Any]) -> Iterator[Plot]:
+    """For each column that has few enough groups, draw the FAR within each group."""
+    for name, column in evaluation.group_tables.items():
+        rows = []
+        for style, (method, groups) in enumerate(evaluation.groups.items()):
+            for group in groups:
+                if group.column == column and group.far_within is not None:
+                    label = f"{shortened(group.group or '(none)', 30)}: {shortened(method, 30)}"
+                    ends = group.intervals["far_within"]
+                    rows.append(IntervalRow(label, group.far_within, *ends, style=style))
+        if 0 < len(rows) <= MOST_ROWS:
+            axes = draw_intervals(rows, "FAR within the group, %")
+            caption = "Claims to be another person of the same group. Lines are 95% intervals."
+            yield finish(axes, name, f"False accepts by {column}", caption)
 
 
 def _scores(results: Sequence[Result]) -> Plot:

@@ -14,9 +14,9 @@ from facespace.evaluation.exploration import ExploredFaces, fit_explored_faces
 from facespace.images import DetectorSource
 from facespace.method import DEFAULT_METHOD, MethodSource, load_method
 from facespace.report.canvas import Plot, add_legend, finish, house_style, look, new_axes
-from facespace.report.folder import holding, replace_files
+from facespace.report.folder import holding
 from facespace.report.illustrations import Illustration, signed, tiled_png
-from facespace.report.page import PAGE, render
+from facespace.report.page import PAGE, publish, render
 
 _BASIS_SHOWN = 16
 _COMPONENTS_WALKED = 3
@@ -39,7 +39,7 @@ class Exploration(ExploredFaces):
         Parameters
         ----------
         out
-            The folder to write to. Of what is there, only an earlier report is replaced.
+            The folder to write to. Of what is there, only an earlier such page is replaced.
 
         Examples
         --------
@@ -68,8 +68,7 @@ class Exploration(ExploredFaces):
             codes=list(_codes(self)),
             notes=self.notes,
         )
-        replace_files(Path(out), {PAGE: holding(page)})
-        return Path(out) / PAGE
+        return publish({PAGE: holding(page)}, out)
 
 
 def explore(

@@ -2,24 +2,31 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from pathlib import Path
 
 from facespace.datasets.folders import REPORT_LIST
 from facespace.errors import StorageError
+from facespace.evaluation.display import file_words
 from facespace.files import whole_file
 
 Writer = Callable[[Path], None]
 
 # Only names of this form are ever removed, whatever the list says.
-_REPORT_FILE = re.compile(r"(figures/|scores/)?[a-z0-9][a-z0-9-]*\.[a-z]+")
+_REPORT_FILE = re.compile(r"([0-9][a-z0-9-]*/)?(figures/|scores/)?[a-z0-9][a-z0-9-]*\.[a-z]+")
+# The command that wrote a report is that of the first of these files which the report has.
+_WRITTEN_BY = {
+    "table.csv": "reproduce havran",
+    "claims.csv": "reproduce liu-wechsler",
+    "cells.csv": "sweep",
+    "results.json": "evaluate",
+}
 
 
 def file_stem(place: int, name: str) -> str:
     """A name that any file system takes. The number keeps methods with like names apart."""
-    words = re.findall("[a-z0-9]+", name.lower()[:60])
-    return "-".join([str(place), *words])
+    return "-".join([str(place), *file_words(name)])
 
 
 def holding(content: bytes | str) -> Writer:
@@ -30,12 +37,27 @@ def holding(content: bytes | str) -> Writer:
     return partial(_write, content=content)
 
 
+def require_replaceable(out: Path, command: str) -> None:
+    """Refuse a folder that holds the report of another command, whose results would be lost."""
+    earlier = [name for name in _listed(out / REPORT_LIST) if (out / name).exists()]
+    if earlier and (other := _command_of(earlier)) != command:
+        raise StorageError(
+            f"{out}: holds a report of {other}, which one of {command} would erase. "
+            "Delete that report, or choose another folder for `out`."
+        )
+
+
+def _command_of(names: Collection[str]) -> str:
+    return next((command for name, command in _WRITTEN_BY.items() if name in names), "explore")
+
+
 def replace_files(out: Path, files: Mapping[str, Writer]) -> None:
-    """Remove an earlier report's files, and write these in their order.
+    """Remove the files of an earlier report of the same kind, and write these in their order.
 
     The list is written before the files, so it also covers a run that is cut short.
     """
     try:
+        require_replaceable(out, _command_of(files))
         earlier = _listed(out / REPORT_LIST)
         for name in files:
             if name not in earlier and (out / name).exists():

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from facespace.arrays import Array, spans, unit_rows
+from facespace.arrays import Array
 from facespace.embedders.face_space import is_on_pixels
 from facespace.evaluation.evaluation import Evaluation
 from facespace.evaluation.split_scores import SplitLabels, SplitScores
@@ -21,12 +21,6 @@ _ERRORS_SHOWN = 6
 # Tiles narrower than _SMALL_WIDTH pixels are enlarged to _ENLARGED_WIDTH.
 _SMALL_WIDTH = 32
 _ENLARGED_WIDTH = 128
-# With fewer training people than this, the mean face and the axes reveal as much as photos do.
-_MIN_ANONYMOUS_PEOPLE = 5
-# A basis image is a likeness if its correlation with one training person's photo is over this,
-_LIKENESS_CORRELATION = 0.4
-# and leads its correlation with the fourth most alike person by more than this.
-_LIKENESS_LEAD = 0.15
 
 
 @dataclass(frozen=True)
@@ -41,7 +35,8 @@ class Illustration:
 def basis_illustrations(evaluation: Evaluation, *, photos: bool) -> Iterator[Illustration]:
     """Illustrate what each method learned on the first split, where images can show that.
 
-    Without `photos`, images in which a person could be recognised are left out.
+    The mean face and the basis images are shown only with `photos`. A face network can take any of
+    them for one of the training people, even the mean of dozens, and no simple test tells which.
     """
     for result in evaluation.results + evaluation.controls:
         scored = result.per_split[0]
@@ -49,52 +44,19 @@ def basis_illustrations(evaluation: Evaluation, *, photos: bool) -> Iterator[Ill
         if chain is None:
             continue
         learned = chain.embedder.learned
-        method = chain.method
-        labels = scored.labels
-        training_people = np.unique(labels.subjects[labels.split.train])
-        may_show = photos or len(training_people) >= _MIN_ANONYMOUS_PEOPLE
         banks = [learned[name] for name in sorted(learned) if name.startswith("filters")]
         if banks:
             tiles = [signed(kernel) for bank in banks for kernel in bank]
             yield Illustration(result.method, "The learned filters.", tiled_png(tiles))
-        # A saved model has no spectrum. Its training photos are not here to check likenesses on.
-        elif is_on_pixels(chain) and scored.spectrum is not None and may_show:
+        # A saved model has no spectrum, which the basis images need.
+        elif photos and is_on_pixels(chain) and scored.spectrum is not None:
             assert chain.subspace is not None
             mean = chain.subspace.mean - chain.subspace.mean.min()
             mean_face = 255 * mean / (mean.max() or 1)
-            basis = basis_images(scored)
-            is_hidden = np.zeros(len(basis), bool)
-            if not photos:
-                is_hidden = _likenesses(basis, evaluation, scored) | _unmixes_faces(method)
-            images = [mean_face, *map(signed, basis[~is_hidden])]
-            tiles = [image.reshape(method.height, method.width) for image in images]
+            images = [mean_face, *map(signed, basis_images(scored))]
+            tiles = [image.reshape(chain.method.height, chain.method.width) for image in images]
             caption = "The mean face, then the first basis images."
-            if is_hidden.all():
-                caption = (
-                    "The mean face. The basis images look like single people, and are left out."
-                )
-            elif is_hidden.any():
-                caption += f" Left out for looking like one person: {is_hidden.sum()}."
             yield Illustration(result.method, caption, tiled_png(tiles))
-
-
-def _likenesses(images: Array, evaluation: Evaluation, scored: SplitScores) -> Array:
-    """Which of these images (count, pixels) show what sets one training person apart."""
-    chain, train = scored.chain, scored.labels.split.train
-    assert chain is not None and chain.subspace is not None
-    crops, people = evaluation.experiment.crops(scored.method), scored.labels.subjects[train]
-
-    def standardised(rows: Array) -> Array:
-        return unit_rows(rows - rows.mean(axis=1, keepdims=True))
-
-    by_person = np.zeros((people.max() + 1, len(images)))
-    for span in spans(len(train), 256):
-        photos = chain.embedder.describe(crops[train[span]]) - chain.subspace.mean
-        np.maximum.at(
-            by_person, people[span], np.abs(standardised(photos) @ standardised(images).T)
-        )
-    best, _, _, fourth = np.sort(by_person, axis=0)[:-5:-1]
-    return np.asarray((best > _LIKENESS_CORRELATION) & (best - fourth > _LIKENESS_LEAD))
 
 
 def basis_images(scored: SplitScores) -> Array:

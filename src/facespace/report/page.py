@@ -4,8 +4,7 @@ import base64
 import json
 import os
 import platform
-from collections.abc import Iterable, Sequence
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,21 +14,19 @@ import jinja2
 
 from facespace.evaluation.display import Table, method_notes
 from facespace.evaluation.evaluation import Evaluation
+from facespace.evaluation.tables import settings_table
 from facespace.report.canvas import Plot, house_style
 from facespace.report.evaluation_figures import draw_evaluation
 from facespace.report.folder import Writer, file_stem, holding, replace_files
 from facespace.report.illustrations import basis_illustrations, worst_errors
 from facespace.report.score_export import score_files
-from facespace.report.tables import evaluation_tables, settings_table
-from facespace.tables import write_table
 from facespace.version import __version__
 
 PAGE = "report.html"
 
 
-def publish(
+def report_files(
     evaluation: Evaluation[Any],
-    out: str | os.PathLike[str],
     document: dict[str, Any],
     *,
     title: str,
@@ -40,34 +37,30 @@ def publish(
     tables: Sequence[Table] = (),
     plots: Iterable[Plot] = (),
     notes: Sequence[str] = (),
-) -> Path:
-    """Write an evaluation's report into the folder `out`, and return the page's path.
+) -> dict[str, Writer]:
+    """Draw an evaluation's report, and give a writer for each of its files, with the page last.
 
     `document` goes to results.json. A sweep or a paper adds its own `tables`, `plots` and `notes`,
-    which come before the evaluation's. Everything is drawn before anything is written, so a
-    failure to draw leaves an earlier report as it was.
+    which come before the evaluation's.
     """
     results = evaluation.results + evaluation.controls
     with house_style():
         own_plots, common_plots = list(plots), list(draw_evaluation(evaluation))
-    common_tables = list(evaluation_tables(evaluation))
-    # Pairs keep no fitted chain and enroll nobody, so there is nothing to illustrate.
-    bases = [] if evaluation.on_pairs else list(basis_illustrations(evaluation, photos=photos))
-    errors = list(worst_errors(evaluation)) if photos and not evaluation.on_pairs else []
+    common_tables, settings = list(evaluation.tables().values()), settings_table(results)
+    # Only splits keep a fitted chain and enroll people, so only they can be illustrated.
+    bases = list(basis_illustrations(evaluation, photos=photos)) if evaluation.on_splits else []
+    errors = list(worst_errors(evaluation)) if photos and evaluation.on_splits else []
     scores, score_notes = score_files(evaluation)
     document = document | {"command": command, "versions": _versions()}
 
-    sheets = {
-        f"{t.name}.csv": partial(_write_csv, t) for t in (*common_tables, *tables) if t.records
-    }
-    files: dict[str, Writer] = dict(sheets)
-    files["results.tex"] = holding(evaluation.to_latex())
+    files = table_files([*common_tables, *tables, settings])
     files["results.json"] = holding(json.dumps(document))
     files |= {f"figures/{plot.name}.pdf": holding(plot.pdf) for plot in own_plots + common_plots}
     for place, illustration in enumerate(bases, 1):
         stem = file_stem(place, illustration.title)
         files[f"figures/basis-{stem}.png"] = holding(illustration.png)
 
+    notes = [*notes, *evaluation.experiment.notes, *method_notes(results), *score_notes]
     page = render(
         PAGE,
         title=title,
@@ -81,16 +74,30 @@ def publish(
         plots=common_plots,
         bases=bases,
         errors=errors,
-        notes=[*notes, *evaluation.experiment.notes, *method_notes(results), *score_notes],
-        settings=settings_table(results),
-        sheets=sheets,
+        photos=photos,
+        notes=list(dict.fromkeys(notes)),
+        settings=settings,
     )
-    replace_files(Path(out), files | scores | {PAGE: holding(page)})
+    return files | scores | {PAGE: holding(page)}
+
+
+def publish(files: Mapping[str, Writer], out: str | os.PathLike[str]) -> Path:
+    """Write a report's files into the folder `out`, and return the page's path.
+
+    All was drawn before this, so a failure to draw leaves an earlier report as it was.
+    """
+    replace_files(Path(out), files)
     return Path(out) / PAGE
 
 
-def _write_csv(table: Table, path: Path) -> None:
-    write_table(path, list(table.records[0]), (record.values() for record in table.records))
+def table_files(tables: Iterable[Table]) -> dict[str, Writer]:
+    """Each table as CSV and, if it has rows to show, as LaTeX."""
+    files = {}
+    for table in tables:
+        files[f"{table.name}.csv"] = holding(table.to_csv())
+        if table.rows:
+            files[f"{table.name}.tex"] = holding(table.to_latex())
+    return files
 
 
 def _versions() -> dict[str, str]:

@@ -30,6 +30,8 @@ def score_files(evaluation: Evaluation[Any]) -> tuple[dict[str, Writer], list[st
     """Return a writer for each score file by name, and a note if any holds only a sample."""
     results = evaluation.results + evaluation.controls
     files: dict[str, Writer] = {}
+    if not (evaluation.on_splits or evaluation.on_pairs):  # strangers keep verdicts, not scores
+        return files, []
     steps = [1]
     for place, result in enumerate(results, 1):
         stem = f"scores/{file_stem(place, result.method)}"

@@ -1,85 +1,83 @@
 """What a sweep adds to a report: the best cells, a chart for each key, and the P-by-Q map."""
 
-import os
-import shlex
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.colors import Normalize
 from matplotlib.ticker import MaxNLocator
 
-from facespace.arrays import Array
-from facespace.evaluation.display import MEASURES
-from facespace.evaluation.sweep import Sweep, best_at_each
-from facespace.method import PRESETS
+from facespace.arrays import Array, grouped
+from facespace.evaluation.cells import Cell
+from facespace.evaluation.display import MEASURES, Table
+from facespace.evaluation.sweep import Sweep, best_at_each, leaders
 from facespace.report.canvas import Plot, finish, new_axes
 from facespace.report.charts import Chart, Curve, bar_of
 from facespace.report.drawing import draw_chart
-from facespace.report.page import publish
-from facespace.report.tables import cells_table, rates_in_words
+from facespace.report.folder import Writer, file_stem
+from facespace.report.page import report_files
+from facespace.report.summary import rates_in_words
 
 # A map of more cells than this is stored as an image, to keep its files small.
 _MAX_VECTOR_CELLS = 400
 _MAX_CURVE_POINTS = 500
 _ROLES = {"dev": "Validation", "test": "Test"}
+_SIZES = {"pca": "P, principal axes", "keep": "Q, components kept"}
 
 
-def publish_sweep(sweep: Sweep, out: str | os.PathLike[str], *, command: str, photos: bool) -> Path:
-    """Write a sweep's report into the folder `out`, and return the page's path."""
-    result = sweep.evaluation.results[0]
-    return publish(
+def sweep_files(sweep: Sweep, *, command: str, photos: bool) -> dict[str, Writer]:
+    """Draw a sweep's report, and give a writer for each of its files."""
+    result = sweep.evaluation[sweep.best.method]
+    tables = [sweep.table()]
+    if sweep.control_cells:
+        records = [cell.to_dict() for cell in sweep.control_cells]
+        tables.append(Table("The controls' cells", (), (), name="control-cells", records=records))
+    return report_files(
         sweep.evaluation,
-        out,
         sweep.to_dict(),
-        title=f"A sweep of {sweep.method.name}",
+        title=f"A sweep of {', '.join(sweep.best_of)}",
         summary=f"At the best of {len(sweep.cells):,} cells ({_in_words(sweep.best.settings)}), "
         f"{result.method} {rates_in_words(result)}.",
         command=command,
         photos=photos,
         caution=sweep.caution if sweep.optimistic else "",
-        tables=[cells_table(sweep)],
-        plots=_plots(sweep),
-        notes=[f"To run the best cell alone: {best_cell_command(sweep)}"],
+        tables=tables,
+        plots=draw_sweep(sweep),
+        notes=[_how_to_rerun(sweep, method) for method in sweep.best_of],
     )
 
 
-def _plots(sweep: Sweep) -> Iterator[Plot]:
-    if grid := size_map(sweep):
-        yield _draw_map(sweep, *grid)
+def draw_sweep(sweep: Sweep) -> Iterator[Plot]:
+    """Draw each method's map, if it has one, and a chart of all the methods for each key."""
+    for place, (method, best) in enumerate(sweep.best_of.items(), 1):
+        if grid := size_map(sweep, best):
+            name = "map" if len(sweep.best_of) == 1 else f"map-{file_stem(place, method)}"
+            yield _draw_map(sweep, best, name, *grid)
     for key in sweep.best.settings:
         yield draw_chart(_profile(sweep, key))
 
 
-def best_cell_command(sweep: Sweep) -> str:
-    """The command that evaluates the best cell, with every key that differs from its preset."""
-    experiment, best = sweep.evaluation.experiment, sweep.method.with_settings(sweep.best.settings)
-    base = PRESETS.get(best.name, PRESETS["eigenfaces"])
-    words = ["facespace", "evaluate", str(experiment.protocol.faces.root or "DATA")]
-    words += ["--method", base.name, "--protocol", experiment.protocol.name]
-    for key, value in best.settings().items():
-        if value != base.settings()[key] or key in best.fixed:
-            words += ["--set", f"{key}={value}"]
-    finder = experiment.acquired.finder
-    words += ["--seed", str(experiment.seed), "--align", finder.mode]
-    if getattr(finder.detector_source, "kind", None) == "haar":
-        words += ["--detector", "haar"]
-    return shlex.join(words)
+def _how_to_rerun(sweep: Sweep, method: str) -> str:
+    whose = "the" if len(sweep.best_of) == 1 else f"{method}'s"
+    if command := sweep.commands[method]:
+        return f"To run {whose} best cell alone: {command}"
+    settings = sweep.best_of[method].settings
+    return f"To run {whose} best cell alone, add {settings!r} to the settings of evaluate."
 
 
-def size_map(sweep: Sweep) -> tuple[Array, Array, Array] | None:
+def size_map(sweep: Sweep, winner: Cell) -> tuple[Array, Array, Array] | None:
     """The values of P, those of Q, and the rates (Q, P) with NaN where the sweep has no cell.
 
-    P is the number of principal axes, and Q the number of components kept. Any other keys are as
-    in the best cell. Unless both P and Q vary, there is no map.
+    P is the number of principal axes, and Q the number of components kept. The method and any other
+    keys are those of the cell `winner`. Unless both P and Q vary, there is no map.
     """
-    best = sweep.best.settings
+    best = winner.settings
     if not isinstance(best.get("pca"), int) or "keep" not in best:
         return None
     others = {key: value for key, value in best.items() if key not in ("pca", "keep")}
-    alike = [cell for cell in sweep.cells if others.items() <= cell.settings.items()]
-    shown = [cell for cell in alike if cell.settings["pca"] != "auto"]
+    own = [cell for cell in sweep.cells if cell.method == winner.method]
+    alike = [cell for cell in own if others.items() <= cell.settings.items()]
+    shown = [cell for cell in alike if isinstance(cell.settings["pca"], int)]
     sizes, columns = np.unique([cell.settings["pca"] for cell in shown], return_inverse=True)
     counts, rows = np.unique([cell.settings["keep"] for cell in shown], return_inverse=True)
     if min(len(sizes), len(counts)) < 2:
@@ -89,10 +87,12 @@ def size_map(sweep: Sweep) -> tuple[Array, Array, Array] | None:
     return sizes, counts, rates
 
 
-def _draw_map(sweep: Sweep, sizes: Array, counts: Array, rates: Array) -> Plot:
+def _draw_map(
+    sweep: Sweep, winner: Cell, name: str, sizes: Array, counts: Array, rates: Array
+) -> Plot:
     """Draw a sweep's rates over P and Q as a heat map, with a star on the best cell."""
-    axes = new_axes("P, principal axes", "Q, components kept", height=2.3, right=0.72)
-    best = sweep.best.settings
+    axes = new_axes(_SIZES["pca"], _SIZES["keep"], height=2.3, right=0.72)
+    best = winner.settings
     rates = 100 * rates
     lower_is_better = sweep.by == "eer"
     # The colour scale leaves out the worst 15% of cells. Those with hardly any components are far
@@ -120,45 +120,42 @@ def _draw_map(sweep: Sweep, sizes: Array, counts: Array, rates: Array) -> Plot:
         extend="max" if lower_is_better else "min",
     )
     caption = f"Lighter is better; the star is the best cell ({_in_words(best)})."
-    return finish(axes, "map", "The P-by-Q map", caption)
+    return finish(axes, name, f"The P-by-Q map of {winner.method}", caption)
 
 
 def _profile(sweep: Sweep, key: str) -> Chart:
-    """A chart of the best rate at each value of `key`, over all values of the other keys."""
-    best = best_at_each(sweep.cells, key, sweep.by)
-    rates = {value: getattr(cell, sweep.by) for value, cell in best.items()}
-    chosen = sweep.best.settings[key]
-
+    """A chart of each method's and each control's best rate at each value of `key`."""
+    cells = [*sweep.cells, *sweep.control_cells]
+    values = list(dict.fromkeys(cell.settings[key] for cell in cells))
     # isinstance would count True and False as numbers, but they are shown as categories.
-    if all(type(value) in (int, float) for value in rates):
-        categories = []
-        step = 1 + len(rates) // _MAX_CURVE_POINTS
-        thinned = sorted(rates)[::step]
-        x = sorted({chosen, *thinned})
-        y = [rates[value] for value in x]
-        chosen_x = chosen
-    else:
-        categories = [str(value) for value in rates]
-        x = list(range(len(rates)))
-        y = list(rates.values())
-        chosen_x = list(rates).index(chosen)
-    bar = bar_of(sweep.evaluation.results[0], sweep.by, chosen_x)
+    is_numeric = all(type(value) in (int, float) for value in values)
+    x_of = {value: value if is_numeric else place for place, value in enumerate(values)}
 
-    caption = "The bar is a 95% interval."
-    others = ", ".join(other for other in sweep.best.settings if other != key)
-    if others:
-        caption = f"The best over {others} at each value. {caption}"
+    curves = []
+    for own in grouped(cells, lambda cell: cell.method):
+        best = best_at_each(own, key, sweep.by)
+        rates = {x_of[value]: getattr(cell, sweep.by) for value, cell in best.items()}
+        # A long curve is thinned, but keeps its best point.
+        thinned = sorted(rates)[:: 1 + len(rates) // _MAX_CURVE_POINTS]
+        x = sorted({x_of[leaders(own, sweep.by, 1)[0].settings[key]], *thinned})
+        curves.append(Curve(own[0].method, x, [rates[each] for each in x]))
+
+    role = _ROLES[sweep.chosen_on]
+    caption = f"On the {role.lower()} set."
+    if others := ", ".join(other for other in sweep.best.settings if other != key):
+        caption += f" Each point is the best over {others}."
+    if len(sweep.best_of) == 1:
+        bar = bar_of(sweep.evaluation.results[0], sweep.by, x_of[sweep.best.settings[key]])
+        curves.append(Curve("Best cell, test set", [bar.x], [bar.y], [bar]))
+        caption += " The bar is a 95% interval."
     return Chart(
         f"sweep-{key.replace('_', '-')}",
         f"{MEASURES[sweep.by]} against {key}",
         caption,
-        key,
-        f"{MEASURES[sweep.by]}, %",
-        [
-            Curve(f"{_ROLES[sweep.chosen_on]} set", x, y),
-            Curve("Best cell, test set", [chosen_x], [bar.y], [bar]),
-        ],
-        categories=categories,
+        _SIZES.get(key, key),
+        f"{role} {MEASURES[sweep.by]}, %",
+        curves,
+        categories=[] if is_numeric else [str(value) for value in values],
     )
 
 
