@@ -1,6 +1,7 @@
 """The teacher's view: face space in both directions, its page, and the two examples."""
 
 import runpy
+import shutil
 import sys
 from pathlib import Path
 
@@ -9,11 +10,13 @@ import pytest
 from click.testing import CliRunner
 from sklearn.decomposition import PCA
 from synthetic import make_faces, write_faces
+from typesetting import compiled
 
 import facespace
 from facespace.cli import cli
-from facespace.errors import DataError, RequestError
+from facespace.errors import DataError, RequestError, StorageError
 from facespace.estimators import FaceEmbedder
+from facespace.report import write_report
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -61,6 +64,23 @@ def test_the_command_on_the_fewest_faces(tmp_path):
         facespace.explore(facespace.load_faces(tmp_path / "faces")[:3])
 
 
+def test_one_person_gets_a_page_without_a_map(tmp_path):
+    seen = facespace.explore(facespace.Faces.from_images(*make_faces(1, 5)))
+    page = seen.write(tmp_path).read_text("utf-8")
+    assert "4 of 4" in page and "no map of people" in page and "People in two" not in page
+
+
+def test_the_page_never_takes_the_place_of_an_evaluation(seen, tmp_path):
+    faces = write_faces(tmp_path / "faces", 3, 3)
+    write_report(facespace.evaluate(faces, "eigenfaces"), out := tmp_path / "out")
+    before = {path: path.read_bytes() for path in out.rglob("*.*")}
+    with pytest.raises(StorageError, match="holds a report of evaluate"):
+        seen.write(out)
+    done = CliRunner().invoke(cli, ["explore", "nowhere", "--out", str(out)])
+    assert done.exit_code == 2 and "another folder for --out" in done.stderr
+    assert {path: path.read_bytes() for path in out.rglob("*.*")} == before
+
+
 def test_the_estimator_rebuilds_faces_on_pixels_alone():
     images = make_faces(4, 2)[0]
     embedder = FaceEmbedder("eigenfaces", settings={"light": "none", "unit_norm": False})
@@ -72,16 +92,21 @@ def test_the_estimator_rebuilds_faces_on_pixels_alone():
         gabor.inverse_transform(np.zeros((1, 2)))
 
 
-def run_example(name, folder, monkeypatch):
+def run_example(name, folder, monkeypatch, *arguments):
     monkeypatch.chdir(folder)
-    monkeypatch.setattr(sys, "argv", [name])
+    monkeypatch.setattr(sys, "argv", [name, *arguments])
     runpy.run_path(str(EXAMPLES / name))
 
 
 def test_the_example_for_a_paper(tmp_path, monkeypatch):
-    run_example("paper.py", tmp_path, monkeypatch)
-    assert "gradients &" in (tmp_path / "comparison.tex").read_text("utf-8")
-    assert (tmp_path / "robustness.pdf").read_bytes().startswith(b"%PDF")
+    sets = [str(write_faces(tmp_path / name, 20, 5, seed=seed)) for seed, name in enumerate("ab")]
+    run_example("paper.py", tmp_path, monkeypatch, *sets)
+    out = tmp_path / "paper"
+    assert "Gradients &" in (out / "results.tex").read_text("utf-8")
+    assert (out / "components-2.pdf").read_bytes().startswith(b"%PDF")
+    if shutil.which("pdflatex"):
+        log = compiled(out / "paper.tex")
+        assert "(2 pages" in log and "Overfull" not in log
 
 
 def test_the_lessons_numbers_bear_out_its_moral(tmp_path, monkeypatch, capsys):

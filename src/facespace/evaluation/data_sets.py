@@ -62,7 +62,7 @@ class Evaluations(Mapping[str, Evaluation[Any]]):
             names |= {each.method: TableCell(each.method) for each in found.results}
             names |= {each.method: TableCell(each.method, "control") for each in found.controls}
             for measure in found.results[0].main_measures:
-                header.append(f"{label} {TITLES[measure]} %")
+                header.append(f"{label}: {TITLES[measure]} %")
                 columns.append({result.method: result.cell(measure) for result in results})
         rows = [
             [cell, *(column.get(method, TableCell("–")) for column in columns)]

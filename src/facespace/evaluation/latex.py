@@ -55,17 +55,18 @@ def tabular(header: Sequence[str], rows: Sequence[Sequence[Cell]], labels: int) 
 
 
 def _column(cells: Sequence[Cell], stacked: bool, wrap: float) -> _Column:
-    """A column's cells as lines. Under stacked cells, the title is wrapped to their width."""
+    """A column's cells as lines, none of which is wider than `wrap`."""
     (title, _), *below = cells
     body = []
     for text, detail in below:
         parts = [text, f"({detail})"] if detail else [text]
         lines = parts if stacked else [" ".join(parts)]
         body.append([piece for line in lines for piece in _wrapped(line, wrap)])
-    if stacked:
-        pieces = [*title.split(), *(line for lines in body for line in lines)]
-        wrap = min(wrap, max(map(width, pieces), default=0))
-    return [_wrapped(title, wrap), *body]
+    titles = [title]
+    # A title such as "ORL: EER %" names its data set on a line of its own.
+    if stacked and ": " in title:
+        titles = title.rsplit(": ", 1)
+    return [[piece for line in titles for piece in _wrapped(line, wrap)], *body]
 
 
 def _wrapped(text: str, most: float) -> list[str]:
