@@ -68,6 +68,7 @@ CASES = {
     "40 × 5, EER 2%": partial(on_splits, Scenario(40, 5, 0.02, 0.3)),
     "100 × 2 and 35 strangers, EER 5%": partial(on_splits, Scenario(100, 2, 0.05, 0.3, 35)),
     "40 × 9 in 5 folds, EER 10%": partial(on_folds, Scenario(40, 9, 0.10, 0.3), 5),
+    "40 × 9 in 10 folds, EER 10%": partial(on_folds, Scenario(40, 9, 0.10, 0.3), 10),
     "100 × 3 as 600 pairs, EER 10%": partial(on_pairs, Scenario(100, 3, 0.10, 0.3)),
 }
 

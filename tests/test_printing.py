@@ -1,10 +1,11 @@
 """Reports on paper, and the explorer's slider, in real Chromium."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 from PIL import Image
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 from synthetic import make_faces
 
 import facespace
@@ -64,6 +65,29 @@ def test_every_column_is_on_the_paper(kind, page, faces, tmp_path):
 
 
 def test_the_slider_shows_one_reconstruction_at_a_time(page, faces, tmp_path):
+    page.emulate_media(media="screen")
     page.goto(facespace.explore(faces[:12], "eigenfaces").write(tmp_path).as_uri())
     page.get_by_label("Number of components").fill("2")
     assert page.locator("#frames h3:visible").all_inner_texts() == ["2 of 11"]
+    page.goto("about:blank")
+    page.go_back()
+    expect(page.get_by_label("Number of components")).to_have_value("2")
+    expect(page.locator("#frames h3:visible")).to_have_text(["2 of 11"])
+    page.emulate_media(media="print")
+    assert page.locator("#frames h3:visible").count() == 7
+
+
+def test_letter_paper_gets_no_phones_layout_and_a_lone_page_gives_its_figures(
+    page, faces, tmp_path
+):
+    written("evaluate", faces, tmp_path / "out")
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 624, "height": 864})  # Letter, inside margins of an inch
+    page.goto(Path(shutil.copy(tmp_path / "out/report.html", tmp_path)).as_uri())
+    left, right = (page.locator("figure").nth(place).bounding_box() for place in (0, 1))
+    page.set_viewport_size(PAPER)
+    assert left["y"] == right["y"]
+    page.emulate_media(media="screen")
+    with page.expect_download() as download:
+        page.locator("a[download='det.pdf']").click()
+    assert download.value.path().read_bytes() == (tmp_path / "out/figures/det.pdf").read_bytes()

@@ -94,7 +94,8 @@ def resample(
         # Folds of different people share the unseen claims, as one split of them all would.
         share = np.unique(split.identity).size / people.size
         own = Draws(drawn.people, share * drawn.unseen_genuine, share * drawn.unseen_impostor)
-        by_split.append(_resample_split(split, group, own, threshold))
+        rates = _resample_split(split, group, own, threshold)
+        by_split.append(_widened(rates, np.unique(group).size, groups) if share < 1 else rates)
     measures = {}
     for name in by_split[0]:
         mean = np.mean([rates[name] for rates in by_split], axis=0)
@@ -110,14 +111,39 @@ def draw_weights(groups: int, seed: int, draws: int = 1000) -> Draws:
     """
     rng = np.random.default_rng(seed)
     twins = 1 + draws // 2
-    # Exponential weights (shape 1) spread too little among few people. This shape widens them
-    # by about what Bessel's correction and Student's t would.
-    shape = groups / (groups + 5)
+    shape = _gamma_shape(groups)
     weights = rng.standard_gamma(shape, (twins, groups)) / shape
     unseen = rng.standard_exponential((2, twins))
     weights[0] = 1
     unseen[:, 0] = 0
     return Draws(weights, *unseen)
+
+
+def _gamma_shape(groups: int) -> float:
+    """The shape of the weights' gamma distribution.
+
+    Exponential weights (shape 1) spread too little among few people. This shape widens them by
+    about what Bessel's correction and Student's t would.
+    """
+    return groups / (groups + 5)
+
+
+def _widened(rates: dict[str, Array], in_fold: int, groups: int) -> dict[str, Array]:
+    """A fold's draws, spread out for its having only some of the groups of people.
+
+    A weighted mean of m values shows (m - 1) / (m × shape + 1) of the variance that their mean
+    really has. A fold's draws are widened until they show as much as those of all the people would.
+    """
+
+    def shown(count: int) -> float:
+        return max(count - 1, 1) / (count * _gamma_shape(groups) + 1)
+
+    factor = math.sqrt(shown(groups) / shown(in_fold))
+    # Each measure's first draw is the unweighted sample.
+    return {
+        name: np.clip(draws[0, 0] + factor * (draws - draws[0, 0]), 0, 1)
+        for name, draws in rates.items()
+    }
 
 
 def interval(draws: Array) -> Interval:
