@@ -235,5 +235,7 @@ def test_every_renderer_shows_the_cells_of_the_one_table(evaluation, out, capsys
                 f"{100 * low:.1f}–{100 * high:.1f}",
             )
             assert f"{rate} ({ends})" in console and f"{rate} ({ends})" in evaluation._repr_html_()
-            assert f"{rate} ({ends.replace('–', '--')})" in evaluation.to_latex()
+            # In a wide table's LaTeX, the interval is on the line under its rate.
+            below = rf"& {rate} .*\n.*& \({ends.replace('–', '--')}\)"
+            assert re.search(below, evaluation.to_latex())
             assert re.search(rf"{rate}\s*{ends}", page)
