@@ -23,12 +23,18 @@ def faces():
 
 @pytest.fixture(scope="module")
 def found(faces):
-    methods = {"eigenfaces": make_pipeline(PCA(2, svd_solver="full")), "λ=0.5": "liu-ica", "PCA": "eigenfaces"}
+    methods = {
+        "eigenfaces": make_pipeline(PCA(2, svd_solver="full")),
+        "λ=0.5": "liu-ica",
+        "PCA": "eigenfaces",
+    }
     return facespace.evaluate(faces, methods, protocol="first:3")
 
 
 def test_a_label_names_what_it_is_given_even_if_a_preset_has_that_name(faces, found):
-    alone = facespace.evaluate(faces, make_pipeline(PCA(2, svd_solver="full")), protocol="first:3").results[0]
+    alone = facespace.evaluate(
+        faces, make_pipeline(PCA(2, svd_solver="full")), protocol="first:3"
+    ).results[0]
     assert found["eigenfaces"].eer == alone.eer > found["PCA"].eer
     assert [control.method for control in found.controls] == ["λ=0.5 without ICA"]
     with pytest.raises(RequestError, match="A label must be text"):

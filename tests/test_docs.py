@@ -17,6 +17,7 @@ from synthetic import QUICK_SETTINGS, make_faces
 import facespace
 from facespace import estimators, metrics, report, service
 from facespace.embedders.chain import fit_chain
+from facespace.evaluation.evaluation import Evaluation
 from facespace.evaluation.results import Result
 from facespace.gallery.history import History
 from facespace.gallery.tokens import Tokens
@@ -99,6 +100,8 @@ def public_calls():
         report.write_report,
         report.figures,
         service.create_app,
+        Evaluation.differences,
+        Evaluation.tables,
         Result.scores,
         Result.by,
         Result.minus,

@@ -19,7 +19,7 @@ def test_text_settings_take_their_types_and_count_as_fixed():
     [
         ("eigenface", {}, "Did you mean eigenfaces"),
         ("liu-ica", {"metrik": "l1"}, "Did you mean metric"),
-        ("liu-ica", {"metric": "cosine"}, "euclidean, angle"),
+        ("liu-ica", {"metric": "chebyshev"}, "euclidean, angle"),
         ("liu-ica", {"pca": "0"}, "a count, or auto"),
         ("liu-ica", {"pca": True}, "a count, or auto"),
         ("liu-ica", {"shrink": "nan"}, "shrink cannot be"),

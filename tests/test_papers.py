@@ -61,7 +61,7 @@ def test_verdicts(low, high, expected, verdict):
 def test_sizes_that_the_data_cannot_bear_are_left_out(liu):
     assert [figure.name[-1] for figure in liu.figures] == list("235678")
     assert "m = 70, 100, 200, 369" in liu.reading and "59 directions" in liu.reading
-    assert "no figure 4" in liu.figures[1].caption and "m = 70" in liu.tables()[0].caption
+    assert "no figure 4" in liu.figures[1].caption and "m = 70" in liu.tables()["claims"].caption
     sizes = [found.claim.split()[-1] for found in liu.claims if found.source == "Figure 3"]
     assert sizes == ["30", "50"]
 

@@ -139,9 +139,8 @@ def _widened(rates: dict[str, Array], in_fold: int, groups: int) -> dict[str, Ar
         return max(count - 1, 1) / (count * _gamma_shape(groups) + 1)
 
     factor = math.sqrt(shown(groups) / shown(in_fold))
-    # Each measure's first draw is the unweighted sample.
     return {
-        name: np.clip(draws[0, 0] + factor * (draws - draws[0, 0]), 0, 1)
+        name: np.clip(draws.mean() + factor * (draws - draws.mean()), 0, 1)
         for name, draws in rates.items()
     }
 

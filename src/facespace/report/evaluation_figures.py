@@ -221,7 +221,15 @@ def _within_groups(evaluation: Evaluation[Any]) -> Iterator[Plot]:
                     rows.append(IntervalRow(label, group.far_within, *ends, style=style))
         if 0 < len(rows) <= MOST_ROWS:
             axes = draw_intervals(rows, "FAR within the group, %")
-            caption = "Claims to be another person of the same group. Lines are 95% intervals."
+            # A tiny group's interval would squeeze all the others, so it may run off the axis.
+            usual = 3 * float(np.median([row.high for row in rows]))
+            reach = 105 * max(usual, max(rows, key=lambda row: row.value).high)
+            right = min(reach, axes.get_xlim()[1])
+            axes.set_xlim(-0.03 * right, right)
+            caption = (
+                "Claims to be another person of the same group. Lines are 95% intervals; one that "
+                "reaches the edge ends in the table."
+            )
             yield finish(axes, name, f"False accepts by {column}", caption)
 
 
