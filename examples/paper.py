@@ -51,4 +51,5 @@ gaps = found.differences("eer")
 for data, first, second, gap, p in zip(
     *(gaps[column] for column in ("data", "first", "second", "difference", "p_holm")), strict=True
 ):
-    print(f"{data}: EER of {first} minus {second} is {gap:+.1%}, with Holm's p = {p:.3f}")
+    verdict = "a clear difference" if p < 0.05 else "too close to call"
+    print(f"{data}: the EER of {first} minus that of {second} is {gap:+.1%}, {verdict}")

@@ -85,6 +85,12 @@ def test_a_label_comes_out_of_latex_as_it_went_in(tmp_path):
     assert label in done.stdout.decode()
 
 
+def test_three_measures_of_differences_stay_in_one_tabular(faces):
+    found = facespace.evaluate(faces, ["whitened-pca", "eigenfaces"], protocol="lausanne")
+    latex = found.tables()["differences"].to_latex()
+    assert latex.count(r"\begin{tabular}") == 1 and "HTER, Holm p" in latex
+
+
 def test_no_way_of_saving_a_figure_gives_a_type_3_font(figure):
     plain, pages, canvas, postscript = (io.BytesIO() for _ in range(4))
     figure.savefig(plain, format="pdf", bbox_inches="tight")

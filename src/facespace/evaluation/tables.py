@@ -64,12 +64,17 @@ def differences_table(comparisons: Sequence[Comparison], *, of_controls: bool) -
     """A row for each comparison, with each measure's difference and corrected p-value."""
     measures = list(comparisons[0].differences)
     by_measure = [difference_records(comparisons, measure) for measure in measures]
-    rows: list[_Row] = []
-    for records in zip(*by_measure, strict=True):
-        rows.append([pair_cell(records[0])])
-        for record in records:
-            rows[-1] += [gap_cell(record), p_text(record["p_holm"])]
-    header = ["Methods", *(title for each in measures for title in (TITLES[each], "Holm p"))]
+
+    def cell(record: Mapping[str, Any]) -> TableCell:
+        # One column for each measure keeps a difference beside its p-value on a narrow page.
+        gap, p = gap_cell(record), p_text(record["p_holm"])
+        relation = p.replace("<", "< ") if p.startswith("<") else f"= {p}"
+        return TableCell(f"{gap.text}, p {relation}", gap.detail)
+
+    rows: list[_Row] = [
+        [pair_cell(records[0]), *map(cell, records)] for records in zip(*by_measure, strict=True)
+    ]
+    header = ["Methods", *(f"{TITLES[measure]}, Holm p" for measure in measures)]
     records_in_all = [record for records in by_measure for record in records]
     return family_table(header, rows, records_in_all, of_controls=of_controls)
 
