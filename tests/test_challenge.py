@@ -88,15 +88,22 @@ def test_a_move_against_the_last_keeps_its_best_frame(door, data):
     assert leader.kept[-2:] == [-30, 30]
 
 
-def test_a_curled_print_shows_too_little_for_the_size_of_its_moves(door, data):
-    face = door.model.finder.subject(head(data, 4, 1, (0, 0)))
+@pytest.mark.parametrize(
+    ("photo", "cause"),
+    [
+        ("pointing04/Person04/person04146+0+0.jpg", "did not move as a head does"),
+        ("london/003/neutral.jpg", "changed too much"),
+    ],
+)
+def test_a_curled_print_shows_too_little_or_distorts_the_face(door, data, photo, cause):
+    face = door.model.finder.subject(data / photo)
     where = face.picture.colour, box_centre(face.box), face.side
     rest, *moves = (
         moved_print(*where, pose, 2 + 2j) for pose in [(0, 0), (0, -45), (-30, 0), (0, 45)]
     )
     frames = [rest, *(frame for move in moves for frame in (move, rest))]
     answer = door.verify("Ada", frames, challenge=Challenge(["left", "down", "right"]))
-    assert "did not move as a head does" in answer.liveness
+    assert cause in answer.liveness and not answer.live
 
 
 def test_a_failure_names_its_cause(door, ada):

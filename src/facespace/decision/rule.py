@@ -134,14 +134,15 @@ class Rule:
         margins = self._margins(probes, photos)
         return self._decide(pairs, margins, self._perfect_scores(photos), self.calibration.far)
 
-    def same_person(self, probes: Samples, others: Samples) -> Decisions:
+    def same_person(self, probes: Samples, others: Samples, margin: float = 0) -> Decisions:
         """(p, n): whether each probe and each of the other frames of a video show one person.
 
-        Frames always share their conditions, so there is no margin for that. These answers only
-        group frames. Who a group is, `verify` and `identify` decide.
+        Frames always share their conditions, so there is no margin for that, unless the caller
+        gives one. These answers only group frames. Who a group is, `verify` and `identify` decide.
         """
         pairs = self._pairs(self._scores(probes, others), probes, others)
-        return self._decide(pairs, np.zeros(1), np.zeros(1), self.calibration.far)
+        perfect = self._perfect_scores(others)
+        return self._decide(pairs, np.array([margin]), perfect, self.calibration.far)
 
     def threshold(self, rate: float) -> float:
         """The least score that any face needs, if one comparison may admit strangers so often."""

@@ -32,6 +32,10 @@ _MOST_MEAN_CORRELATION, _MOST_CORRELATION = 0.85, 0.93
 # A curled print can read as a very large move and still show little that is new. So the correlation
 # must also fall by this much for each 30 degrees. For those three people it falls by 0.12 or more.
 _LEAST_FALL = 0.1
+# A print that is curled far enough shows much that is new, but only by distorting the face. Under a
+# network, the moved frames must on average score this share of the way from the threshold to a
+# perfect match. Those three people reach 0.4, and curled prints of them and of others at most 0.3.
+_LEAST_LIKENESS = 0.3
 
 
 @dataclass(frozen=True)
@@ -80,10 +84,16 @@ def attempt_of(
         return Attempt(probes, failure)
     if not _is_solid(rest, moves):
         return Attempt(probes, "the face did not move as a head does. Turn it further.")
-    others = dict.fromkeys([*moved, faces[-1]])
-    throughout = probes + model.probes([face for face in others if face not in chosen])
-    if not rule.same_person(samples_of(throughout[1:]), samples_of(probes[:1])).accepted.all():
+    later = [face for face in dict.fromkeys([*moved, faces[-1]]) if face not in chosen]
+    probe_of = dict(zip(chosen + later, probes + model.probes(later), strict=True))
+    at_rest, throughout = probes[0].sample, samples_of(list(probe_of.values())[1:])
+    if not rule.same_person(throughout, at_rest).accepted.all():
         return Attempt(probes, "the face was not the same throughout.")
+    if model.method.uses_network:
+        in_moves = samples_of([probe_of[face] for face in moved])
+        found = rule.same_person(in_moves, at_rest, _LEAST_LIKENESS)
+        if np.mean(found.scores - found.thresholds) < 0:
+            return Attempt(probes, "the face changed too much as it moved. Move more slowly.")
     return Attempt(probes, None)
 
 
