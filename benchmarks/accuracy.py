@@ -39,7 +39,9 @@ def protocol(name):
 
 
 def run(chosen, methods=None, **options):
-    return facespace.evaluate(chosen.faces, methods, protocol=chosen, **options).results
+    return facespace.evaluate(
+        chosen.faces, methods, protocol=chosen, controls=False, **options
+    ).results
 
 
 def errors(result):

@@ -24,9 +24,8 @@ def main():
     manifest["sex"] = manifest.path.str.extract("-([fm])")[0].map({"f": "Female", "m": "Male"})
     manifest["path"] = [str(folder / name) for name in manifest.path]
     faces = facespace.load_faces(manifest)
-    found = facespace.evaluate(
-        faces, METHODS, protocol="unseen", by="sex", detector=yunet(), network=network()
-    )
+    files = {"detector": yunet(), "network": network()}
+    found = facespace.evaluate(faces, METHODS, protocol="unseen", by="sex", controls=False, **files)
     print(found.experiment.protocol.description)
     header("Method", "Probes", "People", "FAR %", "FRR %")
     for method, groups in found.groups.items():

@@ -87,6 +87,12 @@ def test_verify_exits_0_1_or_2(gallery, photos, tmp_path):
         assert run("verify", gallery, name, photo, "--json", status=2).stdout == ""
 
 
+def test_identify_lists_the_nearest_people_when_asked(gallery, photos):
+    assert len(run("identify", gallery, photos[3]).stdout.splitlines()) == 1
+    _, nearest = run("identify", gallery, photos[3], "--top", 1).stdout.splitlines()
+    assert nearest.startswith("  [bold]Ada: score")
+
+
 def test_identify_goes_on_past_a_bad_photo(gallery, photos):
     found = answer("identify", gallery, photos[3], "no\x1b[2Jfile.png", photos[9], status=2)
     assert [row["name"] for row in found["results"]] == ["[bold]Ada", None]

@@ -51,8 +51,6 @@ def test_every_option_with_one_value_is_refused_the_second_time():
         ("demo --serve --json", "--json has no effect"),
         ("enroll g Ada a.png --pattern x", "--pattern has no effect"),
         ("enroll g Ada --until 7d --force", "--force has no effect"),
-        ("verify g Ada a.png --no-liveness", "--no-liveness has no effect"),
-        ("identify g a.png --top 2", "--top has no effect"),
         ("calibrate m --far 0.1 --pattern x", "--pattern has no effect"),
         ("inspect a.model --sheet a.png", "--sheet has no effect"),
     ],

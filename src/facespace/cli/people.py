@@ -168,7 +168,7 @@ def verify(
 @camera_option
 @liveness_option
 @_frames
-@click.option("--top", default=5, type=click.IntRange(1), help="Candidates a face, in JSON.")
+@click.option("--top", type=click.IntRange(1), help="List so many nearest people; in JSON, 5.")
 @options.files
 @options.as_json
 def identify(
@@ -177,7 +177,7 @@ def identify(
     camera: int | None,
     no_liveness: bool,
     frames: bool,
-    top: int,
+    top: int | None,
     as_json: bool,
     **files: Any,
 ) -> None:
@@ -192,8 +192,6 @@ def identify(
     """
 
     _require_one_source(images, camera)
-    if not as_json:
-        refuse_idle("--top", "without --json, which alone lists the candidates")
     sources: list[Any] = [facespace.Video(images)] if frames else list(images)
     challenge = None
     if camera is not None:
@@ -205,7 +203,7 @@ def identify(
 
         def search(image: Any) -> list[Identification] | str:
             try:
-                return gallery.identify(image, top=top, challenge=challenge)
+                return gallery.identify(image, top=top or 5, challenge=challenge)
             except (ImageError, LimitError) as error:
                 return str(error)
 
@@ -220,6 +218,8 @@ def identify(
                 place = f" at ({face.box[0]:.0f}, {face.box[1]:.0f})" if len(faces) > 1 else ""
                 if not as_json:
                     say(f"{image}{place}: {identity(face)}")
+                    for candidate in face.candidates if top else ():
+                        say(f"  {candidate.name}: score {candidate.score:.4g}")
                     if challenge:
                         say(face.liveness)
     if as_json:
@@ -281,9 +281,7 @@ def _require_enrolled(gallery: Gallery, name: str) -> None:
 def _require_one_source(images: tuple[Path, ...], camera: int | None) -> None:
     if bool(images) == (camera is not None):
         raise click.UsageError("Give an IMAGE or a VIDEO, or else --camera N.")
-    if camera is None:
-        refuse_idle("--no-liveness", "without --camera")
-    else:
+    if camera is not None:
         refuse_idle("--frames", "with --camera")
 
 
