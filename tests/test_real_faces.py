@@ -19,7 +19,9 @@ TARGETS = {
 def test_the_default_halves_the_peers_error(data, protocols, split):
     methods = ["ica-codes", "havran-ica", "liu-ica", "whitened-pca", "eigenfaces"]
     folder, protocol = data / split.partition("-")[0], protocols / f"{split}.csv"
-    default, *others = facespace.evaluate(folder, methods, protocol=protocol, controls=False).results
+    default, *others = facespace.evaluate(
+        folder, methods, protocol=protocol, controls=False
+    ).results
     assert 1 - default.rank1 <= TARGETS[split][0] and default.eer <= TARGETS[split][1]
     assert default.failed == 0
     assert all(default.eer < other.eer < 0.5 and other.converged is not False for other in others)
