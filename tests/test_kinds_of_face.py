@@ -109,9 +109,9 @@ def test_one_face_under_many_names_affects_nobody_else(ready, data, tmp_path):
 
 
 def test_everyday_photos_of_one_person_are_accepted(ready, data):
-    # The third fold's people did not teach the model either.
-    accepted = []
-    for line in (data / "lfw/pairs.txt").read_text().splitlines()[1201:1281]:
+    # The people from the third fold on did not teach the model either.
+    lines, accepted = (data / "lfw/pairs.txt").read_text().splitlines()[1201:], []
+    for line in [line for line in lines if len(line.split()) == 3][::10]:
         name, *numbers = line.split()
         photos = [data / f"lfw/{name}/{name}_{int(number):04d}.jpg" for number in numbers]
         with suppress(CrowdError):
