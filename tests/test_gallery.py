@@ -138,7 +138,9 @@ def test_the_thresholds_are_checked_on_a_bounded_sample(gallery, monkeypatch):
         gallery.remove(f"n{person}")
     summary = gallery.summary()
     assert "Close relatives" not in summary["promise"]
-    assert summary["verify_threshold"] == gallery.verify("n5", IMAGES[5, 1]).threshold
+    # Two photos that share their conditions get a margin on top.
+    thresholds = [gallery.verify("n5", photo).threshold for photo in IMAGES[40:50, 1]]
+    assert summary["verify_threshold"] == min(thresholds)
 
 
 def test_a_transposed_crop_is_refused(gallery):
