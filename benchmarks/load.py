@@ -34,7 +34,7 @@ from facespace.images import Upload
 from facespace.parallel import single_threaded_blas, worker_count
 
 ENROLL_EVERY = 10
-WARM_UP = 240
+WARM_UP = 240  # so many calls that the extra `openvino` has taken over
 TOKEN = secrets.token_urlsafe()
 BOUNDARY = secrets.token_hex()
 

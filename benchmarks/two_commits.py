@@ -31,7 +31,7 @@ import sys, time, facespace
 path, name, *photos = sys.argv[1:]
 with facespace.Gallery.open(path) as gallery:
     times = []
-    for _ in range(200 // len(photos)):
+    for _ in range(300 // len(photos)):
         start = time.perf_counter()
         assert all(gallery.verify(name, photo).accepted for photo in photos)
         times.append((time.perf_counter() - start) / len(photos))

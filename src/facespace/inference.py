@@ -17,7 +17,7 @@ from facespace.arrays import Array
 from facespace.parallel import fork_safe_lock
 
 # From about so many faces on, OpenVINO has made up for its start.
-LONG_WORK_FACES = 100
+LONG_WORK_FACES = 200
 
 _OPENVINO_SETTINGS = {
     # Photos are shared out among our threads, and a runtime's own would only compete with them.
@@ -36,7 +36,7 @@ _uses_openvino = False
 
 
 def expect_long_work() -> None:
-    """From now on, this process runs its networks by OpenVINO, if that is installed."""
+    """From now on, this process runs face networks by OpenVINO, if that is installed."""
     global _uses_openvino
     _uses_openvino = find_spec("openvino") is not None
 
@@ -44,31 +44,30 @@ def expect_long_work() -> None:
 class Net:
     """An ONNX network with one input. Threads may share one.
 
-    `shape` is the input's, with -1 for any side that varies. `outputs` are the names of those that
-    are wanted, by default all. `runs_per_face` says how often the network runs for a usual face.
+    `outputs` are the names of those that are wanted, by default all. Only a network that is given
+    its input's `fixed_shape` ever runs by OpenVINO, which gains nothing on one as small as YuNet.
     """
 
     def __init__(
         self,
         weights: bytes,
-        shape: Sequence[int],
         *,
         input_name: str = "",
         outputs: Sequence[str] = (),
-        runs_per_face: int = 1,
+        fixed_shape: Sequence[int] = (),
     ) -> None:
-        self._weights, self._shape = weights, list(shape)
+        self._weights, self._shape = weights, list(fixed_shape)
         self._input_name, self._outputs = input_name, outputs
-        self._runs_until_long = LONG_WORK_FACES * runs_per_face
+        self._runs = 0
         # The idle runners, by whether they are OpenVINO's.
         self._idle: dict[bool, list[_Runner]] = {False: [], True: []}
 
     def run(self, batch: Array) -> Sequence[Array]:
         """The outputs for a contiguous float32 `batch`. Unusable weights raise `cv2.error`."""
-        self._runs_until_long -= 1
-        if self._runs_until_long == 0:
+        self._runs += 1
+        if self._shape and self._runs == LONG_WORK_FACES:
             expect_long_work()
-        by_openvino = _uses_openvino
+        by_openvino = _uses_openvino and bool(self._shape)
         try:
             runner = self._idle[by_openvino].pop()
         except IndexError:

@@ -37,7 +37,8 @@ class Network:
         self._axes = _CHANNELS_FIRST if is_sface else _axes_of(weights, path)
         shape = [1, *((SIDE, SIDE, 3)[axis] for axis in self._axes)]
         # OpenCV's SFace files list their weights as inputs too, so the true one must be named.
-        self._net = Net(weights, shape, input_name="data" if b"scalar_op1" in weights else "")
+        input_name = "data" if b"scalar_op1" in weights else ""
+        self._net = Net(weights, input_name=input_name, fixed_shape=shape)
         try:
             self.dimensions = 128 if is_sface else len(self.run(np.zeros((SIDE, SIDE, 3))))
         except cv2.error as error:

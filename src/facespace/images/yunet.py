@@ -71,11 +71,10 @@ class YuNet:
     def __init__(self, weights: bytes) -> None:
         # cv2.FaceDetectorYN prints a warning, takes no batch, and keeps one anchor a face.
         # A network whose input keeps one shape need not plan its work again at each run.
-        self._search_net = Net(weights, (1, 3, -1, -1), outputs=_OUTPUTS, runs_per_face=10)
-        window_shape = 2, 3, _WINDOW.height, _WINDOW.width
-        self._window_net = Net(weights, window_shape, outputs=_OUTPUTS, runs_per_face=10)
+        self._search_net = Net(weights, outputs=_OUTPUTS)
+        self._window_net = Net(weights, outputs=_OUTPUTS)
         # Any other network fails here, and not on somebody's photo.
-        self._window_net.run(np.zeros(window_shape, np.float32))
+        self._window_net.run(np.zeros((2, 3, _WINDOW.height, _WINDOW.width), np.float32))
 
     def propose(self, pixels: Array, side: int) -> Iterator[Detection]:
         """Find rough faces, the most likely first, in a copy whose longer side is `side`."""
