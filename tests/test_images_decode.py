@@ -219,3 +219,11 @@ def test_a_bzipped_file_is_read_within_the_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_IMAGE_BYTES", 1000)
     with pytest.raises(LimitError):
         decode(tmp_path / "a.ppm.bz2")
+
+
+def test_a_large_jpeg_that_is_coded_as_rgb_reads_as_a_usual_one_does():
+    large = Image.fromarray(RGB * np.uint8([1, 1, 0])).resize((3000, 200))
+    usual, odd = (decode(saved(large, "JPEG", quality=95, keep_rgb=k)) for k in (False, True))
+    assert odd.size == (3000, 200) and odd.pixels.shape == (100, 1500)
+    assert np.abs(odd.pixels.astype(int) - usual.pixels).mean() < 1
+    assert np.abs(odd.colour.astype(int) - usual.colour).mean() < 3

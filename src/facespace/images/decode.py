@@ -103,7 +103,8 @@ def _decode(source: ImageSource, *, reduce: bool) -> Picture:
             factor = _reduction(image.size) if reduce else 1
             if factor > 1 and image.format == "JPEG":
                 # A JPEG can be decoded at a smaller size, and YCbCr has the grey image ready.
-                image.draft("YCbCr", (max(1, width // factor), max(1, height // factor)))
+                mode = "RGB" if _is_coded_as_rgb(image) else "YCbCr"
+                image.draft(mode, (max(1, width // factor), max(1, height // factor)))
                 return _picture(image, name, reduce, stored_size)
             return _picture(_with_low_bits(image, source), name, reduce)
     if isinstance(source, Image.Image):
@@ -113,6 +114,12 @@ def _decode(source: ImageSource, *, reduce: bool) -> Picture:
     if isinstance(source, np.ndarray):
         return _picture(_array_image(source, name), name, reduce)
     raise ImageError(f"Expected a path, bytes, a Pillow image or a NumPy array, but got {name}.")
+
+
+def _is_coded_as_rgb(jpeg: Image.Image) -> bool:
+    """A JPEG says so in Adobe's marker, or by the names of its components."""
+    names = bytes(component[0] for component in getattr(jpeg, "layer", ()))
+    return jpeg.info.get("adobe_transform") == 0 or names == b"RGB"
 
 
 def image_size(source: ImageSource) -> tuple[int, int]:
