@@ -214,9 +214,25 @@ def test_a_slow_transfer_is_not_cut_off(hub, monkeypatch):
             time.sleep(0.06)
             reply.wfile.write(CONTENT[start : start + 4096])
 
-    monkeypatch.setattr(assets, "_STALL_SECONDS", 1.0)
+    monkeypatch.setattr(constants, "HF_HUB_DOWNLOAD_TIMEOUT", 1.0)
     hub.answers[PINNED] = trickle
     assert read_asset(TOY)[0] == CONTENT
+
+
+def test_a_busy_hub_is_asked_once_more_after_a_brief_pause(hub):
+    def busy(reply):
+        reply.begin(429, {"Retry-After": 0})
+
+    def busy_once(reply):
+        hub.answers[PINNED] = CONTENT
+        reply.begin(429, {"Retry-After": 1})
+
+    hub.answers[PINNED] = busy
+    with pytest.raises(NetworkError, match="429"):
+        read_asset(TOY)
+    hub.answers[PINNED], start = busy_once, time.monotonic()
+    assert read_asset(TOY)[0] == CONTENT and time.monotonic() - start >= 1
+    assert hub.paths == [PINNED] * 4
 
 
 def stay_silent(reply):
@@ -255,7 +271,7 @@ def never_end(reply):
 )
 def test_a_failure_gives_its_cause_and_is_not_kept(answer, cause, hub, tmp_path, monkeypatch):
     if cause == "timed out":
-        monkeypatch.setattr(assets, "_STALL_SECONDS", 0.3)
+        monkeypatch.setattr(constants, "HF_HUB_DOWNLOAD_TIMEOUT", 0.3)
     hub.answers[PINNED] = answer
     with pytest.raises(NetworkError, match=cause) as raised:
         read_asset(TOY)

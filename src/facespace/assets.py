@@ -3,6 +3,7 @@
 import hashlib
 import math
 import os
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,8 +17,8 @@ from facespace.files import whole_file
 from facespace.progress import track
 from facespace.version import __version__
 
-# A download fails when nothing at all arrives for this long. Its total time has no limit.
-_STALL_SECONDS = 15.0
+# If the hub is busy and asks for a pause of at most this long, it is asked once more after that.
+_LONGEST_PAUSE_SECONDS = 10
 # The progress bar moves once for each piece of this size.
 _PIECE_BYTES = 16_384
 _MAX_OWN_FILE_BYTES = 500_000_000
@@ -159,15 +160,22 @@ def _download(asset: Asset) -> bytes:
     return content
 
 
-def _request(asset: Asset, revision: str) -> tuple[int, bytes]:
-    """Ask the hub once for the file, and give the HTTP status and the content.
+def _request(asset: Asset, revision: str, *, may_wait: bool = True) -> tuple[int, bytes]:
+    """Ask the hub for the file, and give the HTTP status and the content.
 
     `hf_hub_download` is no use here: it retries for minutes, and reports on the user's software.
     """
 
     url = hf_hub_url(asset.repository, asset.filename, revision=revision)
     headers = {"User-Agent": f"facespace/{__version__}"}
-    with get_session().stream("GET", url, headers=headers, timeout=_STALL_SECONDS) as response:
+    # This limits each silence. The download's total time has no limit.
+    timeout = constants.HF_HUB_DOWNLOAD_TIMEOUT
+    with get_session().stream("GET", url, headers=headers, timeout=timeout) as response:
+        pause = response.headers.get("Retry-After", "")
+        is_brief = pause.isdecimal() and int(pause) <= _LONGEST_PAUSE_SECONDS
+        if response.status_code in (429, 503) and is_brief and may_wait:
+            time.sleep(int(pause))
+            return _request(asset, revision, may_wait=False)
         if response.status_code != 200:
             return response.status_code, b""
         pieces = response.iter_bytes(_PIECE_BYTES)
