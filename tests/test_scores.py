@@ -115,6 +115,9 @@ def test_rows_are_limited(save, monkeypatch, line):
     assert read_scores(save(line * 10)).genuine.size == 10
     with pytest.raises(LimitError, match="10 rows"):
         read_scores(save(line * 11))
+    # No row is parsed first, or the second one would be reported.
+    with pytest.raises(LimitError, match="10 rows"):
+        read_scores(save(line + line.replace("5", "x") + line * 9))
 
 
 def test_a_decimal_comma_far_down_makes_a_point_mark_thousands(save):

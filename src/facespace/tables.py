@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import TextIO
@@ -101,6 +102,14 @@ class CsvFile:
     def count_rows(self) -> int:
         """The number of rows that hold data. A file with too many is refused."""
         return sum(len(batch.indices) for batch in self.batches())
+
+    def refuse_too_many_lines(self) -> None:
+        """Refuse a file that has more lines than it may have rows, without parsing any."""
+        with self.path.open("rb") as file:
+            blocks = iter(partial(file.read, 2**20), b"")
+            lines = sum(block.count(b"\n") for block in blocks)
+        if lines - self.header_line > self.max_rows:
+            raise LimitError(f"{self.path}: over the limit of {self.max_rows:,} rows.")
 
     def line(self, index: int) -> int:
         """The line on which a row starts. A quoted cell can span lines, so this reads again."""

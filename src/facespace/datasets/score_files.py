@@ -94,6 +94,7 @@ class ScoreFile:
 def read_scores(path: Path | str, *, distances: bool = False) -> ScoreFile:
     """Read a score file. With `distances`, lower values mean more alike, and they are negated."""
     table = _open(Path(path))
+    table.refuse_too_many_lines()
     scores, codes, texts = _read_columns(table)
     if distances:
         scores = -scores
