@@ -5,6 +5,7 @@ import gc
 import io
 import os
 import sys
+from itertools import chain
 from typing import Any
 
 import click
@@ -27,12 +28,33 @@ from facespace.cli.unused import refuse_repeats
 from facespace.errors import EXIT_ERROR, EXIT_INTERRUPTED, FacespaceError, without_passwords
 from facespace.version import __version__
 
+_BY_TASK: dict[str, list[click.Command]] = {
+    "Try it": [demo.demo],
+    "Recognise your people": [people.enroll, people.verify, people.identify, people.compare],
+    "Keep a gallery": [
+        *(upkeep.list_people, upkeep.rename, upkeep.remove, upkeep.backup, upkeep.restore),
+        *(upkeep.encrypt, upkeep.migrate),
+    ],
+    "Run a door": [serve.serve, watching.watch, doors.token, doors.log],
+    "Make a model of your own": [inspect.inspect, training.train, training.calibrate],
+    "Compare methods": [research.evaluate, research.sweep, research.metrics, research.methods],
+    "Study the papers": [reproduce.reproduce, explore.explore],
+}
+
 
 class _Commands(click.Group):
     """Turns every failure into one message and an exit status."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        room = formatter.width - 6 - max(map(len, self.commands))
+        for task, commands in _BY_TASK.items():
+            with formatter.section(task):
+                formatter.write_dl(
+                    [(str(each.name), each.get_short_help_str(room)) for each in commands]
+                )
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -72,19 +94,12 @@ def cli() -> None:
     \b
     Examples:
       facespace demo
+      facespace enroll home.gallery Ada ada.jpg
       facespace evaluate photos/ --out report/
     """
 
 
-for _command in (
-    *(demo.demo, research.evaluate, research.sweep, reproduce.reproduce),
-    *(explore.explore, research.metrics, research.methods),
-    *(training.train, training.calibrate, people.enroll, people.verify, people.identify),
-    *(people.compare, watching.watch),
-    *(upkeep.list_people, upkeep.rename, upkeep.remove),
-    *(upkeep.backup, upkeep.restore, upkeep.migrate, upkeep.encrypt),
-    *(inspect.inspect, serve.serve, doors.token, doors.log),
-):
+for _command in chain.from_iterable(_BY_TASK.values()):
     cli.add_command(_command)
 
 
