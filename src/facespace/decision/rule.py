@@ -99,8 +99,12 @@ class Rule:
         """
         rate = self.calibration.claim_rate(len(templates))
         found = self._against_person(probes, templates, rate, len(templates))
-        is_tied = np.isclose(found.scores, rivals, rtol=_TIE, atol=0)
-        return replace(found, accepted=found.accepted & ((found.scores > rivals) | is_tied))
+        return self.against_rivals(found, rivals)
+
+    def against_rivals(self, claims: Decisions, rivals: Array | float) -> Decisions:
+        """The last step of `verify`, for `claims` that were decided without their `rivals`."""
+        is_tied = np.isclose(claims.scores, rivals, rtol=_TIE, atol=0)
+        return replace(claims, accepted=claims.accepted & ((claims.scores > rivals) | is_tied))
 
     def identify(
         self, probes: Samples, templates: Samples, photos: int, rivals: Array | float = -np.inf

@@ -30,13 +30,14 @@ def decide_claim(cache: Cache, used: LoadedModel, name: str, frames: Frames) -> 
         is_expired = person.id in records.expired()
     probes, own = samples_of(frames), rule().samples(stored.vectors, stored.degradations)
     probe = _typical(frames, loaded.model.chain.matcher)
-    decision, advice = rule().verify(probes, own).median(), probe.fault
+    claims = rule().verify(probes, own)
+    decision, advice = claims.median(), probe.fault
     if is_expired:
         decision, advice = decision._replace(accepted=False), _EXPIRED
     # Other people's templates are read only if they can change the answer.
     if decision.accepted:
         rivals = rival_scores(cache, used, person, probes.embeddings)
-        decision = rule().verify(probes, own, rivals).median()
+        decision = rule().against_rivals(claims, rivals).median()
         advice = advice if decision.accepted else _SOMEBODY_ELSE
     return Verification(name, *decision, advice, probe.face)
 
