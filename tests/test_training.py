@@ -14,6 +14,7 @@ import facespace
 from facespace import Faces
 from facespace.errors import DataError, NoFaceError, RequestError, StorageError
 from facespace.model import storage
+from facespace.training import cross_fit
 from facespace.training.tail import RATES, Impostors, tail_thresholds
 
 
@@ -170,3 +171,17 @@ def test_a_damaged_model_is_refused_or_unchanged(model, data):
         assert str(error).startswith("x.model: ")
     else:
         assert loaded.to_bytes() == whole
+
+
+def test_the_fits_that_only_calibrate_learn_from_a_bounded_sample(monkeypatch):
+    fitted, fit = [], cross_fit.fit_chain
+
+    def counting(embedder, crops, people):
+        fitted.append(len(crops))
+        return fit(embedder, crops, people)
+
+    monkeypatch.setattr(cross_fit, "fit_chain", counting)
+    monkeypatch.setattr(cross_fit, "_SIDE_IMAGES", 40)
+    faces = facespace.Faces.from_images(*make_faces(20, 6))
+    facespace.train(faces, "eigenfaces", settings={"cohort": "t-norm"}, far=0.05, fpir=0.5)
+    assert fitted == [40, 40, 120]

@@ -34,6 +34,13 @@ def take_rows(array: Array, rows: Array) -> Array:
     return np.take(array, rows, axis=0, out=taken, mode="clip")
 
 
+def keep_rows(array: Array, rows: Array) -> Array:
+    """`array[rows]` for rising `rows`, with no copy: they are moved to the front of `array`."""
+    for span in spans(len(rows), 1024):
+        array[span] = array[rows[span]]
+    return array[: len(rows)]
+
+
 def unit_rows(rows: Array) -> Array:
     """Each row scaled to length 1. A row of zeros stays as it is."""
     lengths = np.sqrt(np.vecdot(rows, rows))

@@ -142,12 +142,14 @@ def _sample(labels: Array, seed: int) -> Array:
 
 def all_histograms(images: Array, bank: Bank, filters: Array, method: Method) -> Array:
     """`block_histograms` of many images, on all cores."""
+    blocks, _, codes = block_histograms(images[:0], bank, filters, method).shape
+    histograms = np.empty((blocks, len(images), codes), np.float32)
 
-    def batch(span: slice) -> Array:
-        return block_histograms(images[span], bank, filters, method)
+    def fill(span: slice) -> None:
+        histograms[:, span] = block_histograms(images[span], bank, filters, method)
 
-    batches = list(spans(len(images), _BATCH))
-    return np.concatenate(list(parallel_map(batch, batches, label="Learning codes")), axis=1)
+    list(parallel_map(fill, list(spans(len(images), _BATCH)), label="Learning codes"))
+    return histograms
 
 
 def _block_axes(centred: Array) -> Array:

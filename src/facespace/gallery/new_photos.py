@@ -47,7 +47,7 @@ class NewPhotos:
         cutters = {"kept": keeper} if keeper else {}
         acquired = model.acquire(images, cutters, eyes=eyes, skip_unreadable=skip_unreadable)
         acquired, samples = model.assess(acquired, labels)
-        usable = acquired.take(np.flatnonzero(acquired.found))
+        usable = acquired.keep_only(np.flatnonzero(acquired.found))
         kept = list(parallel_map(encode_face, list(usable.crops["kept"]))) if keeper else []
         faces = usable.crops["quality"]["pixels"]
         return cls(labels, acquired.failures, samples, usable.digests, faces, kept)

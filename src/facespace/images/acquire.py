@@ -7,7 +7,7 @@ from typing import Any, Protocol, cast
 
 import numpy as np
 
-from facespace.arrays import Array, spans, spillable, take_rows
+from facespace.arrays import Array, keep_rows, spans, spillable
 from facespace.errors import FacespaceError, ImageError, LimitError, NoFaceError, RequestError
 from facespace.images.decode import decode
 from facespace.images.detect import DetectorSource
@@ -60,13 +60,16 @@ class Acquired:
         """The digests, with None for the failures: two black frames are no leak."""
         return [None if i in self.failures else digest for i, digest in enumerate(self.digests)]
 
-    def take(self, images: Array) -> Acquired:
-        """Only these images, in rising order. They must all have given a face."""
+    def keep_only(self, images: Array) -> Acquired:
+        """Only these images, in rising order. They must all have given a face.
+
+        The crops may be very large, so they are moved and not copied. Use only the result's.
+        """
         if len(images) == len(self.digests):
             return self
         return replace(
             self,
-            crops={key: take_rows(crops, images) for key, crops in self.crops.items()},
+            crops={key: keep_rows(crops, images) for key, crops in self.crops.items()},
             digests=[self.digests[image] for image in images],
             sizes=[self.sizes[image] for image in images],
             failures={},

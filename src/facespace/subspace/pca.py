@@ -103,8 +103,12 @@ def _decompose(data: Array, mean: Array, count: int) -> PrincipalAxes:
     values = values[:rank].astype(np.float64)
     vectors = np.ascontiguousarray(vectors[:, :rank])
 
-    blocks = parallel_map(lambda rows: tall[rows] @ vectors, _pieces(len(tall)))
-    projected = np.concatenate(list(blocks))
+    projected = np.empty((len(tall), rank), mean.dtype)
+
+    def project(rows: slice) -> None:
+        np.matmul(tall[rows], vectors, out=projected[rows])
+
+    list(parallel_map(project, _pieces(len(tall))))
     if n >= d:
         axes = vectors.T
         coordinates = projected
@@ -113,13 +117,14 @@ def _decompose(data: Array, mean: Array, count: int) -> PrincipalAxes:
         axes = (projected / singular_values).T
         coordinates = vectors * singular_values
     signs = largest_entry_signs(axes)
+    coordinates *= signs
     divisor = max(n - 1, 1)
     return PrincipalAxes(
         mean,
         np.multiply(axes, signs[:, None], order="C"),
         values / divisor,
         energy / divisor,
-        coordinates * signs,
+        coordinates,
     )
 
 

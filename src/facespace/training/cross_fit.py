@@ -82,16 +82,21 @@ def fit_calibrated(
 
     def fit_without(held: Array) -> tuple[Chain, _Fold]:
         unseen = np.isin(data.people, held)
-        chain = _fit(_for_a_fold(method, int((~unseen).sum())) if refit else method, data, ~unseen)
-        images = np.union1d(data.sample(unseen), data.sample(~unseen))
+        seen = data.sample(~unseen)
+        if refit:
+            # This fit only calibrates, so the sample that it scores is enough to learn from.
+            chain = _fit(_for_a_fold(method, len(seen)), data, seen)
+        else:
+            chain = _fit(method, data, np.flatnonzero(~unseen))
+        images = np.union1d(data.sample(unseen), seen)
         return chain, _Fold(chain.matcher, images, chain.embed(data.crops[images]), unseen[images])
 
     chains, folds = zip(*side_by_side(fit_without, held_out), strict=True)
     calibration, findings = _calibrate(folds, data, calibrating, far, fpir)
     if not refit:
         return chains[0], calibration, findings
-    is_trusted = ~np.isin(np.arange(len(data.people)), findings.misplaced)
-    return _fit(method, data, is_trusted), calibration, findings
+    trusted = np.setdiff1d(np.arange(len(data.people)), findings.misplaced)
+    return _fit(method, data, trusted), calibration, findings
 
 
 def calibrate(
@@ -120,9 +125,8 @@ def _for_a_fold(method: Method, images: int) -> Method:
     return method.variant(fixed=(), copies=min(method.copies, enough_copies))
 
 
-def _fit(method: Method, data: Labelled, among: Array) -> Chain:
-    rows = np.flatnonzero(among)
-    crops = data.crops if among.all() else take_rows(data.crops, rows)
+def _fit(method: Method, data: Labelled, rows: Array) -> Chain:
+    crops = data.crops if len(rows) == len(data.crops) else take_rows(data.crops, rows)
     return fit_chain(embedder_for(method), crops, data.people[rows])
 
 

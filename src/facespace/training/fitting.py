@@ -194,7 +194,7 @@ def _usable(data: Faces, acquired: Acquired) -> tuple[Faces, Acquired]:
     if copies:
         example = data[copies[0]].name
         notes += (f"Left out {len(copies)} copies of other images, such as {example}.",)
-    return replace(data.take(kept), notes=notes), acquired.take(kept)
+    return replace(data.take(kept), notes=notes), acquired.keep_only(kept)
 
 
 def _labelled(
