@@ -152,7 +152,7 @@ def gallery(folder):
         *("People", "File", "First `identify`", "Later ones"),
         *("`verify`", "One more enrolment", "`remove`", "Cold `verify`", "Cold `enroll`"),
     )
-    for count in 100, 100_000:
+    for count in 100, 100_000, 1_000_000:
         path, names = folder / f"{count}.gallery", map(str, itertools.count())
         facespace.Gallery.create(path, model).close()
         shape = count, model.template_length

@@ -37,6 +37,7 @@ from sklearn.metrics import pairwise_distances, roc_curve
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import facespace
+from facespace import inference
 from facespace.embedders import embedder_for
 from facespace.embedders.chain import fit_chain
 from facespace.estimators import ICA, PCA
@@ -47,6 +48,7 @@ from facespace.parallel import parallel_map, worker_count
 from facespace.subspace import ica, pca
 
 SIZES = {"0.3": 640, "2": 1632, "12": 4000}  # megapixels, and the longer side
+RUNTIMES = {"The ready model; OpenCV's recipe": False, "The same with `openvino`": True}
 
 
 @dataclass(frozen=True)
@@ -336,19 +338,18 @@ def race_ready():
                 for path, probe in zip(paths, probes, strict=True):
                     size = [round(length * side / max(probe.size)) for length in probe.size]
                     probe.resize(size, Image.Resampling.BICUBIC).save(path, quality=90)
-                ours = timed(
-                    lambda g=gallery, p=paths: [g.verify("one", path).accepted for path in p],
-                    budget=1,
-                )
                 theirs = timed(lambda r=recipe, p=paths: [r(path) for path in p], budget=1)
-                quality = f"accepted {sum(ours.result)} / {sum(theirs.result)} of {len(paths)}"
-                size = f"{title}, {megapixels} megapixels"
-                yield Race(
-                    "The ready model; OpenCV's recipe",
-                    size,
-                    *each(len(paths), ours, theirs),
-                    quality,
-                )
+                for job, by_openvino in RUNTIMES.items():
+                    # The choice is held, since it would otherwise change in the middle of the race.
+                    held = {"_uses_openvino": by_openvino, "expect_long_work": lambda: None}
+                    with mock.patch.multiple(inference, **held):
+                        ours = timed(
+                            lambda g=gallery, p=paths: [g.verify("one", f).accepted for f in p],
+                            budget=1,
+                        )
+                    quality = f"accepted {sum(ours.result)} / {sum(theirs.result)} of {len(paths)}"
+                    size = f"{title}, {megapixels} megapixels"
+                    yield Race(job, size, *each(len(paths), ours, theirs), quality)
 
 
 JOBS = {
