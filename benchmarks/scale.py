@@ -149,7 +149,7 @@ def gallery(folder):
     model = facespace.train(data() / "muct", detector=yunet())
     photo = data() / "muct-photos/i000qa-fn.jpg"
     header(
-        *("People", "File", "First `identify`", "Later ones"),
+        *("People", "File", "`identify`"),
         *("`verify`", "One more enrolment", "`remove`", "Cold `verify`", "Cold `enroll`"),
     )
     for count in 100, 100_000, 1_000_000:
@@ -164,7 +164,6 @@ def gallery(folder):
             # Her claim is accepted, and so is compared with her look-alikes too.
             held.enroll("Ada", photo, force=True)
             jobs = [
-                timed(lambda g=held: g.identify(photo), most=1),
                 timed(lambda g=held: g.identify(photo)),
                 timed(lambda g=held: g.verify("Ada", photo)),
                 timed(lambda g=held, n=names: g.enroll(next(n), photo, force=True)),
