@@ -12,9 +12,13 @@ from synthetic import QUICK_CODES, make_faces
 
 import facespace
 from facespace import Faces
+from facespace.embedders import embedder_for
+from facespace.embedders.chain import fit_chain
+from facespace.embedders.grey import GreyEmbedder
+from facespace.embedders.space import SharedFit
 from facespace.errors import DataError, NoFaceError, RequestError, StorageError
+from facespace.images import acquire
 from facespace.model import storage
-from facespace.training import cross_fit
 from facespace.training.tail import RATES, Impostors, tail_thresholds
 
 
@@ -173,15 +177,32 @@ def test_a_damaged_model_is_refused_or_unchanged(model, data):
         assert loaded.to_bytes() == whole
 
 
-def test_the_fits_that_only_calibrate_learn_from_a_bounded_sample(monkeypatch):
-    fitted, fit = [], cross_fit.fit_chain
-
-    def counting(embedder, crops, people):
-        fitted.append(len(crops))
-        return fit(embedder, crops, people)
-
-    monkeypatch.setattr(cross_fit, "fit_chain", counting)
-    monkeypatch.setattr(cross_fit, "_SIDE_IMAGES", 40)
-    faces = facespace.Faces.from_images(*make_faces(20, 6))
+@pytest.mark.parametrize(("side_images", "expected"), [(40, [80, 120]), (1500, [120])])
+def test_the_embedder_is_fitted_once_or_else_to_a_bounded_sample_first(
+    monkeypatch, side_images, expected
+):
+    fitted = []
+    monkeypatch.setattr(
+        GreyEmbedder, "fit", lambda self, crops, _: fitted.append(len(crops)) or self
+    )
+    monkeypatch.setattr("facespace.training.cross_fit._SIDE_IMAGES", side_images)
+    faces = Faces.from_images(*make_faces(20, 6))
     facespace.train(faces, "eigenfaces", settings={"cohort": "t-norm"}, far=0.05, fpir=0.5)
-    assert fitted == [40, 40, 120]
+    assert fitted == expected
+
+
+def test_a_shared_fit_gives_the_usual_one_and_a_half_learns_no_label_of_the_other():
+    embedder = embedder_for(QUICK_CODES.variant(copies=1))
+    images, names = make_faces(8, 3)
+    crops, people = (
+        acquire(images, {0: embedder}, align="none").crops[0],
+        np.unique(names, return_inverse=True)[1],
+    )
+    shared, chain = SharedFit(embedder, crops, people), fit_chain(embedder, crops, people)
+    _, features = shared.space(np.ones(len(people), bool))
+    np.testing.assert_allclose(features, chain.embedder.describe(crops), atol=1e-5)
+
+    is_seen = people < 4
+    mixed_up = np.where(is_seen, people, 4 + np.arange(len(people)) % 4)
+    other = SharedFit(embedder, crops, mixed_up)
+    np.testing.assert_array_equal(shared.space(is_seen)[1], other.space(is_seen)[1])

@@ -41,6 +41,15 @@ def keep_rows(array: Array, rows: Array) -> Array:
     return array[: len(rows)]
 
 
+def records(**fields: Array) -> Array:
+    """One structured array out of some that have the same number of rows."""
+    layout = [(name, field.dtype, field.shape[1:]) for name, field in fields.items()]
+    joined = np.empty(len(next(iter(fields.values()))), layout)
+    for name, field in fields.items():
+        joined[name] = field
+    return joined
+
+
 def unit_rows(rows: Array) -> Array:
     """Each row scaled to length 1. A row of zeros stays as it is."""
     lengths = np.sqrt(np.vecdot(rows, rows))

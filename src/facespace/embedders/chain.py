@@ -36,10 +36,16 @@ class Chain:
             (coordinates,) = coordinates_in([self.subspace], self.embedder, crops)
             return self.projection.apply(coordinates)
 
+    def project(self, features: Array) -> Array:
+        """The embeddings (n, k) of crops that `embedder` has described already."""
+        with single_threaded_blas():
+            coordinates = self.subspace.coordinates(features) if self.subspace else features
+            return self.projection.apply(coordinates)
+
 
 def fit_chain(embedder: Embedder, crops: Array, subjects: Array) -> Chain:
     """Fit an embedder, and the rest of its method, to n crops of `subjects` (n,)."""
-    return chain_in(FeatureSpace(embedder, crops, subjects), embedder.method)
+    return chain_in(FeatureSpace.fit(embedder, crops, subjects), embedder.method)
 
 
 def chain_in(space: FeatureSpace, method: Method) -> Chain:

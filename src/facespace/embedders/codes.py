@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from facespace.arrays import Array, place_in_group, spans, unit_rows
+from facespace.arrays import Array, place_in_group, records, spans, unit_rows
 from facespace.embedders.code_histograms import (
     BANKS,
     BLOCK_ROWS,
@@ -33,6 +33,8 @@ BAND_AXES = 85
 _MOST_IMAGES = 750
 _LEAST_OF_EACH = 4
 _ROWS = 1500
+# A fit to half of the people takes half as many rows.
+_REFIT_ROWS = _ROWS // 2
 _BATCH = 32
 _ITERATIONS = 3
 # Both whitenings add this many mean eigenvalues, so that they only damp the strongest directions.
@@ -50,14 +52,9 @@ class CodeEmbedder(GreyEmbedder):
     def fit(self, crops: Array, people: Array) -> Self:
         """Learn filters, block axes and band axes, from a bounded sample of faces and copies."""
         method = self.method
-        chosen = _sample(people, method.seed)
-        faces = np.asarray(crops[chosen])
-        copies = min(method.copies, _ROWS // len(faces) - 1)
-        owners = np.unique(people[chosen], return_inverse=True)[1].repeat(1 + copies)
-        # The projection gets other copies than these, so it sees how features vary on new images.
-        copied = self.with_copies(faces, copies, seed=2**63 + method.seed)
+        copied, owners, each = self._sample_with_copies(crops, people, _ROWS)
         images = normalize_light(copied, method.light)
-        originals = images[:: 1 + copies]
+        originals = images[::each]
 
         learned: dict[str, Array] = {}
         centred = []
@@ -75,25 +72,48 @@ class CodeEmbedder(GreyEmbedder):
         weights = _remove_nuisance(centred, learned.get("likeness"))
         for number, histograms in enumerate(centred):
             learned[f"axes{number}"] = np.stack(list(parallel_map(_block_axes, list(histograms))))
-        bands = self._bands(centred, weights, learned)
-        band_axes = parallel_map(partial(_band_axes, people=owners), list(bands))
-        learned["bands"] = np.stack(list(band_axes))
-        return replace(self, learned=learned)
+        return self._with_band_axes(learned, self._bands(centred, weights, learned), owners)
 
-    def features(self, images: Array) -> Array:
-        return self.features_and_clearness(images)[0]
+    def describe(self, crops: Array) -> Array:
+        return self.finish(self.prepare(crops))
 
-    def features_and_clearness(self, images: Array) -> tuple[Array, Array]:
-        """The features (n, d), and the share (n,) of each face's blocks that look like a face's."""
-        learned = self.learned
+    def prepare(self, crops: Array) -> Array:
+        """Each face's "bands", and its "clearness": the share of its blocks that are a face's."""
+        images, learned = normalize_light(crops, self.method.light), self.learned
         centred = []
         for number, bank in enumerate(self._banks):
             histograms = block_histograms(images, bank, learned[f"filters{number}"], self.method)
             histograms -= learned[f"means{number}"]
             centred.append(histograms)
         weights = _remove_nuisance(centred, learned.get("likeness"))
-        bands = self._bands(centred, weights, learned) @ learned["bands"]
-        return np.hstack(list(bands)), weights.mean(axis=0)
+        bands = self._bands(centred, weights, learned).swapaxes(0, 1)
+        return records(bands=bands, clearness=weights.mean(axis=0))
+
+    def finish(self, prepared: Array) -> Array:
+        features = np.hstack(list(prepared["bands"].swapaxes(0, 1) @ self.learned["bands"]))
+        return unit_rows(features) if self.method.unit_norm else features
+
+    def refit(self, crops: Array, people: Array) -> Self:
+        copied, owners, _ = self._sample_with_copies(crops, people, _REFIT_ROWS)
+        batches = [copied[span] for span in spans(len(copied), _BATCH)]
+        bands = np.concatenate([part["bands"] for part in parallel_map(self.prepare, batches)])
+        return self._with_band_axes(self.learned, bands.swapaxes(0, 1), owners)
+
+    def _sample_with_copies(
+        self, crops: Array, people: Array, rows: int
+    ) -> tuple[Array, Array, int]:
+        """Some faces, each followed by its copies, their people, and the rows of each face."""
+        method = self.method
+        chosen = _sample(people, method.seed)
+        copies = min(method.copies, max(1, rows // len(chosen) - 1))
+        owners = np.unique(people[chosen], return_inverse=True)[1].repeat(1 + copies)
+        # The projection gets other copies than these, so it sees how features vary on new images.
+        copied = self.with_copies(np.asarray(crops[chosen]), copies, seed=2**63 + method.seed)
+        return copied, owners, 1 + copies
+
+    def _with_band_axes(self, learned: dict[str, Array], bands: Array, people: Array) -> Self:
+        axes = parallel_map(partial(_band_axes, people=people), list(bands))
+        return replace(self, learned=learned | {"bands": np.stack(list(axes))})
 
     @property
     def _banks(self) -> tuple[Bank, ...]:

@@ -41,6 +41,21 @@ class Embedder(ABC):
         """This embedder after learning from the crops of `people` (n,), numbered from 0."""
         return self
 
+    # Calibration fits an embedder again without some people. These three let it repeat only the
+    # step that learns who is who. `describe` always equals `finish` after `prepare`.
+
+    def prepare(self, crops: Array) -> Array:
+        """A row for each crop: as much of `describe` as was learned without labels."""
+        return self.describe(crops)
+
+    def finish(self, prepared: Array) -> Array:
+        """The features (n, d) of n prepared crops."""
+        return prepared
+
+    def refit(self, crops: Array, people: Array) -> Self:
+        """This fitted embedder, with `finish` learned from these crops alone."""
+        return self
+
     @property
     def copies(self) -> int:
         """How many training copies of each image it makes."""

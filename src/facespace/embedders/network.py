@@ -11,11 +11,10 @@ from typing import Any, Self
 import cv2
 import numpy as np
 
-from facespace.arrays import Array, unit_rows
+from facespace.arrays import Array, records, unit_rows
 from facespace.embedders.codes import CodeEmbedder
 from facespace.embedders.embedder import Embedder
 from facespace.embedders.grey import frame_of
-from facespace.embedders.light import normalize_light
 from facespace.embedders.onnx_network import SIDE, load_network
 from facespace.errors import NoFaceError
 from facespace.images import FoundFace
@@ -71,14 +70,24 @@ class FusedEmbedder(NetworkEmbedder):
         return replace(self, learned=self._codes.fit(crops["pixels"], people).learned)
 
     def describe(self, crops: Array) -> Array:
-        images = normalize_light(crops["pixels"], self.method.light)
-        codes, clearness = self._codes.features_and_clearness(images)
+        return self.finish(self.prepare(crops))
+
+    def prepare(self, crops: Array) -> Array:
+        codes = self._codes.prepare(crops["pixels"])
         shares = np.full(len(crops), self.method.code_share, np.float32)
         if self.method.code_weight == "adaptive":
             # The codes know nothing of a turned or covered face, and would only dilute its score.
-            shares *= clearness * (1 - np.abs(crops["turn"]) / _TURN_WITHOUT_CODES).clip(0)
-        network = np.sqrt(1 - shares)[:, None] * super().describe(crops)
-        return np.hstack([network, np.sqrt(shares)[:, None] * unit_rows(codes)])
+            frontal = (1 - np.abs(crops["turn"]) / _TURN_WITHOUT_CODES).clip(0)
+            shares *= codes["clearness"] * frontal
+        return records(network=super().describe(crops), codes=codes, share=shares)
+
+    def finish(self, prepared: Array) -> Array:
+        shares = prepared["share"][:, None]
+        codes = unit_rows(self._codes.finish(prepared["codes"]))
+        return np.hstack([np.sqrt(1 - shares) * prepared["network"], np.sqrt(shares) * codes])
+
+    def refit(self, crops: Array, people: Array) -> Self:
+        return replace(self, learned=self._codes.refit(crops["pixels"], people).learned)
 
     @property
     def _codes(self) -> CodeEmbedder:

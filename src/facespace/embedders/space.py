@@ -1,9 +1,10 @@
 """The costly first half of a fit, the features and their PCA, which many methods can share."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -22,6 +23,8 @@ _MOST_COPIES = 3_000
 _PCA_STEP = 100
 _AUTO_AXES = 400
 
+type _Describe = Callable[[Array], Array]
+
 
 @dataclass(frozen=True, eq=False)
 class Subspace:
@@ -29,6 +32,10 @@ class Subspace:
 
     mean: Array
     axes: Array
+
+    def coordinates(self, features: Array) -> Array:
+        """(n, m), from features (n, d)."""
+        return (features - self.mean) @ self.axes.T
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,16 +62,17 @@ class FeatureSpace:
     Methods that are equal `up_to("features")` can all be fitted in one space.
     """
 
-    def __init__(self, embedder: Embedder, crops: Array, subjects: Array) -> None:
-        if len(crops) < 2:
-            raise RequestError(f"Training needs at least 2 faces, and there are {len(crops)}.")
-        people = np.unique(subjects, return_inverse=True)[1]
-        with single_threaded_blas():
-            self.embedder = embedder.fit(crops, people)
-        self._features, image_of_row = _training_features(self.embedder, crops)
-        self._people = people[image_of_row]
-        self._original = np.diff(image_of_row, prepend=-1) != 0
+    def __init__(self, embedder: Embedder, features: Array, people: Array, original: Array) -> None:
+        self.embedder = embedder
+        self._features, self._people, self._original = features, people, original
         self._rows: dict[int, TrainingRows] = {}
+
+    @classmethod
+    def fit(cls, embedder: Embedder, crops: Array, subjects: Array) -> Self:
+        """Fit an embedder to n crops of `subjects` (n,), and describe those and their copies."""
+        embedder, people = _fitted(embedder, crops, subjects)
+        features, images = _training_rows(embedder, embedder.describe, crops)
+        return cls(embedder, features, people[images], _is_original(images))
 
     def rows(self, method: Method) -> TrainingRows:
         """The training set on at least as many axes as `method` asks for, or on all there are."""
@@ -96,6 +104,47 @@ class FeatureSpace:
         return TrainingRows(principal.coordinates, self._people, self._original, principal, freedom)
 
 
+class SharedFit:
+    """Gives the spaces of several subsets of one training set, at little more than the cost of one.
+
+    All share what the embedder learns without labels, and the crops' rows up to that step.
+    """
+
+    def __init__(self, embedder: Embedder, crops: Array, subjects: Array) -> None:
+        self._crops = crops
+        self._embedder, self._people = _fitted(embedder, crops, subjects)
+        self._prepared, self._images = _training_rows(self._embedder, self._embedder.prepare, crops)
+
+    def space(self, among: Array) -> tuple[FeatureSpace, Array]:
+        """The space of the crops that `among` (n,) marks, and the features (n, d) of all crops."""
+        embedder = self._embedder
+        with single_threaded_blas():
+            if not among.all():
+                embedder = embedder.refit(self._crops[among], _numbered(self._people[among]))
+            features = embedder.finish(self._prepared)
+        rows, original = among[self._images], _is_original(self._images)
+        people = _numbered(self._people[self._images[rows]])
+        return FeatureSpace(embedder, features[rows], people, original[rows]), features[original]
+
+
+def _fitted(embedder: Embedder, crops: Array, subjects: Array) -> tuple[Embedder, Array]:
+    """The embedder after its fit, and each crop's person as a number from 0."""
+    if len(crops) < 2:
+        raise RequestError(f"Training needs at least 2 faces, and there are {len(crops)}.")
+    people = _numbered(subjects)
+    with single_threaded_blas():
+        return embedder.fit(crops, people), people
+
+
+def _numbered(subjects: Array) -> Array:
+    return np.unique(subjects, return_inverse=True)[1]
+
+
+def _is_original(image_of_row: Array) -> Array:
+    """An image's own row comes before those of its copies."""
+    return np.diff(image_of_row, prepend=-1) != 0
+
+
 def coordinates_in(
     subspaces: Sequence[Subspace | None], embedder: Embedder, crops: Array
 ) -> list[Array]:
@@ -113,10 +162,7 @@ def _batch_coordinates(
     subspaces: Sequence[Subspace | None], embedder: Embedder, crops: Array
 ) -> list[Array]:
     features = embedder.describe(crops)
-    return [
-        features if subspace is None else (features - subspace.mean) @ subspace.axes.T
-        for subspace in subspaces
-    ]
+    return [subspace.coordinates(features) if subspace else features for subspace in subspaces]
 
 
 def _axes_for(method: Method) -> int:
@@ -127,8 +173,8 @@ def _axes_for(method: Method) -> int:
     return math.ceil(method.pca / _PCA_STEP) * _PCA_STEP
 
 
-def _training_features(embedder: Embedder, crops: Array) -> tuple[Array, Array]:
-    """The features (rows, d) of the images and their copies, and the image that each row is of."""
+def _training_rows(embedder: Embedder, describe: _Describe, crops: Array) -> tuple[Array, Array]:
+    """A row for each image and each of its copies, and the image that each row is of."""
     method, count = embedder.method, len(crops)
     copies_each = min(embedder.copies, max(1, _MOST_COPIES // count))
     # Where even one copy of each image would be too many, only some batches get copies.
@@ -143,18 +189,20 @@ def _training_features(embedder: Embedder, crops: Array) -> tuple[Array, Array]:
         images.append(np.arange(span.start, span.stop).repeat(1 + copies))
     image_of_row = np.concatenate(images)
 
-    describe = partial(_describe_with_copies, embedder)
+    of_task = partial(_describe_with_copies, embedder, describe)
     features, start = np.empty(0), 0
-    for block in parallel_map(describe, tasks, label="Extracting features", remote=True):
+    for block in parallel_map(of_task, tasks, label="Extracting features", remote=True):
         if start == 0:
-            features = spillable((len(image_of_row), block.shape[1]), block.dtype)
+            features = spillable((len(image_of_row), *block.shape[1:]), block.dtype)
         features[start : start + len(block)] = block
         start += len(block)
     return features, image_of_row
 
 
-def _describe_with_copies(embedder: Embedder, task: tuple[Array, int, int]) -> Array:
+def _describe_with_copies(
+    embedder: Embedder, describe: _Describe, task: tuple[Array, int, int]
+) -> Array:
     crops, copies, seed = task
     if copies:
         crops = embedder.with_copies(crops, copies, seed)
-    return np.concatenate([embedder.describe(crops[span]) for span in spans(len(crops), _BATCH)])
+    return np.concatenate([describe(crops[span]) for span in spans(len(crops), _BATCH)])

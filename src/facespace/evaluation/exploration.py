@@ -106,7 +106,7 @@ def _sample(faces: Faces) -> Faces:
 
 def _spaces(pixels: Array, subjects: Array) -> dict[str, FaceSpace]:
     """The three spaces, on the same principal axes."""
-    features = FeatureSpace(embedder_for(_PCA), pixels, subjects)
+    features = FeatureSpace.fit(embedder_for(_PCA), pixels, subjects)
     rank = features.rows(_PCA).coordinates.shape[1]
     size = {"pca": min(_MOST_COMPONENTS, rank)}
     chains = parallel_map(lambda method: chain_in(features, method.with_settings(size)), _SPACES)

@@ -216,7 +216,7 @@ def _fit_and_embed(
     subjects = np.array(experiment.protocol.faces.subjects)
     for fold in range(len(pairs)):
         train = _training_images(experiment, pairs, fold, experiment.found(first))
-        space = FeatureSpace(embedder, take_rows(crops, train), subjects[train])
+        space = FeatureSpace.fit(embedder, take_rows(crops, train), subjects[train])
         fitted = fit_methods(space, learning, crops)
         for method, (chain, coordinates) in zip(learning, fitted, strict=True):
             with single_threaded_blas():

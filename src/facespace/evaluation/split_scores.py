@@ -60,7 +60,7 @@ class SplitLabels:
     def feature_space(self, method: Method, crops: Array) -> FeatureSpace:
         """Fit the embedder of `method` to the training set."""
         train = self.split.train
-        return FeatureSpace(embedder_for(method), take_rows(crops, train), self.subjects[train])
+        return FeatureSpace.fit(embedder_for(method), take_rows(crops, train), self.subjects[train])
 
     def claims(self, matcher: Scorer, enrolled: Array, probed: Array, role: Role) -> Claims:
         """Compare the embeddings of the probes of `role` with those of the enrolled images.

@@ -1,6 +1,5 @@
 """Calibration from the scores of people whom the fit never saw."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -12,8 +11,9 @@ from facespace.decision.rates import LEAST_PEOPLE, MOST_PEOPLE, Far, check_reque
 from facespace.decision.rule import Rule
 from facespace.decision.strangers import SPAN_RATE, Strangers
 from facespace.embedders import embedder_for
-from facespace.embedders.chain import Chain, fit_chain
+from facespace.embedders.chain import Chain, chain_in, fit_chain
 from facespace.embedders.matcher import Matcher
+from facespace.embedders.space import SharedFit
 from facespace.errors import RequestError
 from facespace.method import Method
 from facespace.parallel import side_by_side, single_threaded_blas
@@ -24,9 +24,6 @@ from facespace.training.tail import RATES, Impostors, tail_thresholds
 # A side is the people whom a fit saw, or those whom it did not. A sample of each is scored.
 _SIDE_PEOPLE = MOST_PEOPLE // 2
 _SIDE_IMAGES = 1500
-# Training copies are most of a fit's cost. A fold makes only enough for this many rows, which
-# are more than ICA codes have values, so that its PCA still keeps every direction.
-_FOLD_ROWS = 1200
 _GENUINE_QUANTILES = 1000
 # The rate of false rejections is estimated only if so many people have photos from two moments.
 _LEAST_PEOPLE_WITH_PAIRS = 4
@@ -74,29 +71,23 @@ def fit_calibrated(
     fit's own, so there the held-out people stay out for good, as they do when there are plenty.
     """
     people = np.random.default_rng(method.seed).permutation(data.people.max() + 1)
-    refit = _has_portable_scores(method) and len(people) <= MOST_PEOPLE
-    held_count = min(_SIDE_PEOPLE, max(LEAST_PEOPLE // 2, len(people) // 3))
-    held_out = np.array_split(people, 2) if refit else [people[:held_count]]
     calibrating = min(len(people), MOST_PEOPLE)
     check_request(calibrating, far=far, fpir=fpir)
 
-    def fit_without(held: Array) -> tuple[Chain, _Fold]:
-        unseen = np.isin(data.people, held)
-        seen = data.sample(~unseen)
-        if refit:
-            # This fit only calibrates, so the sample that it scores is enough to learn from.
-            chain = _fit(_for_a_fold(method, len(seen)), data, seen)
-        else:
-            chain = _fit(method, data, np.flatnonzero(~unseen))
-        images = np.union1d(data.sample(unseen), seen)
-        return chain, _Fold(chain.matcher, images, chain.embed(data.crops[images]), unseen[images])
+    if not _has_portable_scores(method) or len(people) > MOST_PEOPLE:
+        held_count = min(_SIDE_PEOPLE, max(LEAST_PEOPLE // 2, len(people) // 3))
+        unseen = np.isin(data.people, people[:held_count])
+        chain = _fit(method, data, np.flatnonzero(~unseen))
+        images = np.union1d(data.sample(unseen), data.sample(~unseen))
+        fold = _Fold(chain.matcher, images, chain.embed(data.crops[images]), unseen[images])
+        return chain, *_calibrate([fold], data, calibrating, far, fpir)
 
-    chains, folds = zip(*side_by_side(fit_without, held_out), strict=True)
+    in_first_half = np.isin(data.people, np.array_split(people, 2)[0])
+    folds, whole = _fit_halves(method, data, in_first_half)
     calibration, findings = _calibrate(folds, data, calibrating, far, fpir)
-    if not refit:
-        return chains[0], calibration, findings
-    trusted = np.setdiff1d(np.arange(len(data.people)), findings.misplaced)
-    return _fit(method, data, trusted), calibration, findings
+    if whole is None or len(findings.misplaced):
+        whole = _fit(method, data, np.setdiff1d(np.arange(len(data.people)), findings.misplaced))
+    return whole, calibration, findings
 
 
 def calibrate(
@@ -118,11 +109,24 @@ def _has_portable_scores(method: Method) -> bool:
     return is_pretrained or method.cohort != "none"
 
 
-def _for_a_fold(method: Method, images: int) -> Method:
-    """The method for a fit to so many `images` that only calibrates, and is then thrown away."""
-    enough_copies = max(1, math.ceil(_FOLD_ROWS / images) - 1)
-    # Sizes that the user set need only suit the final fit.
-    return method.variant(fixed=(), copies=min(method.copies, enough_copies))
+def _fit_halves(
+    method: Method, data: Labelled, in_first_half: Array
+) -> tuple[list[_Fold], Chain | None]:
+    """A fold for each half of a sample and, if that sample is all the images, the fit to them."""
+    images = np.union1d(data.sample(in_first_half), data.sample(~in_first_half))
+    shared = SharedFit(embedder_for(method), data.crops[images], data.people[images])
+
+    def fit_without(unseen: Array) -> tuple[Chain, _Fold]:
+        space, features = shared.space(~unseen)
+        # Sizes that the user set need only suit the final fit.
+        chain = chain_in(space, method.variant(fixed=()) if unseen.any() else method)
+        return chain, _Fold(chain.matcher, images, chain.project(features), unseen)
+
+    held_out = [in_first_half[images], ~in_first_half[images]]
+    if len(images) == len(data.people):
+        held_out.append(np.zeros(len(images), bool))
+    first, second, *whole = side_by_side(fit_without, held_out)
+    return [first[1], second[1]], whole[0][0] if whole else None
 
 
 def _fit(method: Method, data: Labelled, rows: Array) -> Chain:
