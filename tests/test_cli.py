@@ -46,6 +46,27 @@ def test_every_help_has_an_example(name):
     assert f"  facespace {name}" in run(name, "--help").stdout.partition("Example")[2]
 
 
+def test_a_failed_first_enrolment_leaves_no_gallery(model, photos, place):
+    run("enroll", place, "Ada", photos[0], "absent.png", "--model", model, status=2)
+    assert "Started" in run("enroll", place, "Ada", photos[0], "--model", model).stderr
+    assert answer("list", place)["people"][0]["photos"] == 1
+
+
+def test_a_first_enrolment_joins_a_gallery_that_was_started_meanwhile(
+    model, photos, tmp_path, monkeypatch
+):
+    backup, path = facespace.Gallery.backup, tmp_path / "g"
+
+    def too_late(gallery, copy):
+        with facespace.Gallery.create(path, gallery.model) as other:
+            other.enroll("Bo", photos[4])
+        return backup(gallery, copy)
+
+    monkeypatch.setattr(facespace.Gallery, "backup", too_late)
+    run("enroll", path, "Ada", photos[0], "--model", model)
+    assert [person["name"] for person in answer("list", path)["people"]] == ["Ada", "Bo"]
+
+
 def test_evaluate_prints_a_table_or_json(folder):
     request = "evaluate", folder, "--method", "liu-ica", "--set", "pca=12"
     (result,) = answer(*request, "--protocol", "first:2")["results"]

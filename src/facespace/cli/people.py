@@ -1,6 +1,5 @@
 """Commands that enroll people and recognise them."""
 
-from contextlib import closing
 from datetime import datetime
 from difflib import get_close_matches
 from pathlib import Path
@@ -11,26 +10,23 @@ import click
 import facespace
 from facespace.cli import options
 from facespace.cli.camera import camera_option, challenged, filmed, liveness_option
+from facespace.cli.opening import open_gallery, start_gallery
 from facespace.cli.output import complain, local_time, note, print_json, say
 from facespace.cli.results import evidence, identity, verdict
 from facespace.cli.unused import refuse_idle
 from facespace.errors import (
     EXIT_ERROR,
     EXIT_REJECTED,
-    FacespaceError,
     ImageError,
     LimitError,
-    RequestError,
-    StorageError,
     UnknownPersonError,
 )
 from facespace.times import NEVER, end_of, iso
 lazy from facespace.datasets.faces import counted
 lazy from facespace.datasets.members import load_members
-lazy from facespace.gallery.answers import Identification
+lazy from facespace.gallery.answers import Enrolment, Identification
 lazy from facespace.gallery.gallery import Gallery
 lazy from facespace.parallel import parallel_map
-lazy from facespace.store.location import database_at
 
 _frames = click.option("--frames", is_flag=True, help="Take the images as the frames of one video.")
 
@@ -102,12 +98,17 @@ def enroll(
         raise click.UsageError("Give a NAME with at least one IMAGE or --camera N, or --from DATA.")
     given = facespace.Video(images) if frames else images
     faces = None if data is None else load_members(data, pattern=pattern, until=end)
-    with open_or_start(path, model, keep_faces, files) as gallery:
-        if faces is None:
-            source = given if camera is None else filmed(camera)
-            done = gallery.enroll(name or "", source, force=force, until=end)
-        else:
-            done = gallery.enroll_all(faces, force=force)
+
+    def enroll_in(gallery: Gallery) -> Enrolment:
+        if faces is not None:
+            return gallery.enroll_all(faces, force=force)
+        source = given if camera is None else filmed(camera)
+        return gallery.enroll(name or "", source, force=force, until=end)
+
+    done = start_gallery(path, model, keep_faces, files, enroll_in)
+    if done is None:
+        with open_gallery(path, model, keep_faces, files) as gallery:
+            done = enroll_in(gallery)
     note([*(() if faces is None else faces.notes), *done.skipped, *done.warnings])
     if as_json:
         print_json(done.to_dict())
@@ -283,38 +284,3 @@ def _require_one_source(images: tuple[Path, ...], camera: int | None) -> None:
         raise click.UsageError("Give an IMAGE or a VIDEO, or else --camera N.")
     if camera is not None:
         refuse_idle("--frames", "with --camera")
-
-
-def open_or_start(
-    path: str, model_name: str | None, keep_faces: bool, files: dict[str, Any]
-) -> Gallery:
-    """The gallery at `path`. If there is none, it starts on the named model, or the ready one."""
-
-    with closing(database_at(path)) as database:
-        is_new = not database.exists()
-        model = options.model_at(model_name or "ready") if model_name or is_new else None
-        if model and is_new:
-            try:
-                checked = model.using(None, files["network"])
-                facespace.Gallery.create(path, checked, keep_faces=keep_faces).close()
-                note(
-                    [f"Started the gallery {database.label}, on the model {model_name or 'ready'}."]
-                )
-            except StorageError:
-                if not database.exists():  # else another enrolment has just made it
-                    raise
-    gallery = facespace.Gallery.open(path, **files)
-    # A gallery that was started on an earlier release's ready model goes on with that one.
-    if model_name == gallery.model.method.name == "ready":
-        model = None
-    try:
-        if model:
-            gallery.require_same_fit(model)
-        if keep_faces and not gallery.summary()["keeps_faces"]:
-            raise RequestError(f"{gallery.path}: keeps no faces. Only a new gallery can start to.")
-    except FacespaceError:
-        gallery.close()
-        raise
-    if model and model.calibration != gallery.model.calibration:
-        note([f"{gallery.path} keeps its own thresholds. `facespace calibrate` changes them."])
-    return gallery

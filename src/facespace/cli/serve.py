@@ -12,8 +12,8 @@ from urllib.parse import quote
 import click
 
 from facespace.cli import options
+from facespace.cli.opening import open_gallery, start_gallery
 from facespace.cli.output import say
-from facespace.cli.people import open_or_start
 from facespace.errors import RequestError
 lazy from facespace.datasets import Face
 lazy from facespace.gallery.gallery import Gallery
@@ -90,8 +90,9 @@ def serve(
 
     address = Address(host=host, port=port, certificate=tls_cert, key=tls_key, proxy=proxy)
     with options.webhook_at(webhook) as hook:
+        start_gallery(path, model, keep_faces, files, fill=lambda _: None)
         # It is never closed: that would keep Ctrl-C waiting on a worker, and every write is atomic.
-        gallery = open_or_start(path, model, keep_faces, files)
+        gallery = open_gallery(path, model, keep_faces, files)
         app = create_app(gallery, hosts=[*names, *address.names], webhook=hook)
         run(
             app,

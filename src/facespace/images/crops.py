@@ -95,8 +95,8 @@ def check_crop(picture: Picture, size: tuple[int, int], detector: DetectorAtNeed
     if cause:
         raise ImageError(
             f"{picture.name}: this image of {picture.size[0]}x{picture.size[1]} {cause}, but face "
-            f"crops of {size[0]}x{size[1]} are expected. Give an upright crop like those, or train "
-            'with `align="detect"` to use photos.'
+            f"crops of {size[0]}x{size[1]} are expected. Give an upright crop like those, or use a "
+            "model that finds faces in whole photos, such as the ready one."
         )
 
 
