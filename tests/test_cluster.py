@@ -30,7 +30,9 @@ def client():
 @pytest.mark.parametrize("protocol", ["first:3", "random:3x2"])
 def test_a_cluster_gives_the_same_scores(faces, client, protocol):
     def run():
-        found = facespace.evaluate(faces, [ONE_BANK, "havran-ica"], protocol=protocol)
+        found = facespace.evaluate(
+            faces, [ONE_BANK, "havran-ica"], protocol=protocol, controls=False
+        )
         return [scored.test.scores for result in found.results for scored in result.per_split]
 
     def tasks_run():

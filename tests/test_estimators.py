@@ -89,7 +89,9 @@ def test_paths_arrays_and_flat_rows_give_one_embedding(faces, tmp_path):
 
 def test_the_classifier_agrees_with_evaluate(faces, remembered_codes):
     images, names = faces
-    found = facespace.evaluate(facespace.Faces.from_images(images, names), protocol="first:2")
+    found = facespace.evaluate(
+        facespace.Faces.from_images(images, names), protocol="first:2", controls=False
+    )
     first = np.arange(32) % 4 < 2
     classifier = FaceClassifier().fit(images[first], np.array(names)[first])
     expected = found.results[0].per_split[0].test.scores

@@ -26,7 +26,7 @@ def scores(faces, method, **settings):
 def test_every_preset_tells_people_apart(faces):
     # Networks know only real faces, and have tests of their own.
     presets = [name for name, method in PRESETS.items() if not method.uses_network]
-    found = facespace.evaluate(faces, presets, protocol="first:4")
+    found = facespace.evaluate(faces, presets, protocol="first:4", controls=False)
     assert [result.method for result in found.results] == presets
     for result in found.results:
         assert result.rank1 > 0.5 and result.eer < 0.3, result.method
@@ -54,7 +54,7 @@ def test_shuffled_labels_give_chance():
     images, names = make_faces(20, 10)
     shuffled = Faces.from_images(images, np.random.default_rng(0).permutation(names))
     methods = ["havran-ica", "fisherfaces", QUICK_CODES]
-    for result in facespace.evaluate(shuffled, methods, protocol="first:4").results:
+    for result in facespace.evaluate(shuffled, methods, protocol="first:4", controls=False).results:
         assert result.rank1 < 0.15 and 0.38 < result.eer < 0.62
 
 
@@ -100,7 +100,9 @@ def test_a_preset_shrinks_and_a_users_size_is_refused(faces):
 def test_one_image_a_person_names_methods_that_work(faces):
     with pytest.raises(RequestError, match="Use ica-codes or whitened-pca"):
         facespace.evaluate(faces, "fisherfaces", protocol="first:1")
-    found = facespace.evaluate(faces, [QUICK_CODES, "whitened-pca"], protocol="first:1")
+    found = facespace.evaluate(
+        faces, [QUICK_CODES, "whitened-pca"], protocol="first:1", controls=False
+    )
     assert all(result.rank1 > 0.3 for result in found.results)
 
 
@@ -184,7 +186,9 @@ def test_without_pca_the_features_are_compared_as_they_are(faces, tmp_path):
 
 def test_workers_and_spilling_change_no_score(faces, monkeypatch):
     def run():
-        found = facespace.evaluate(faces, ["havran-ica", ONE_BANK], protocol="random:3x2")
+        found = facespace.evaluate(
+            faces, ["havran-ica", ONE_BANK], protocol="random:3x2", controls=False
+        )
         return [scored.test.scores for result in found.results for scored in result.per_split]
 
     monkeypatch.setenv("FACESPACE_WORKERS", "1")

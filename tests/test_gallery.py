@@ -89,7 +89,9 @@ def test_scores_equal_the_evaluations(tmp_path, settings, monkeypatch, remembere
         "facespace.training.cross_fit._true_scores", lambda *_: (np.empty(0), np.inf)
     )
     faces = Faces.from_images(*make_faces(12, 3))
-    found = facespace.evaluate(faces, QUICK_CODES, protocol="first:2", settings=settings).results[0]
+    found = facespace.evaluate(
+        faces, QUICK_CODES, protocol="first:2", settings=settings, controls=False
+    ).results[0]
     enrolled = faces.take(i for i in range(36) if i % 3 < 2)
     with Gallery.create(
         tmp_path / "g",

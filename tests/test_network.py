@@ -102,7 +102,9 @@ def test_a_fused_score_is_the_weighted_mean_of_its_parts(files, data):
     settings = QUICK | {"cohort": "none", "code_share": 0.3, "pca": "none", "discriminant": "none"}
     settings["code_weight"] = "fixed"
     methods = ["ica-fused", "sface", "ica-codes"]
-    found = facespace.evaluate(faces, methods, protocol="first:1", settings=settings)
+    found = facespace.evaluate(
+        faces, methods, protocol="first:1", settings=settings, controls=False
+    )
     fused, network, codes = (result.per_split[0].test.scores for result in found.results)
     np.testing.assert_allclose(fused, 0.7 * network + 0.3 * codes, atol=1e-4)
     assert found["sface"].rank1 >= 23 / 24

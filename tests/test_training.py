@@ -192,7 +192,7 @@ def test_the_embedder_is_fitted_once_or_else_to_a_bounded_sample_first(
 
 
 def test_a_shared_fit_gives_the_usual_one_and_a_half_learns_no_label_of_the_other():
-    embedder = embedder_for(QUICK_CODES.variant(copies=1))
+    embedder = embedder_for(QUICK_CODES.variant(copies=1, banks=1))
     images, names = make_faces(8, 3)
     crops, people = (
         acquire(images, {0: embedder}, align="none").crops[0],
