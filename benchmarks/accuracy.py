@@ -1,6 +1,6 @@
 """The default method on the six fixed splits: beside the peers, detected, and stage by stage.
 
-FACESPACE_DATA=... python benchmarks/accuracy.py [peers|deep|seeds|pairs|detected|stages]...
+FACESPACE_DATA=... python benchmarks/accuracy.py [peers|deep|seeds|pairs|control|detected|stages]...
 """
 
 import csv
@@ -103,6 +103,23 @@ def pairs():
         row(result.method, *(f"{100 * rate:.2f}" for rate in rates), result.failed)
 
 
+def control():
+    """ICA's filters against PCA's, on sets on which no setting of the codes was chosen."""
+    methods = {"ICA": "ica-codes", "PCA": facespace.load_method("ica-codes", {"filters": "pca"})}
+    protocols = {"lfw": data() / "lfw/pairs.txt", "london": "unseen", "pointing04": "unseen"}
+    header("Set", "EER, ICA's filters", "PCA's", "Difference", "95% interval")
+    for name, split in protocols.items():
+        # Pointing's turned heads go up to 90 degrees. This takes those within 45.
+        pattern = {"pointing04": r"person(?P<subject>\d\d)\d{3}[+-](0|15|30)[+-](0|15|30|45)\."}
+        faces = facespace.load_faces(data() / name, pattern=pattern.get(name))
+        found = facespace.evaluate(
+            faces, methods, protocol=split, align="detect", detector=yunet(), controls=False
+        )
+        gap = found["ICA"].minus(found["PCA"], "eer")
+        rates = (f"{100 * rate:.2f}" for rate in (found["ICA"].eer, found["PCA"].eer, gap.mean))
+        row(name, *rates, f"{100 * gap.low:+.1f} to {100 * gap.high:+.1f}")
+
+
 def tilted(chosen):
     """The test photos turned by up to 25° and scaled by 0.7 to 1.4, on a canvas that holds them."""
     rng, faces = np.random.default_rng(0), list(chosen.faces)
@@ -138,6 +155,6 @@ def stages():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (peers, deep, seeds, pairs, detected, stages)}
+    parts = {part.__name__: part for part in (peers, deep, seeds, pairs, control, detected, stages)}
     for name in sys.argv[1:] or parts:
         parts[name]()
