@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -52,6 +54,22 @@ def test_templates_of_both_runtimes_serve_in_one_gallery(
     for mixed in answers.values():
         assert [answer.accepted for answer in mixed] == [answer.accepted for answer in plain]
         np.testing.assert_allclose([a.score for a in mixed], [a.score for a in plain], atol=1e-4)
+
+
+def test_the_first_call_is_made_by_one_thread_alone(monkeypatch):
+    steps = []
+
+    def runner(batch):
+        steps.append("in")
+        time.sleep(0.05)
+        steps.append("out")
+        return [batch]
+
+    monkeypatch.setattr(inference.Net, "_compiled", lambda net: runner)
+    monkeypatch.setattr(inference, "_uses_openvino", True)
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(inference.Net(b"", fixed_shape=[1]).run, range(3)))
+    assert steps[:2] == ["in", "out"]
 
 
 def test_a_short_job_does_not_load_it_and_a_long_one_tries_no_connection(python, photos, tmp_path):

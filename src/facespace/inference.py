@@ -31,7 +31,9 @@ _OPENVINO_SETTINGS = {
 # From a batch to the network's outputs. It keeps state, so one thread may use it at a time.
 type _Runner = Callable[[Array], Sequence[Array]]
 
-_importing = fork_safe_lock()
+# Two threads that make their first call into OpenVINO at once can wait for each other for ever: one
+# holds Python's lock, and the other that of a variable which OpenVINO is setting up.
+_starting = fork_safe_lock()
 _uses_openvino = False
 
 
@@ -89,6 +91,12 @@ class Net:
 
     def _openvino_runner(self) -> _Runner:
         self._idle[False].clear()
+        with _starting:
+            runner = self._compiled()
+            runner(np.zeros(self._shape, np.float32))
+        return runner
+
+    def _compiled(self) -> _Runner:
         core = _openvino_core()
         try:
             model = core.read_model(self._weights)
@@ -110,13 +118,12 @@ class Net:
 @cache
 def _openvino_core() -> Any:
     """OpenVINO reports each import to its maker, unless its package for that seems to be absent."""
-    with _importing:
-        telemetry = sys.modules.pop("openvino_telemetry", None)
-        sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-        try:
-            import openvino
-        finally:
-            del sys.modules["openvino_telemetry"]
-            if telemetry:
-                sys.modules["openvino_telemetry"] = telemetry
-        return openvino.Core()
+    telemetry = sys.modules.pop("openvino_telemetry", None)
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    try:
+        import openvino
+    finally:
+        del sys.modules["openvino_telemetry"]
+        if telemetry:
+            sys.modules["openvino_telemetry"] = telemetry
+    return openvino.Core()
