@@ -15,6 +15,7 @@ from facespace import Faces
 from facespace.embedders import embedder_for
 from facespace.embedders.chain import fit_chain
 from facespace.embedders.grey import GreyEmbedder
+from facespace.embedders.projection import fit_projection
 from facespace.embedders.space import SharedFit
 from facespace.errors import DataError, NoFaceError, RequestError, StorageError
 from facespace.images import acquire
@@ -177,6 +178,20 @@ def test_a_damaged_model_is_refused_or_unchanged(model, data):
         assert loaded.to_bytes() == whole
 
 
+def test_the_fits_that_only_calibrate_learn_from_a_bounded_sample(monkeypatch):
+    fitted = []
+
+    def counting(rows, method):
+        fitted.append(len(rows.people))
+        return fit_projection(rows, method)
+
+    monkeypatch.setattr("facespace.embedders.chain.fit_projection", counting)
+    monkeypatch.setattr("facespace.training.cross_fit._SIDE_IMAGES", 40)
+    faces = Faces.from_images(*make_faces(20, 6))
+    facespace.train(faces, "eigenfaces", settings={"cohort": "t-norm"}, far=0.05, fpir=0.5)
+    assert fitted == [40, 40, 120]
+
+
 @pytest.mark.parametrize(("side_images", "expected"), [(40, [80, 120]), (1500, [120])])
 def test_the_embedder_is_fitted_once_or_else_to_a_bounded_sample_first(
     monkeypatch, side_images, expected
@@ -194,10 +209,8 @@ def test_the_embedder_is_fitted_once_or_else_to_a_bounded_sample_first(
 def test_a_shared_fit_gives_the_usual_one_and_a_half_learns_no_label_of_the_other():
     embedder = embedder_for(QUICK_CODES.variant(copies=1, banks=1))
     images, names = make_faces(8, 3)
-    crops, people = (
-        acquire(images, {0: embedder}, align="none").crops[0],
-        np.unique(names, return_inverse=True)[1],
-    )
+    crops = acquire(images, {0: embedder}, align="none").crops[0]
+    _, people = np.unique(names, return_inverse=True)
     shared, chain = SharedFit(embedder, crops, people), fit_chain(embedder, crops, people)
     _, features = shared.space(np.ones(len(people), bool))
     np.testing.assert_allclose(features, chain.embedder.describe(crops), atol=1e-5)
