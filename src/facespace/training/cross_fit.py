@@ -116,17 +116,22 @@ def _fit_halves(
     images = np.union1d(data.sample(in_first_half), data.sample(~in_first_half))
     shared = SharedFit(embedder_for(method), data.crops[images], data.people[images])
 
-    def fit_without(unseen: Array) -> tuple[Chain, _Fold]:
+    def fit_without(unseen: Array) -> tuple[Chain, Array]:
         space, features = shared.space(~unseen)
         # Sizes that the user set need only suit the final fit.
-        chain = chain_in(space, method.variant(fixed=()) if unseen.any() else method)
-        return chain, _Fold(chain.matcher, images, chain.project(features), unseen)
+        return chain_in(space, method.variant(fixed=()) if unseen.any() else method), features
 
-    held_out = [in_first_half[images], ~in_first_half[images]]
-    if len(images) == len(data.people):
-        held_out.append(np.zeros(len(images), bool))
-    first, second, *whole = side_by_side(fit_without, held_out)
-    return [first[1], second[1]], whole[0][0] if whole else None
+    halves = [in_first_half[images], ~in_first_half[images]]
+    if len(images) < len(data.people):
+        fits, whole = side_by_side(fit_without, halves), None
+    else:
+        nobody = np.zeros(len(images), bool)
+        *fits, (whole, _) = side_by_side(fit_without, [*halves, nobody])
+    folds = [
+        _Fold(chain.matcher, images, chain.project(features), unseen)
+        for (chain, features), unseen in zip(fits, halves, strict=True)
+    ]
+    return folds, whole
 
 
 def _fit(method: Method, data: Labelled, rows: Array) -> Chain:
