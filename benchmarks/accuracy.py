@@ -104,12 +104,12 @@ def pairs():
 
 
 def control():
-    """ICA's filters against PCA's, on sets on which no setting of the codes was chosen."""
+    """ICA's filters against PCA's, on LFW, London and Pointing."""
     methods = {"ICA": "ica-codes", "PCA": facespace.load_method("ica-codes", {"filters": "pca"})}
     protocols = {"lfw": data() / "lfw/pairs.txt", "london": "unseen", "pointing04": "unseen"}
     header("Set", "EER, ICA's filters", "PCA's", "Difference", "95% interval")
     for name, split in protocols.items():
-        # Pointing's turned heads go up to 90 degrees. This takes those within 45.
+        # Pointing's heads go up to 90 degrees. This takes turns within 45 and tilts within 30.
         pattern = {"pointing04": r"person(?P<subject>\d\d)\d{3}[+-](0|15|30)[+-](0|15|30|45)\."}
         faces = facespace.load_faces(data() / name, pattern=pattern.get(name))
         found = facespace.evaluate(
