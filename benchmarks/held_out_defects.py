@@ -5,113 +5,98 @@ Each takes RGB pixels, the eyes as two points x + iy, and a strength from 0 to 1
 
 import cv2
 import numpy as np
-from defects import as_bytes, eye_gap, grid, painted, points, resampled
+from defects import as_bytes, eye_gap, grid, painted, resampled
 
 
-def halftone(pixels, eyes, strength):
-    place = grid(pixels, eyes) * (1 + 1j) * (60 - 25 * strength)
-    screen = 128 + 64 * (np.cos(place.real) + np.cos(place.imag))
-    dots = cv2.GaussianBlur(255.0 * (pixels > screen[..., None]), (0, 0), eye_gap(eyes) / 70)
-    return as_bytes(strength * dots + (1 - strength) * pixels)
+def greasy_lens(pixels, eyes, strength):
+    """A thumb's smear, which draws every bright spot out into a slanting streak."""
+    length = 1 + 2 * round(0.4 * eye_gap(eyes))
+    streaks = cv2.filter2D((pixels / np.float32(255)) ** 2, -1, np.eye(length) / length)
+    return as_bytes(pixels * (1 - 0.35 * strength) + 170 * strength * streaks)
 
 
-def wire_fence(pixels, eyes, strength):
-    place = grid(pixels, eyes) * (1 + 1j) * 1.1
-    to_wire = np.minimum(np.abs(place.real % 1 - 0.5), np.abs(place.imag % 1 - 0.5))
-    return painted(pixels, 2 - to_wire / (0.035 * strength), (95, 105, 100))
+def edge_of_fisheye(pixels, eyes, strength):
+    """The visitor stands to one side of a doorbell, whose lens bends and narrows that side."""
+    centre = 2.5 + 0.5j
+    offset = grid(pixels, eyes) - centre
+    stretch = 1 + 0.018 * strength * (np.abs(offset) ** 2 - 2.5**2)
+    return resampled(pixels, eyes, centre + offset * stretch)
 
 
-def window_reflection(pixels, eyes, strength):
-    """A bright window with its cross, mirrored in the glass before the camera."""
-    place = grid(pixels, eyes) * np.exp(0.2j) + 0.3 - 0.4j
-    is_pane = (np.abs(place.real) > 0.08) & (np.abs(place.imag) > 0.08) & (place.real < 0.9)
-    cover = cv2.GaussianBlur(is_pane.astype(float), (0, 0), eye_gap(eyes) / 25)
-    return painted(pixels, 0.5 * strength * cover, (205, 225, 255))
-
-
-def fringe_of_hair(pixels, eyes, strength):
+def leaning_pane(pixels, eyes, strength):
     place = grid(pixels, eyes)
-    strands = np.sin(37 * place.real + 4 * place.imag) + np.sin(61 * place.real)
-    above = -0.5 + 0.45 * strength + 0.06 * strands - 0.12 * place.real - place.imag
-    is_on_head = np.abs(place + 0.2j) < 1.35
-    hair = (45 + 10 * strands)[..., None] * [1, 0.75, 0.55]
-    return painted(pixels, 25 * above * is_on_head, hair)
+    return resampled(pixels, eyes, place + 0.22 * strength * (place.imag - 0.5))
 
 
-def moustache(pixels, eyes, strength):
+def broad_jaw(pixels, eyes, strength):
+    """A party filter, which widens everything below the nose."""
+    place = grid(pixels, eyes)
+    widening = 0.22 * strength * np.exp(-(((place.imag - 1.3) / 0.6) ** 2))
+    return resampled(pixels, eyes, place - widening * place.real)
+
+
+def hood(pixels, eyes, strength):
+    offset = grid(pixels, eyes) - 0.55j
+    outside = np.hypot(offset.real / 0.9, offset.imag / 1.15) - 1.3 + 0.3 * strength
+    return painted(pixels, 15 * outside, (235, 235, 230))
+
+
+def tinted_goggles(pixels, eyes, strength):
+    place = grid(pixels, eyes)
+    inside = 1 - (place.real / 1.05) ** 4 - (place.imag / 0.34) ** 4
+    tinted = painted(pixels, 0.45 * strength * (inside > 0), (250, 140, 0))
+    return painted(tinted, strength * (np.abs(inside) < 0.22), (50, 50, 60))
+
+
+def plaster_on_nose(pixels, eyes, strength):
+    place = (grid(pixels, eyes) - 0.38j) * np.exp(0.1j)
+    is_plaster = (np.abs(place.real) < 0.45 * strength) & (np.abs(place.imag) < 0.15 * strength)
+    return painted(pixels, 1.0 * is_plaster, (240, 232, 220))
+
+
+def full_beard(pixels, eyes, strength):
     """The same one on everybody."""
-    width, height = 0.35 + 0.3 * strength, 0.1 + 0.12 * strength
-    half = np.array([0.78j, 0.6 * width + 0.78j, width + (0.95 + height) * 1j, (0.8 + height) * 1j])
-    halves = [points(eyes, *half), points(eyes, *-half.conj())]
-    return cv2.fillPoly(pixels.copy(), halves, (40, 30, 25), cv2.LINE_AA)
-
-
-def face_paint(pixels, eyes, strength):
-    """A fan's flag on both cheeks."""
     place = grid(pixels, eyes)
-    across, down = np.abs(place.real) - 0.6, place.imag - 0.6
-    is_flag = (np.abs(across) < 0.3 * strength) & (np.abs(down) < 0.33 * strength)
-    flag = np.where((np.abs(down) < 0.11 * strength)[..., None], (240, 240, 240), (200, 20, 40))
-    return painted(pixels, 0.85 * is_flag, flag)
+    is_on_jaw = np.hypot(place.real, (place.imag - 0.7) / 1.25) < 1
+    below_cheeks = place.imag - 0.88 + 0.4 * place.real**2
+    off_lips = np.hypot(place.real / 0.36, (place.imag - 1.12) / 0.12) - 1
+    cover = (8 * below_cheeks).clip(0, 1) * (4 * off_lips).clip(0, 1) * is_on_jaw
+    hair = (60 + 14 * np.sin(70 * place.real + 9 * place.imag))[..., None] * [1, 0.8, 0.6]
+    return painted(pixels, 0.85 * strength * cover, hair)
 
 
-def from_above(pixels, eyes, strength):
-    """The perspective of a camera in the corner of a ceiling."""
-    place = grid(pixels, eyes) - 0.5j
-    depth = np.maximum(1 - strength * (0.22 * place.imag + 0.1 * place.real), 0.2)
-    return resampled(pixels, eyes, 0.5j + place / depth)
+def stage_lights(pixels, eyes, strength):
+    """Magenta from one side and cyan from the other."""
+    side = np.tanh(2.5 * grid(pixels, eyes).real)[..., None]
+    return as_bytes(pixels * np.exp(strength * (side * [0.6, -0.6, 0] + [-0.3, -0.5, 0.3])))
 
 
-def ribbed_glass(pixels, eyes, strength):
+def lamp_overhead(pixels, eyes, strength):
+    """A bright brow, and shadows in the eyes' sockets and under the nose."""
     place = grid(pixels, eyes)
-    return resampled(pixels, eyes, place + 0.25 * strength * (2.5 * place.real % 1 - 0.5) / 2.5)
+    sockets = np.exp(-(((np.abs(place.real) - 0.5) / 0.33) ** 2) - (place.imag / 0.22) ** 2)
+    under_nose = np.exp(-((place.real / 0.25) ** 2) - ((place.imag - 0.85) / 0.13) ** 2)
+    light = -0.3 * place.imag.clip(-1, 2) - 0.9 * sockets - 0.9 * under_nose
+    return as_bytes(pixels * np.exp(strength * light)[..., None])
 
 
-def moire(pixels, eyes, strength):
-    """The coloured rings of a filmed screen."""
-    rings = 4 * np.abs(grid(pixels, eyes) - 2 + 1j) ** 2
-    return as_bytes(pixels * (1 + 0.25 * strength * np.sin(rings[..., None] + [0, 1, 2])))
-
-
-def cartoon_filter(pixels, eyes, strength):
-    flat = cv2.bilateralFilter(pixels, 0, 50, eye_gap(eyes) / 15)
+def photocopy(pixels, eyes, strength):
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY).astype(np.float32)
-    fine, coarse = (cv2.GaussianBlur(grey, (0, 0), eye_gap(eyes) / n) for n in (50, 20))
-    return painted(flat, strength * ((coarse - fine) / 6 - 0.4).clip(0, 1), (15, 10, 10))
+    detail = grey - cv2.GaussianBlur(grey, (0, 0), eye_gap(eyes) / 2)
+    toner = 135 + 110 * np.tanh((detail + 12) / (70 - 40 * strength))
+    return as_bytes(toner)[..., None].repeat(3, axis=2)
 
 
-def make_up(pixels, eyes, strength):
-    """The same eye shadow and lipstick on everybody."""
-    place = grid(pixels, eyes)
-    lids = np.exp(-(((np.abs(place.real) - 0.55) / 0.25) ** 2) - ((place.imag + 0.1) / 0.09) ** 2)
-    lips = np.exp(-((place.real / 0.36) ** 4) - ((place.imag - 1.1) / 0.13) ** 4)
-    shadowed = painted(pixels, 0.8 * strength * lids, (40, 20, 70))
-    return painted(shadowed, 0.7 * strength * lips, (170, 10, 40))
-
-
-def headset(pixels, eyes, strength):
-    """A microphone on its arm, beside the mouth."""
-    width = max(1, round(strength * eye_gap(eyes) / 10))
-    arm = points(eyes, -1.15 + 0.3j, -0.95 + 0.9j, -0.4 + 1.2j)
-    drawn = cv2.polylines(pixels.copy(), [arm], False, (25, 25, 25), width, cv2.LINE_AA)
-    to_tip = np.abs(grid(pixels, eyes) + 0.35 - 1.2j)
-    return painted(drawn, 30 * (0.22 * strength - to_tip), (20, 20, 20))
-
-
-def sun_through_leaves(pixels, eyes, strength):
-    place = grid(pixels, eyes)
-    waves = np.random.default_rng(2).normal(0, 3.5, (6, 2)) @ [1, 1j]
-    dapples = sum(np.sin((place * wave).real + abs(wave)) for wave in waves)
-    return as_bytes(pixels * np.exp(0.45 * strength * np.tanh(dapples))[..., None])
-
-
-def long_face(pixels, eyes, strength):
-    """A curved pane, which draws out the nose and shortens the chin."""
-    place = grid(pixels, eyes)
-    return resampled(pixels, eyes, place - 0.13j * strength * np.sin(2.2 * (place.imag - 0.3)))
+def cobweb(pixels, eyes, strength):
+    """It hangs just before the lens, so that it is out of focus."""
+    offset = grid(pixels, eyes) + 1.4 + 1.1j
+    spokes = np.cos(22 * np.angle(offset)) > 0.93
+    rings = np.cos(11 * np.abs(offset)) > 0.93
+    threads = cv2.GaussianBlur((spokes | rings).astype(float), (0, 0), eye_gap(eyes) / 30)
+    return painted(pixels, 0.7 * strength * threads, (240, 240, 240))
 
 
 HELD_OUT = (
-    *(halftone, wire_fence, window_reflection, fringe_of_hair, moustache, face_paint, from_above),
-    *(ribbed_glass, moire, cartoon_filter, make_up, headset, sun_through_leaves, long_face),
+    *(greasy_lens, edge_of_fisheye, leaning_pane, broad_jaw, hood, tinted_goggles),
+    *(plaster_on_nose, full_beard, stage_lights, lamp_overhead, photocopy, cobweb),
 )

@@ -9,6 +9,7 @@ import face_sets
 import numpy as np
 from common import network, yunet
 from distortions import Distortion
+from scene_defects import SCENE_DEFECTS
 
 import facespace
 from facespace.arrays import spans
@@ -88,8 +89,8 @@ def _jobs():
 
     yield from _spoiled_jobs(own_photos, find, defects.KNOWN, random)
     yield from _padded_jobs(own_photos, find)
-    for _, *job in _spoiled_jobs(own_photos, find, defects.FOR_CROWDS, np.random.default_rng(2)):
-        yield "distorted", *job
+    more = *defects.FOR_CROWDS, *SCENE_DEFECTS
+    yield from _spoiled_jobs(own_photos, find, more, np.random.default_rng(2))
 
 
 def _spoiled_jobs(own_photos, find, listed, random):
