@@ -1,8 +1,8 @@
 """The sets of whole faces, split by person into a tuning part and a reported part.
 
 Models are fitted, and settings chosen, on the tuning people alone: every other person of FairFace,
-MUCT and London, LFW's first two folds, ORL's first twelve and Pointing's first three. NUAA and AR
-have none.
+MUCT, London and AR, LFW's first two folds, ORL's first twelve and Pointing's first three. NUAA and
+Yale B have none.
 """
 
 import re
@@ -13,6 +13,7 @@ from common import data
 import facespace
 
 TUNING_FOLDS = 2
+AR_SHOTS = {"plain": ("01", "14"), "sunglasses": ("08", "21"), "scarves": ("11", "24")}
 
 
 def photos_of(name, *, tuning=False):
@@ -28,8 +29,6 @@ def photos_of(name, *, tuning=False):
     if name == "lfw":
         folders = {photo.parent for pair in lfw_pairs(tuning=tuning) for photo in pair}
         return [sorted(folder.glob("*.jpg")) for folder in sorted(folders)]
-    if name == "ar":
-        return [[folder / f"{shot}.png" for shot in AR_SHOTS] for folder in _in("ar")]
     folders = _in("nuaa/live" if name == "nuaa" else name)
     if name == "orl":
         folders.sort(key=lambda folder: int(folder.name[1:]))
@@ -40,8 +39,16 @@ def photos_of(name, *, tuning=False):
     return people[:count] if tuning else people[count:]
 
 
-# Three plain photos, then two with sunglasses and two with scarves.
-AR_SHOTS = "01", "02", "14", "08", "21", "11", "24"
+def ar_photos(cover, *, tuning=False):
+    """Each person's two photos of AR with this `cover`, which is a key of `AR_SHOTS`."""
+    folders = _in("ar")[0 if tuning else 1 :: 2]
+    return [[folder / f"{shot}.png" for shot in AR_SHOTS[cover]] for folder in folders]
+
+
+def yale_photos(lights):
+    """Each person's photos of Yale B under these `lights`, which are parts of the files' names."""
+    found = [[list(folder.glob(f"*{light}.pgm")) for light in lights] for folder in _in("yaleb")]
+    return [[photo for (photo,) in own] for own in found if all(own)]
 
 
 def _in(folder):

@@ -14,7 +14,7 @@ import numpy as np
 from fit_crowds import fit_crowds
 from scipy.optimize import minimize
 from scipy.special import expit
-from tuning_faces import SETS
+from tuning_faces import AR_GROUPS, SETS
 
 import facespace
 from facespace.arrays import place_in_group, unit_rows
@@ -32,8 +32,8 @@ _CROWDS, _FOLDS, _NETWORK_VALUES = 48, 3, 128
 _PHOTOS_A_PERSON, _MOST_FACES = 5, 700
 # A group counts only if it has so many pairs.
 _LEAST_PAIRS = 500
-# Some groups lie well above the others. So the root mean square of the FAR over the kinds of face,
-# and that over the defects, may each be only this share of the promised one.
+# Some kinds of face lie well above the others. So the root mean square of the FAR over the kinds
+# may be only this share of the promised one. Over the defects, its mean may be the promised one.
 _HEADROOM = 0.8
 # The search needs smooth rates, so a score this near to its threshold counts as partly accepted.
 _SOFTNESS = 0.008
@@ -92,7 +92,7 @@ class Lessons:
     def kinds(self):
         """The rows of each group of clean faces: FairFace's by their labels, and each camera's."""
         labels = face_sets.fairface_labels()
-        kinds = {name: self._few_of_each(name) for name in (*SETS[1:], "tight")}
+        kinds = {name: self._few_of_each(name) for name in (*SETS[1:], *AR_GROUPS, "tight")}
         for row in np.flatnonzero(self.groups == "fairface"):
             for group in face_sets.groups_of(labels[Path(self.photos[row])]):
                 kinds.setdefault(group, []).append(row)
@@ -169,13 +169,16 @@ def fit_with_crowds(lessons):
             *fit_crowds(embeddings[rows, :_NETWORK_VALUES], people[rows], _CROWDS), weights
         )
 
-    folds = np.array([zlib.crc32(person.encode()) % _FOLDS for person in people])
+    # Each face is measured by crowds that saw neither its person nor its defect.
+    is_spoiled = np.isin(lessons.groups, list(lessons.defects))
+    person_folds = _folds(people)
+    defect_folds = _folds(np.char.partition(lessons.groups, " ")[:, 0])
     levels = np.empty((len(people), 3), np.float32)
-    for fold in range(_FOLDS):
-        levels[folds == fold] = crowds_of(teaches & (folds != fold)).levels(
-            embeddings[folds == fold]
-        )
-    crowds = crowds_of(teaches | np.isin(lessons.groups, list(lessons.defects)))
+    for person_fold, defect_fold in np.ndindex(_FOLDS, _FOLDS):
+        of_people, of_defects = person_folds == person_fold, defect_folds == defect_fold
+        others = crowds_of(~of_people & (teaches | (is_spoiled & ~of_defects)))
+        levels[of_people & of_defects] = others.levels(embeddings[of_people & of_defects])
+    crowds = crowds_of(teaches | is_spoiled)
 
     def strangers_of(numbers):
         return Strangers(
@@ -189,13 +192,17 @@ def fit_with_crowds(lessons):
     return _search([unseen], strangers_of, [*ramp, *weights[:3]], steps)
 
 
+def _folds(names):
+    return np.array([zlib.crc32(name.encode()) % _FOLDS for name in names])
+
+
 def fit_without_crowds(lessons):
     """The model of strangers for ICA codes, from the lessons of several such models."""
 
     def strangers_of(numbers):
         return Strangers(Ramp(*numbers[:3]), least=numbers[3])
 
-    return _search(lessons, strangers_of, [0.03, 1, 0.3, 0.27], [0.03, 0.3, 0.05, 0.03])
+    return _search(lessons, strangers_of, [0.03, 0.8, 0.2, 0.33], [0.03, 0.3, 0.05, 0.03])
 
 
 def _search(lessons, strangers_of, start, steps):
@@ -205,8 +212,10 @@ def _search(lessons, strangers_of, start, steps):
         """Each group's size, and the few of its pairs that could pass."""
         return [(len(p.scores), p.take(p.scores > 0.75 * p.calibrated)) for p in groups]
 
-    kinds = with_high_scores(p for each in lessons for p in each.strangers_in(each.kinds))
-    defects = with_high_scores(p for each in lessons for p in each.strangers_in(each.defects))
+    of_models = [
+        [with_high_scores(each.strangers_in(groups)) for groups in (each.kinds, each.defects)]
+        for each in lessons
+    ]
     true_pairs = [item for each in lessons for item in each.true_pairs()]
 
     def strangers_at(offsets):
@@ -218,15 +227,14 @@ def _search(lessons, strangers_of, start, steps):
         return 100 * np.average(rates, weights=[weight for _, weight in true_pairs])
 
     def headroom_left(offsets):
-        strangers = strangers_at(offsets)
-        of_kinds, of_defects = (
-            np.array(
+        strangers, rates = strangers_at(offsets), []
+        for kinds, defects in of_models:
+            of_kinds, of_defects = (
                 [pairs.acceptances(strangers).sum(dtype=float) / count for count, pairs in groups]
+                for groups in (kinds, defects)
             )
-            for groups in (kinds, defects)
-        )
-        rates = np.sqrt([np.mean(of_kinds**2), np.mean(of_defects**2)])
-        return np.log(_HEADROOM * SPAN_RATE / rates)
+            rates += [np.sqrt(np.mean(np.square(of_kinds))) / _HEADROOM, np.mean(of_defects)]
+        return np.log(SPAN_RATE / np.array(rates))
 
     found = minimize(
         frr,
@@ -236,6 +244,7 @@ def _search(lessons, strangers_of, start, steps):
         constraints={"type": "ineq", "fun": headroom_left},
         options={"eps": 0.02, "ftol": 0.002},
     )
+    assert found.success, found.message
     strangers = strangers_at(found.x)
     print(strangers.ramp, strangers.crowds.weights if strangers.crowds else strangers.least)
     print(f"  FRR {found.fun:.2f}%; the logarithms of the room left: {headroom_left(found.x)}")

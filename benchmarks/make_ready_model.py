@@ -5,8 +5,8 @@ FACESPACE_DATA=... python benchmarks/make_ready_model.py [CACHE.npz]
 Filters and axes are fitted to sets whose terms allow that: the Face Research Lab London Set
 (DeBruine and Jones 2017, CC BY 4.0), Pointing'04 (Gourier, Hall and Crowley 2004), ORL (AT&T
 Laboratories Cambridge; Samaria and Harter 1994) and FairFace (Kärkkäinen and Joo 2021, CC BY 4.0).
-Thresholds, and the crowds' means and covariances, are also measured on LFW and MUCT. Of every set,
-only the tuning people of face_sets.py take part.
+Thresholds, and the crowds' means and covariances, are also measured on LFW, MUCT and AR. Of every
+set, only the tuning people of face_sets.py take part.
 """
 
 import sys
@@ -28,9 +28,6 @@ READY_FILE = STRANGERS_FILE.with_name("ready.safetensors")
 # Codes that were learned on other cameras than the user's deserve less weight than the preset's.
 # Without a cohort, the model holds no template.
 SETTINGS = {"code_share": 0.2, "cohort": "none"}
-# Few tuning pairs share conditions so strongly that they reach the largest margin, so the fit says
-# little about it. Real sunglasses need this much.
-MOST_MARGIN = 0.4
 
 
 def halved(arrays):
@@ -73,14 +70,21 @@ def as_stored(model):
     )
 
 
-def without_network():
-    """Models of ICA codes alone, each with the tuning people on whom it was trained."""
+def lessons_without_network(faces):
+    """Models of ICA codes alone, each with the tuning faces of people whom it was not trained on.
+
+    AR's groups count among the defects here, whose names have a space. To hold their strangers as
+    strictly as a kind of face's, every such model would reject ten more in a hundred true claims.
+    """
+    faces = replace(faces, groups=np.char.replace(faces.groups, "ar-", "ar "))
     for name in "muct", "london", "lfw":
         people = list(enumerate(photos_of(name, tuning=True)))
         chosen = [(n, own[:6]) for n, own in people[::2] if len(own) > 1][:85]
-        faces = labelled([own for _, own in chosen])
-        model = facespace.train(faces, align="detect", detector=yunet())
-        yield model, [f"{name} {number}" for number, _ in chosen]
+        training = labelled([own for _, own in chosen])
+        model = facespace.train(training, align="detect", detector=yunet())
+        was_trained_on = np.isin(faces.people, [f"{name} {number}" for number, _ in chosen])
+        rest = faces.take(~was_trained_on & (faces.groups != "distorted"))
+        yield Lessons.of(model, rest, rest.standard["pixels"])
 
 
 def main(cache=None):
@@ -88,18 +92,9 @@ def main(cache=None):
     model = fitted_model(faces)
     stored = as_stored(model)
     ready = fit_with_crowds(Lessons.of(model, faces, faces.standard))
-    ready = replace(ready, ramp=ready.ramp._replace(most=MOST_MARGIN))
     shipped = {
         "stored": fit_with_crowds(Lessons.of(stored, faces, faces.smeared)),
-        "codes": fit_without_crowds(
-            [
-                Lessons.of(other, rest, rest.standard["pixels"])
-                for other, trained in without_network()
-                for rest in [
-                    faces.take(~np.isin(faces.people, trained) & (faces.groups != "distorted"))
-                ]
-            ]
-        ),
+        "codes": fit_without_crowds(list(lessons_without_network(faces))),
     }
     model = replace(model, stranger_arrays=halved(ready.to_arrays()))
     lfw = labelled([own[:6] for own in photos_of("lfw", tuning=True)])

@@ -35,6 +35,13 @@ CAMERAS = {
 TRAINED_ON = "MUCT", "London", "LFW"
 SIZES = (1, 1), (1, 3), (3, 1), (3, 3), (10, 1), (25, 1), (25, 3)  # people, and photos of each
 STRENGTHS, SPOILED_PEOPLE = (2 / 3, 1), 50
+# Each pair is two of Yale B's lights that lie close together.
+YALE_LIGHTS = {
+    "lit from the front": ("A+000E+00", "A+005E+10"),
+    "from the side": ("A+050E+00", "A+060E+20"),
+    "from above": ("A+000E+45", "A+035E+40"),
+    "from below": ("A+000E-35", "A+020E-40"),
+}
 
 
 @cache
@@ -59,7 +66,7 @@ def under_each_model(title, people, change=lambda photo: photo):
     images = [partial(change, photo) for own in people for photo in own]
     arrays = embedded(models(), images, CACHE and CACHE / f"{title}.npz")
     owners = np.arange(len(people)).repeat([len(own) for own in people])
-    return {name: Trials(model, name, arrays, owners) for name, model in models().items()}
+    return {name: Trials(model, name, arrays, owners, images) for name, model in models().items()}
 
 
 def percent(*rates, digits=2):
@@ -122,6 +129,7 @@ def groups():
         marks = {"enrols": is_member, "probes": is_member}
         ready = under["Ready"]
         alone, together = ready.rates(1, 1, **marks), ready.rates(25, 1, **marks)
+        ready.confirm(**marks)
         is_fit = ready.is_fit[is_member[ready.kept]]
         fit = ready.samples.take(ready.is_fit & is_member[ready.kept])
         warned = ready.rule.is_hard_to_tell(fit).mean()
@@ -161,6 +169,7 @@ def cameras():
             rates = {size: trials.rates(*size, **marks, hindsight=not is_ready) for size in SIZES}
             plain = [percent(rates[25, 3].frr_at_same_far, digits=1)]
             if is_ready:
+                trials.confirm(**marks)
                 sizes = rates[1, 1], rates[1, 3]
                 plain = [
                     "; ".join(percent(each.plain_far, each.plain_frr) for each in sizes),
@@ -184,7 +193,7 @@ def cameras():
 
 def defect_sets():
     """Each defect's title, with its versions: two photos a person, for each set and strength."""
-    for defect in *HELD_OUT, defects.wide_angle, defects.beauty_filter, defects.torch_from_below:
+    for defect in *HELD_OUT, defects.wide_angle:
         versions = []
         for name in "muct", "london":
             people = [[own[0], own[-1]] for own in face_sets.photos_of(name)[-SPOILED_PEOPLE:]]
@@ -196,15 +205,11 @@ def defect_sets():
                 title = f"{defect.__name__} {name} {strength:.1f}"
                 versions.append(under_each_model(title, people, spoil))
         yield defect.__name__.replace("_", " ").capitalize(), versions
-    for title, shots in ("plain", [0, 2]), ("sunglasses", [3, 4]), ("scarves", [5, 6]):
-        people = [[own[shot] for shot in shots] for own in face_sets.photos_of("ar")]
-        yield f"AR, {title}", [under_each_model(f"ar {title}", people)]
-        padded = under_each_model(f"ar {title} padded", people, with_smeared_margin)
-        yield f"AR, {title}, padded", [padded]
-
-
-def with_smeared_margin(photo):
-    return np.pad(decode(photo).pixels, 40, mode="edge")
+    for title, lights in YALE_LIGHTS.items():
+        people = face_sets.yale_photos(lights)
+        yield f"Yale B, {title}", [under_each_model(f"yale {title}", people)]
+    for cover in face_sets.AR_SHOTS:
+        yield f"AR, {cover}", [under_each_model(f"ar {cover}", face_sets.ar_photos(cover))]
 
 
 def shared_defects():
@@ -224,6 +229,8 @@ def shared_defects():
             far = max(each.far for each in alone + larger)
             cells.append(percent(far, np.mean([each.frr for each in alone])))
             if name == "Ready":
+                for trials in usable:
+                    trials.confirm()
                 far = max(each.plain_far for each in alone)
                 cells.append(percent(far, np.mean([each.plain_frr for each in alone])))
         refused = 1 - np.mean([under["Ready"].is_fit.mean() for under in versions])
@@ -239,3 +246,4 @@ if __name__ == "__main__":
     CACHE = arguments.cache
     for table in arguments.tables:
         TABLES[table]()
+    print(f"\n{Trials.confirmed:,} close claims got the same answer from `enroll` and `verify`.")

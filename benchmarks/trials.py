@@ -1,16 +1,19 @@
 """Random galleries of a set's people, decided by the product's rule and by OpenCV's recipe.
 
-Each photo is embedded once, and the galleries are `TrialGallery`s. A test holds their answers to be
-those of `verify` and `identify`.
+Each photo is embedded once, and the galleries are `TrialGallery`s, as in `evaluate --model`. Claims
+that could go either way are made again from the photos, through `Gallery.enroll` and `verify`.
 """
 
+import tempfile
 import threading
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 import opencv_recipe
 
+import facespace
 from facespace.arrays import spans
 from facespace.decision.trial import TrialGallery
 from facespace.errors import NoFaceError
@@ -19,6 +22,9 @@ from facespace.model.model import samples_of
 from facespace.parallel import parallel_map
 
 _threads = threading.local()
+# A claim is close if it is decided wrongly, or if its score is this near to its threshold. So many
+# of a set's close claims are made again.
+_NEAR, _MOST_CLOSE_CLAIMS = 0.01, 20
 
 
 def embedded(models, images, cache: Path | None):
@@ -73,7 +79,9 @@ class Rates:
 class Trials:
     """One set under one model. Crowds are left out, and a photo without a face is rejected."""
 
-    def __init__(self, model, name, arrays, people):
+    confirmed = 0  # how many claims have been made again, in all sets
+
+    def __init__(self, model, name, arrays, people, images):
         rows = np.ones((len(people), 1 + model.template_length), np.float32)
         rows[arrays["found"]] = arrays.get(name, 1)
         kept = ~arrays["in a crowd"]
@@ -81,6 +89,7 @@ class Trials:
         self.samples = model.rule.samples(rows[kept, 1:], rows[kept, 0])
         self.is_fit = self.found & (self.samples.degradations <= 1)
         self.opencv, self.kept = arrays["OpenCV"][kept], kept
+        self.model, self.images = model, list(compress(images, kept))
 
     def rates(self, size, photos, *, enrols=True, probes=True, hindsight=False):
         """The rates in random galleries of `size` people, until each has been enrolled four times.
@@ -142,6 +151,26 @@ class Trials:
             cosines = [self.opencv[rows] @ self.opencv[each].T for each in own]
             plain = np.column_stack([each.max(axis=1) for each in cosines])
         return accepted.ravel(), is_true.ravel(), plain.ravel(), named[~is_true.any(axis=1)]
+
+    def confirm(self, *, enrols=True, probes=True):
+        """Check that a stored gallery of one photo gives the same answers to the close claims."""
+        columns = np.flatnonzero(self.is_fit & self._marked(enrols))
+        rows = np.flatnonzero(self.found & self._marked(probes))
+        found = self.rule.each_against_each(self.samples.take(rows), self.samples.take(columns))
+        is_wrong = found.accepted != (self.people[rows, None] == self.people[columns])
+        is_close = is_wrong | (np.abs(found.scores - found.thresholds) < _NEAR)
+        close = np.argwhere(is_close & (rows[:, None] != columns))
+        close = np.random.default_rng(0).permutation(close)[:_MOST_CLOSE_CLAIMS]
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            facespace.Gallery.create(Path(folder, "gallery"), self.model) as gallery,
+        ):
+            for row, column in close:
+                gallery.enroll("one", self.images[columns[column]]())
+                answer = gallery.verify("one", self.images[rows[row]]())
+                assert answer.accepted == found.accepted[row, column], answer
+                gallery.remove("one")
+        Trials.confirmed += len(close)
 
     def _marked(self, marks):
         return np.broadcast_to(marks, self.kept.shape)[self.kept]

@@ -9,7 +9,7 @@ import face_sets
 import numpy as np
 from common import network, yunet
 from distortions import Distortion
-from scene_defects import SCENE_DEFECTS
+from more_defects import MORE_DEFECTS
 
 import facespace
 from facespace.arrays import spans
@@ -20,6 +20,8 @@ from facespace.parallel import parallel_map
 from facespace.quality.check import QualityCheck
 
 SETS = "fairface", "lfw", "muct", "london", "orl", "pointing04"
+# AR's tight grey crops are the only photos with real covers. Those with scarves cannot be enrolled.
+AR_GROUPS = {"ar-plain": "plain", "ar-sunglasses": "sunglasses"}
 _DISTORTED_COPIES = 3
 _PEOPLE_A_DEFECT, _PADDED_PEOPLE = 60, 1000
 _DEFECT_STRENGTHS = 0.6, 1
@@ -42,7 +44,7 @@ class TuningFaces:
 
 
 def tuning_faces(cache: Path | None):
-    """Cutting them takes a quarter of an hour, so they are kept in the file `cache`."""
+    """Cutting them takes twenty minutes, so they are kept in the file `cache`."""
     if cache and cache.exists():
         with np.load(cache) as stored:
             return TuningFaces(**stored)
@@ -87,10 +89,10 @@ def _jobs():
                 camera = Distortion(int(random.integers(2**32)))
                 yield "distorted", person, photo, partial(camera, faces[photo])
 
-    yield from _spoiled_jobs(own_photos, find, defects.KNOWN, random)
+    yield from _spoiled_jobs(own_photos, find, defects.DEFECTS, random)
     yield from _padded_jobs(own_photos, find)
-    more = *defects.FOR_CROWDS, *SCENE_DEFECTS
-    yield from _spoiled_jobs(own_photos, find, more, np.random.default_rng(2))
+    yield from _spoiled_jobs(own_photos, find, MORE_DEFECTS, np.random.default_rng(2))
+    yield from _ar_jobs(find)
 
 
 def _spoiled_jobs(own_photos, find, listed, random):
@@ -122,6 +124,13 @@ def _padded_jobs(own_photos, find):
         photo = random.choice(own_photos[person])
         mode = str(random.choice(["edge", "edge", "reflect", "mean"]))
         yield "distorted", person, photo, partial(padded, photo, mode, random.random() < 0.5)
+
+
+def _ar_jobs(find):
+    for group, cover in AR_GROUPS.items():
+        for number, photos in enumerate(face_sets.ar_photos(cover, tuning=True)):
+            for photo in photos:
+                yield group, f"ar {number}", photo, partial(find, photo)
 
 
 def _folders(pair):

@@ -117,9 +117,11 @@ def test_a_trial_checks_itself_on_the_templates_that_a_stored_gallery_would(read
 def test_the_ready_model_keeps_out_strangers_who_share_a_camera(yunet, sface, data):
     """AR's people were all photographed alike, and pass as each other at a bare threshold."""
     model = facespace.load_model("ready", detector=yunet, network=sface)
-    shots = [(person, shot) for person in sorted((data / "ar").iterdir()) for shot in ("01", "14")]
-    images = [person / f"{shot}.png" for person, shot in shots if person.is_dir()]
-    faces = Faces.from_images(images, [person.name for person, _ in shots if person.is_dir()])
+    # The model of strangers has learned from the other half of the people.
+    people = sorted(folder for folder in (data / "ar").iterdir() if folder.is_dir())[1::2]
+    shots = [(person, shot) for person in people for shot in ("01", "14")]
+    images = [person / f"{shot}.png" for person, shot in shots]
+    faces = Faces.from_images(images, [person.name for person, _ in shots])
     (result,) = facespace.evaluate(faces, model=model, protocol="first:1").results
     for rates in result.promised.in_gallery, result.promised.unchecked:
         assert rates.far <= 0.005 and rates.frr <= 0.1, rates

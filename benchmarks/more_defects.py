@@ -1,11 +1,77 @@
-"""More defects from which the ready model learns, most of them things before or on the face.
-
-They take the same arguments as those in defects.py.
-"""
+"""More defects from which the ready model learns. They are called as those in defects.py are."""
 
 import cv2
 import numpy as np
 from defects import as_bytes, eye_gap, grid, painted, points, resampled
+
+
+def peephole(pixels, eyes, strength):
+    """A fisheye lens, whose axis meets the face beside its chin."""
+    centre = 0.5 + 1.1j
+    offset = grid(pixels, eyes) - centre
+    angle = np.clip(0.42 * strength * np.abs(offset), 1e-6, 1.35)
+    return resampled(pixels, eyes, centre + offset * np.tan(angle) / angle)
+
+
+def from_below(pixels, eyes, strength):
+    """The perspective of a phone that is held low and close."""
+    place = grid(pixels, eyes) - 0.5j
+    depth = np.maximum(1 + 0.3 * strength * place.imag, 0.2)
+    return resampled(pixels, eyes, 0.5j + place / depth)
+
+
+def wrong_aspect(pixels, eyes, strength):
+    """A 4:3 picture that is stretched to fill a wide screen."""
+    return cv2.resize(pixels, None, fx=1 + strength / 3, fy=1, interpolation=cv2.INTER_CUBIC)
+
+
+def rolling_shutter(pixels, eyes, strength):
+    place = grid(pixels, eyes)
+    return resampled(pixels, eyes, place + 0.1 * strength * np.sin(4.5 * place.imag + 1))
+
+
+def beauty_filter(pixels, eyes, strength):
+    """Larger eyes and a narrower jaw."""
+    place = grid(pixels, eyes)
+    source = place + 0.3 * strength * place.real * np.exp(-((place.imag - 1.5) ** 2) / 0.6)
+    for eye in -0.5, 0.5:
+        source -= 0.35 * strength * (place - eye) * np.exp(-(np.abs(place - eye) ** 2) / 0.12)
+    return resampled(pixels, eyes, source)
+
+
+def raindrops(pixels, eyes, strength):
+    place = source = grid(pixels, eyes)
+    drops = np.random.default_rng(1).uniform(-1.2, 1.2, (round(24 * strength), 2)) @ [1, 1j] + 0.4j
+    for drop in drops:
+        source = np.where(np.abs(place - drop) < 0.15, drop - 2.5 * (place - drop), source)
+    return resampled(pixels, eyes, source)
+
+
+def colour_fringes(pixels, eyes, strength):
+    step = max(1, round(strength * eye_gap(eyes) / 9))
+    channels = [np.roll(pixels[..., n], (n - 1) * step, axis=1) for n in range(3)]
+    return np.dstack(channels)
+
+
+def sodium_lamp(pixels, eyes, strength):
+    orange = pixels[..., :2].mean(axis=2, keepdims=True) * [1.3, 0.7, 0.05]
+    return as_bytes(strength * orange + (1 - strength) * pixels)
+
+
+def torch_from_below(pixels, eyes, strength):
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    slope = np.gradient(cv2.GaussianBlur(grey, (0, 0), eye_gap(eyes) / 12), axis=0)
+    relief = np.tanh(slope * eye_gap(eyes) / 120)
+    light = np.exp(strength * (0.55 * (grid(pixels, eyes).imag - 0.9).clip(-2, 0.7) + 0.5 * relief))
+    return as_bytes(pixels * light[..., None])
+
+
+def tone_mapping(pixels, eyes, strength):
+    """A surveillance camera's wide dynamic range."""
+    lab = cv2.cvtColor(pixels, cv2.COLOR_RGB2Lab)
+    tiles = [max(1, round(2 * side / eye_gap(eyes))) for side in pixels.shape[1::-1]]
+    lab[..., 0] = cv2.createCLAHE(7 * strength, tiles).apply(lab[..., 0])
+    return cv2.cvtColor(lab, cv2.COLOR_Lab2RGB)
 
 
 def halftone(pixels, eyes, strength):
@@ -111,7 +177,9 @@ def long_face(pixels, eyes, strength):
     return resampled(pixels, eyes, place - 0.13j * strength * np.sin(2.2 * (place.imag - 0.3)))
 
 
-SCENE_DEFECTS = (
+MORE_DEFECTS = (
+    *(peephole, from_below, wrong_aspect, rolling_shutter, beauty_filter, raindrops),
+    *(colour_fringes, sodium_lamp, torch_from_below, tone_mapping),
     *(halftone, wire_fence, window_reflection, fringe_of_hair, moustache, face_paint, from_above),
     *(ribbed_glass, moire, cartoon_filter, make_up, headset, sun_through_leaves, long_face),
 )
