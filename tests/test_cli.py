@@ -52,6 +52,23 @@ def test_a_failed_first_enrolment_leaves_no_gallery(model, photos, place):
     assert answer("list", place)["people"][0]["photos"] == 1
 
 
+def test_the_next_command_deletes_what_a_killed_first_enrolment_left(model, photos, tmp_path):
+    program = """
+import os, facespace, facespace.cli
+facespace.Gallery.backup = lambda *_: os._exit(9)
+facespace.cli.main()
+"""
+    (temporary := tmp_path / "temporary").mkdir()
+    (home := tmp_path / "home").mkdir()
+    request = "enroll", home / "g", "Ada", photos[0], "--model", model
+    killed = subprocess.run(
+        [sys.executable, "-c", program, *request], env=os.environ | {"TMPDIR": str(temporary)}
+    )
+    assert killed.returncode == 9 and list(home.iterdir()) and not list(temporary.iterdir())
+    run(*request)
+    assert list(home.iterdir()) == [home / "g"]
+
+
 def test_a_first_enrolment_joins_a_gallery_that_was_started_meanwhile(
     model, photos, tmp_path, monkeypatch
 ):

@@ -34,26 +34,16 @@ def whole_file(path: Path, *, replace: bool = True, private: bool = False) -> It
         raise StorageError(f"{path}: is an address, and a file's path is needed here.")
     if not replace:
         refuse_existing(path)
-    stem = f".{secrets.token_hex(6)}"
-    draft = path.with_name(f"{stem}.draft{path.suffix}")
-    # The lock is on a file of its own, since on SMB a locked file refuses even our own writes.
-    lock = path.with_name(f"{stem}.lock")
     try:
         new_folders = [folder for folder in path.parents if not folder.exists()]
         path.parent.mkdir(parents=True, exist_ok=True)
-        clear_drafts(path.parent)
-        try:
-            with lock.open("xb") as held:
-                _try_to_lock(held)
-                draft.touch(0o600 if private else 0o666, exist_ok=False)
-                yield draft
-                _sync(draft)
-                if not replace:
-                    _claim(path, draft)
-                draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-            lock.unlink(missing_ok=True)
+        with draft_in(path.parent, path.suffix) as draft:
+            draft.touch(0o600 if private else 0o666, exist_ok=False)
+            yield draft
+            _sync(draft)
+            if not replace:
+                _claim(path, draft)
+            draft.replace(path)
         for named in path, *new_folders:
             # Windows, and some network file systems, cannot sync a folder.
             with suppress(OSError):
@@ -62,13 +52,33 @@ def whole_file(path: Path, *, replace: bool = True, private: bool = False) -> It
         raise StorageError(f"{path}: cannot be written: {error.strerror or error}.") from error
 
 
-def require_writable(folder: Path) -> None:
-    """Stop before work whose files could not be written to this folder, which need not exist."""
+@contextmanager
+def draft_in(folder: Path, suffix: str) -> Iterator[Path]:
+    """The hidden name of a file that is deleted after the block or, after a kill, by the next."""
+    stem = f".{secrets.token_hex(6)}"
+    # The lock is on a file of its own, since on SMB a locked file refuses even our own writes.
+    draft, lock = folder / f"{stem}.draft{suffix}", folder / f"{stem}.lock"
+    clear_drafts(folder)
+    try:
+        with lock.open("xb") as held:
+            _try_to_lock(held)
+            yield draft
+    finally:
+        draft.unlink(missing_ok=True)
+        lock.unlink(missing_ok=True)
+
+
+def require_writable(folder: Path) -> Path:
+    """Stop before work whose files could not be written to this folder, which need not exist.
+
+    Returns the folder or, if that is still to be made, the nearest one above it.
+    """
     existing = next(place for place in (folder, *folder.absolute().parents) if place.exists())
     if not existing.is_dir():
         raise StorageError(f"{folder}: cannot be a folder, since {existing} is not one.")
     if not os.access(existing, os.W_OK | os.X_OK):
         raise StorageError(f"{folder}: cannot be written: check the permissions of {existing}.")
+    return existing
 
 
 def clear_drafts(folder: Path) -> None:

@@ -1,15 +1,15 @@
 """Opening the gallery that a command names, or starting it if there is none yet."""
 
-import tempfile
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
+from tempfile import gettempdir
 from typing import Any
 
 from facespace.cli import options
 from facespace.cli.output import note
 from facespace.errors import FacespaceError, RequestError, StorageError
-lazy from facespace.files import is_address, require_writable
+lazy from facespace.files import draft_in, is_address, require_writable
 lazy from facespace.gallery.gallery import Gallery
 lazy from facespace.store.location import database_at
 
@@ -28,11 +28,10 @@ def start_gallery[T](
     with closing(database_at(path)) as database:
         if database.exists():
             return None
-        if not is_address(path):
-            require_writable(Path(path).parent)
+        folder = require_writable(Path(gettempdir()) if is_address(path) else Path(path).parent)
         model = options.model_at(model_name or "ready").using(None, files["network"])
-        with tempfile.TemporaryDirectory() as folder:
-            Gallery.create(draft := Path(folder, "new"), model, keep_faces=keep_faces).close()
+        with draft_in(folder, ".gallery") as draft:
+            Gallery.create(draft, model, keep_faces=keep_faces).close()
             with Gallery.open(draft, **files) as gallery:
                 filled = fill(gallery)
                 try:
