@@ -23,6 +23,7 @@ import numpy as np
 from common import data, header, network, row, yunet
 
 import facespace
+from facespace.embedders.onnx_network import Network
 from facespace.images import decode
 from facespace.images.detect import Detector
 from facespace.images.geometry import box_centre
@@ -45,6 +46,7 @@ KNOWN = {}
 def remember(model):
     """Make the detector, the optical flow and the network look their results up in `KNOWN`."""
     find, between, embed = Detector.find, Parallax.between, type(model.chain).embed
+    run = Network.run
 
     def known(key, compute):
         if key not in KNOWN:
@@ -60,6 +62,7 @@ def remember(model):
     Parallax.between = lambda rest, moved: Parallax(
         *known((rest.picture.digest, moved.picture.digest), lambda: astuple(between(rest, moved)))
     )
+    Network.run = lambda net, face: known(hash(face.tobytes()), lambda: run(net, face))
     type(model.chain).embed = embed_once
 
 

@@ -25,17 +25,21 @@ from facespace.video.moves import (
 from facespace.video.parallax import Parallax
 from facespace.video.selection import MOST_FRAMES, spread
 
+# Each limit lies midway between the real heads and the prints on which it was chosen. Those are
+# Pointing's first three people, NUAA's first two, and curled prints of them and of some of MUCT's.
+#
 # A solid head shows new sides of itself, so a moved frame correlates less with the frame at rest
-# than a print's does. These are the highest correlations allowed on average, and in any one move.
-# They were chosen on Pointing's first three people, on prints of them, and on NUAA's first two.
-_MOST_MEAN_CORRELATION, _MOST_CORRELATION = 0.85, 0.93
-# A curled print can read as a very large move and still show little that is new. So the correlation
-# must also fall by this much for each 30 degrees. For those three people it falls by 0.12 or more.
-_LEAST_FALL = 0.1
+# than a print's does. The mean over the moves is at most 0.82 for heads, and 0.95 or more for
+# NUAA's prints.
+_MOST_MEAN_CORRELATION = 0.89
+# A curled print can read as a very large move and still show little that is new. So in each move,
+# the correlation must fall by this much for each 30 degrees. It falls by 0.09 or more for heads,
+# and by at most 0.05 for the prints that pass the next limit.
+_LEAST_FALL = 0.07
 # A print that is curled far enough shows much that is new, but only by distorting the face. Under a
 # network, the moved frames must on average score this share of the way from the threshold to a
-# perfect match. Those three people reach 0.4, and curled prints of them and of others at most 0.3.
-_LEAST_LIKENESS = 0.3
+# perfect match. Heads reach 0.4, and the prints that pass the last limit at most 0.3.
+_LEAST_LIKENESS = 0.35
 
 
 @dataclass(frozen=True)
@@ -114,6 +118,6 @@ def _is_solid(rest: FoundFace, moves: Sequence[Move[FoundFace]]) -> bool:
     """Whether the moves show as much that is new as those of a solid head do."""
     correlations = np.array([Parallax.between(rest, move.frame).correlation for move in moves])
     sizes = np.array([move.size for move in moves])
-    highest_allowed = np.minimum(_MOST_CORRELATION, 1 - _LEAST_FALL * sizes)
+    highest_allowed = 1 - _LEAST_FALL * sizes
     is_low_on_average = correlations.mean() <= _MOST_MEAN_CORRELATION
     return bool(is_low_on_average and (correlations <= highest_allowed).all())

@@ -36,8 +36,9 @@ _SWING_SECONDS = 0.4
 _FINISH_SECONDS = 0.4
 # The challenge fails if one prompt stands for this long.
 _PATIENCE_SECONDS = 10.0
-# A face that is turned further than this, 45 to 60 degrees, may no longer match itself at rest.
-_MOST_TURN = 1.75
+# A face that is turned further than this may no longer match itself at rest. It lies midway between
+# the usual turns of 45 and of 60 degrees, among Pointing's first three people.
+_MOST_TURN = 1.87
 # So many frames at rest are kept, by which to tell who it is.
 _RESTING_FRAMES = 3
 
