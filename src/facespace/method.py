@@ -80,6 +80,9 @@ class Method(BaseModel):
     robust: bool = _key(
         "features", False, "take the camera and covered parts out of the codes: true or false"
     )
+    odd_blocks: Literal["kept", "damped"] = _key(
+        "features", "kept", "in robust codes, the blocks far from any face's: kept or damped"
+    )
     code_share: Share = _key("features", 0.5, "the codes' share of a fused score, between 0 and 1")
     code_weight: Literal["adaptive", "fixed"] = _key(
         "features", "adaptive", "adaptive lowers that share for a turned or covered face; or fixed"
@@ -216,7 +219,8 @@ _ROWS: dict[str, tuple[str, dict[str, Any]]] = {
         "ICA-learned local filters, block histograms, within-class whitening",
         _CODES
         | _BY_ANGLE
-        | {"features": "codes", "pca": 1020, "shrink": 3.0, "discriminant": "wccn"},
+        | {"features": "codes", "odd_blocks": "damped"}
+        | {"pca": 1020, "shrink": 3.0, "discriminant": "wccn"},
     ),
     "ica-fused": (
         "ICA codes and the pretrained SFace network in one template",

@@ -42,6 +42,9 @@ _WITHIN_SHRINK = 0.5
 _TOTAL_SHRINK = 2.0
 # A block's weight rises from the least to 1 as its likeness to a face goes between these two.
 _FOREIGN, _FACE_LIKE = 0.45, 0.8
+# It also falls from 1 to the least as its squared distance from the mean block goes between these
+# multiples of the usual one. The rim of a hood looks like a chin's line, but is far more regular.
+_PLAIN, _ODD = 1.5, 2.1
 _LEAST_WEIGHT = 0.02
 _TINY = 1e-12
 
@@ -69,7 +72,7 @@ class CodeEmbedder(GreyEmbedder):
             # The last bank is the coarsest, whose codes depend least on the camera.
             learned["likeness"] = learn_likeness(histograms, means, bank, filters, method)
 
-        weights = _remove_nuisance(centred, learned.get("likeness"))
+        weights = _remove_nuisance(centred, learned, method)
         for number, histograms in enumerate(centred):
             learned[f"axes{number}"] = np.stack(list(parallel_map(_block_axes, list(histograms))))
         return self._with_band_axes(learned, self._bands(centred, weights, learned), owners)
@@ -85,7 +88,7 @@ class CodeEmbedder(GreyEmbedder):
             histograms = block_histograms(images, bank, learned[f"filters{number}"], self.method)
             histograms -= learned[f"means{number}"]
             centred.append(histograms)
-        weights = _remove_nuisance(centred, learned.get("likeness"))
+        weights = _remove_nuisance(centred, learned, self.method)
         bands = self._bands(centred, weights, learned).swapaxes(0, 1)
         return records(bands=bands, clearness=weights.mean(axis=0))
 
@@ -133,17 +136,23 @@ class CodeEmbedder(GreyEmbedder):
         return by_row.reshape(BLOCK_ROWS, faces, across * width)
 
 
-def _remove_nuisance(centred: list[Array], discriminants: Array | None) -> Array:
+def _remove_nuisance(centred: list[Array], learned: dict[str, Array], method: Method) -> Array:
     """Take out of the histograms what two strangers could share, and weigh the blocks (blocks, n).
 
     A camera, or blur, moves all the blocks of a photo in the same way, so their mean is taken
     off. Something that covers the face makes its blocks alike in everybody, so blocks that look
-    like no face get almost no weight. Without `discriminants`, nothing is changed.
+    like no face get almost no weight. Unless the method is `robust`, nothing is changed.
     """
-    if discriminants is None:
+    if not method.robust:
         return np.ones(centred[0].shape[:2], np.float32)
-    likeness = block_likeness(centred[-1], discriminants)
-    weights = np.clip((likeness - _FOREIGN) / (_FACE_LIKE - _FOREIGN), _LEAST_WEIGHT, 1)
+    coarse = centred[-1]
+    weights = (block_likeness(coarse, learned["likeness"]) - _FOREIGN) / (_FACE_LIKE - _FOREIGN)
+    if method.odd_blocks == "damped":
+        # A histogram has length 1, which gives the usual squared distance from the mean.
+        means = learned[f"means{len(centred) - 1}"]
+        oddness = np.vecdot(coarse, coarse) / np.maximum(1 - np.vecdot(means, means), _TINY)
+        weights = np.minimum(weights, (_ODD - oddness) / (_ODD - _PLAIN))
+    weights = weights.clip(_LEAST_WEIGHT, 1)
     shares = weights / weights.sum(axis=0)
     for histograms in centred:
         histograms -= np.einsum("bn,bnc->nc", shares, histograms)
