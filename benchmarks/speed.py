@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 import warnings
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -48,7 +49,12 @@ from facespace.parallel import parallel_map, worker_count
 from facespace.subspace import ica, pca
 
 SIZES = {"0.3": 640, "2": 1632, "12": 4000}  # megapixels, and the longer side
-RUNTIMES = {"The ready model; OpenCV's recipe": False, "The same with `openvino`": True}
+# Each race of the ready model: whether both sides have one core, and whether ours uses OpenVINO.
+READY_RACES = {
+    "The ready model; OpenCV's recipe": (True, False),
+    "The same with `openvino`": (True, True),
+    "The same on all cores": (False, False),
+}
 
 
 @dataclass(frozen=True)
@@ -146,7 +152,7 @@ def race_pca():
 
 
 def race_training():
-    for name, n in ("orl", 400), ("muct", 1100), ("muct", 2250):
+    for name, n in ("orl", 400), ("muct", 1100):
         width, height = (92, 112) if name == "orl" else (64, 96)
         crops, people = aligned(name, n, width, height)
         fit, test = np.arange(n) % 3 > 0, np.arange(n) % 3 == 0
@@ -323,12 +329,11 @@ def scenes():
 
 
 def race_ready():
-    """One `verify`, from file to decision, on one core."""
+    """One `verify`, from file to decision."""
     model = facespace.load_model("ready", detector=yunet(), network=network())
     for title, enrolled, probes in scenes():
         recipe = recipe_verifier(enrolled)
         with (
-            one_core(),
             tempfile.TemporaryDirectory() as folder,
             facespace.Gallery.create(f"{folder}/g", model) as gallery,
         ):
@@ -338,18 +343,23 @@ def race_ready():
                 for path, probe in zip(paths, probes, strict=True):
                     size = [round(length * side / max(probe.size)) for length in probe.size]
                     probe.resize(size, Image.Resampling.BICUBIC).save(path, quality=90)
-                theirs = timed(lambda r=recipe, p=paths: [r(path) for path in p], budget=1)
-                for job, by_openvino in RUNTIMES.items():
-                    # The choice is held, since it would otherwise change in the middle of the race.
-                    held = {"_uses_openvino": by_openvino, "expect_long_work": lambda: None}
-                    with mock.patch.multiple(inference, **held):
-                        ours = timed(
-                            lambda g=gallery, p=paths: [g.verify("one", f).accepted for f in p],
-                            budget=1,
-                        )
+                for job, settings in READY_RACES.items():
+                    ours, theirs = verify_beside(recipe, gallery, paths, *settings)
                     quality = f"accepted {sum(ours.result)} / {sum(theirs.result)} of {len(paths)}"
                     size = f"{title}, {megapixels} megapixels"
                     yield Race(job, size, *each(len(paths), ours, theirs), quality)
+
+
+def verify_beside(recipe, gallery, paths, on_one_core, by_openvino):
+    """Our timing and the recipe's."""
+    # The runtime is held, since it would otherwise change in the middle of the race.
+    held = {"_uses_openvino": by_openvino, "expect_long_work": lambda: None}
+    with one_core() if on_one_core else nullcontext(), mock.patch.multiple(inference, **held):
+        cv2.setNumThreads(worker_count())
+        theirs = timed(lambda: [recipe(path) for path in paths], budget=1)
+        cv2.setNumThreads(1)
+        ours = timed(lambda: [gallery.verify("one", path).accepted for path in paths], budget=1)
+    return ours, theirs
 
 
 JOBS = {

@@ -1,4 +1,4 @@
-"""The extra `openvino` changes no answer, costs a short command nothing, and tells nobody."""
+"""Neither the extra `openvino` nor more cores change an answer, and the extra tells nobody."""
 
 import os
 import subprocess
@@ -15,6 +15,12 @@ from facespace import Gallery, inference
 pytestmark = pytest.mark.skipif(not inference.find_spec("openvino"), reason="needs the extra")
 
 
+@pytest.fixture(autouse=True)
+def one_core(monkeypatch):
+    """With more, a program without threads gives each face to OpenCV, on all of them."""
+    monkeypatch.setenv("FACESPACE_WORKERS", "1")
+
+
 @pytest.fixture
 def photos(data):
     return sorted((data / "muct-photos").glob("*.jpg"))
@@ -25,7 +31,8 @@ def python(yunet, sface, tmp_path):
     """Runs a program in a new process, whose home is empty, and gives its output."""
     files = {"FACESPACE_DETECTOR": str(yunet), "FACESPACE_NETWORK": str(sface)}
     # OpenVINO keeps quiet where it sees signs of a build server, which users do not have.
-    kept = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
+    names = "PATH", "PYTHONPATH", "FACESPACE_WORKERS"
+    kept = {name: os.environ[name] for name in names if name in os.environ}
 
     def run(program, *arguments):
         command = [sys.executable, "-W", "error::UserWarning", "-c", program, *arguments]
@@ -114,3 +121,24 @@ if not os.fork():
 os.wait()
 """
     assert python(program, photos[0]) == ["True"]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_lone_face_gets_all_cores_and_leaves_no_thread_to_hang_a_fork(python, photos):
+    program = """
+import os, signal, sys
+import cv2, facespace
+
+asked, set_threads = set(), cv2.setNumThreads
+cv2.setNumThreads = lambda count: (asked.add(count), set_threads(count))
+model = facespace.load_model("ready")
+on_one_core = model.embed(sys.argv[1])
+os.environ["FACESPACE_WORKERS"] = "2"
+print(abs(model.embed(sys.argv[1]) - on_one_core).max() < 1e-5, *sorted(asked), flush=True)
+if not os.fork():
+    signal.alarm(30)
+    print(abs(model.embed(sys.argv[1]) - on_one_core).max() < 1e-5, cv2.getNumThreads(), flush=True)
+    os._exit(0)
+os.wait()
+"""
+    assert python(program, photos[0]) == ["True", "1", "2", "True", "1"]

@@ -1,11 +1,14 @@
 """Running an ONNX network, by OpenCV at first and by OpenVINO in long work, if that is installed.
 
 OpenVINO runs a network sooner, but takes most of a second to start. Both compute in float32, so
-their outputs differ only by rounding.
+their outputs differ only by rounding. Each face has one core, since photos are shared out among
+threads. But if a program has no other thread, OpenCV shares its one face out among the cores.
 """
 
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from importlib.util import find_spec
 from typing import Any
@@ -14,10 +17,12 @@ import cv2
 import numpy as np
 
 from facespace.arrays import Array
-from facespace.parallel import fork_safe_lock
+from facespace.parallel import fork_safe_lock, worker_count
 
 # From about so many faces on, OpenVINO has made up for its start.
 LONG_WORK_FACES = 200
+# The layers of a face network are too small to keep more threads busy.
+_MOST_THREADS = 4
 
 _OPENVINO_SETTINGS = {
     # Photos are shared out among our threads, and a runtime's own would only compete with them.
@@ -69,12 +74,14 @@ class Net:
         self._runs += 1
         if self._shape and self._runs == LONG_WORK_FACES:
             expect_long_work()
-        by_openvino = _uses_openvino and bool(self._shape)
+        shares_out = bool(self._shape) and threading.active_count() == 1 and worker_count() > 1
+        by_openvino = _uses_openvino and bool(self._shape) and not shares_out
         try:
             runner = self._idle[by_openvino].pop()
         except IndexError:
             runner = self._openvino_runner() if by_openvino else self._opencv_runner()
-        outputs = runner(batch)
+        with _opencv_threads() if shares_out else nullcontext():
+            outputs = runner(batch)
         self._idle[by_openvino].append(runner)
         return outputs
 
@@ -113,6 +120,16 @@ class Net:
             return [outputs[port] for port in ports]
 
         return run
+
+
+@contextmanager
+def _opencv_threads() -> Iterator[None]:
+    """Give OpenCV threads, and end them again, since a forked child would wait for them."""
+    cv2.setNumThreads(min(worker_count(), _MOST_THREADS))
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(1)
 
 
 @cache
