@@ -37,13 +37,15 @@ class Matches:
     scores: Array
 
     @classmethod
-    def among(cls, scores: Array, rows: Array, columns: Array, least: float) -> Self:
-        """The best few of each row of `scores` that reach `least`, by their rows and columns."""
+    def among(
+        cls, scores: Array, rows: Array, columns: Array, least: float, most: int = MOST_LOOKALIKES
+    ) -> Self:
+        """The `most` best of each row of `scores` that reach `least`, by their rows and columns."""
         is_high = scores >= least
         # On a camera that makes everybody alike, most scores are high.
-        (crowded,) = np.nonzero(np.count_nonzero(is_high, axis=1) > MOST_LOOKALIKES)
+        (crowded,) = np.nonzero(np.count_nonzero(is_high, axis=1) > most)
         if len(crowded):
-            best = np.argpartition(scores[crowded], -MOST_LOOKALIKES)[:, -MOST_LOOKALIKES:]
+            best = np.argpartition(scores[crowded], -most)[:, -most:]
             is_high[crowded] = False
             is_high[crowded[:, None], best] = True
         row, column = np.nonzero(is_high)

@@ -8,6 +8,7 @@ from facespace.arrays import Array, grouped, linked_groups, spans
 from facespace.decision.rule import Rule
 from facespace.decision.samples import Samples
 from facespace.gallery.lookalikes import Matches, least_score
+from facespace.gallery.pairing import Pairing
 from facespace.gallery.search import Page
 from facespace.parallel import parallel_map
 from facespace.store.records import PersonRow, Records
@@ -69,9 +70,9 @@ class Review:
         if len(groups) < 2:
             return
         # A misfiled photo must not count against the person whom it really shows.
-        trusted = np.flatnonzero(~self._is_stray(enrolled))
-        for span in spans(len(trusted), 8 * _BLOCK):
-            self._compare_with_later(trusted[span], person)
+        is_trusted = ~self._is_stray(enrolled)
+        pairing = Pairing(self._rule.matcher, self._samples, person, is_trusted, self._least)
+        self._with_new = pairing.matches()
         for row, other, score in self._best_matches(self._with_new):
             if (is_sure := self._is_duplicate(row, self._samples.take([other]))) is not None:
                 self._new_duplicates[row] = score, self._names[other], is_sure
@@ -132,23 +133,6 @@ class Review:
         """New photos don't vouch for each other, unless they are all that their person has."""
         has_earlier = np.array([name in enrolled for name in self._names], bool)
         return np.where(has_earlier, self._best_of_own < self._match_score, self._is_apart)
-
-    def _compare_with_later(self, columns: Array, person: Array) -> None:
-        """Compare these photos with the later ones of other people."""
-        matcher, embeddings = self._rule.matcher, self._samples.embeddings
-        references = matcher.references(embeddings[columns], np.arange(len(columns)))
-        later = np.arange(columns[0] + 1, len(person))
-        last_of_own = np.flatnonzero(np.isin(person, person[columns]))[-1]
-
-        def compare(rows: Array) -> Matches:
-            scores = matcher.scores(embeddings[rows], references, self._samples.cohort_levels[rows])
-            if rows[0] <= last_of_own:
-                is_own = person[rows, None] == person[columns]
-                scores[is_own | (rows[:, None] <= columns)] = -np.inf
-            return Matches.among(scores, rows, columns, self._least)
-
-        blocks = [later[span] for span in spans(len(later), _BLOCK // 2)]
-        self._with_new += parallel_map(compare, blocks, label="Comparing")
 
     def _best_matches(self, parts: Sequence[Matches]) -> list[tuple[int, int, float]]:
         """Each row with its best match and their score, if that could give any face a name."""
