@@ -1,6 +1,6 @@
 """The time of every command and call, and time and memory on many images and many people.
 
-FACESPACE_DATA=... python benchmarks/scale.py [commands|calls|training|gallery|bulk]...
+FACESPACE_DATA=... python benchmarks/scale.py [commands|calls|training|gallery|bulk|pairs]...
 """
 
 import itertools
@@ -12,6 +12,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from common import (
@@ -31,6 +32,9 @@ from common import (
 from PIL import Image
 
 import facespace
+from facespace.arrays import unit_rows
+from facespace.gallery import pairing
+from facespace.gallery.lookalikes import Matches, least_score
 
 SIZE = (96, 112)
 
@@ -200,7 +204,38 @@ def bulk(folder, count=100_000, methods=("eigenfaces", "ica-codes")):
         row(method, f"{added:,}", duration(job.result().seconds), f"{ratio:.2f}", got_in, longest)
 
 
-PARTS = {part.__name__: part for part in (commands, calls, training, gallery, bulk)}
+def pairs(folder):
+    """The search for alike photos in a bulk enrolment, by neighbourhoods and among all pairs.
+
+    The embeddings are random, which gives the neighbourhoods no structure to gain from. They vary
+    in 128 directions, as SFace's do. Some thousands are made like an earlier one.
+    """
+    model, random = facespace.load_model("ready"), np.random.default_rng(0)
+    cosines = np.repeat([0.4, 0.5, 0.6, 0.7], 1000)[:, None]
+    planted, found_at = len(cosines), (f"Found at {cosine}" for cosine in np.unique(cosines))
+    header("Photos", "All pairs", "Neighbourhoods", *found_at)
+    for count in 50_000, 100_000:
+        faces = unit_rows(random.standard_normal((count, 128), np.float32))
+        faces[-planted:] = cosines * faces[:planted] + np.sqrt(1 - cosines**2) * faces[-planted:]
+        templates = np.pad(faces, [(0, 0), (0, model.template_length - 128)])
+        samples = model.rule.samples(templates, np.zeros(count))
+        least, people = least_score(model.rule, count), np.arange(count)
+        search = pairing.Pairing(model.chain.matcher, samples, people, people >= 0, least)
+        timings = []
+        for most in count, 0:
+            with mock.patch.object(pairing, "MOST_COMPARED_WITH_ALL", most):
+                timings.append(timed(search.matches, most=1))
+        all_pairs, near = (Matches.joined(timing.result) for timing in timings)
+        wanted, found = (
+            np.isin(people[:planted], each.seconds[each.firsts - each.seconds == count - planted])
+            for each in (all_pairs, near)
+        )
+        shares = found.reshape(4, -1).sum(axis=1) / wanted.reshape(4, -1).sum(axis=1)
+        times = (duration(timing.seconds) for timing in timings)
+        row(f"{count:,}", *times, *(f"{share:.1%}" for share in shares))
+
+
+PARTS = {part.__name__: part for part in (commands, calls, training, gallery, bulk, pairs)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or PARTS:
