@@ -3,6 +3,8 @@ import numpy as np
 import pytest
 from scipy import ndimage, signal
 
+import facespace
+from facespace.arrays import unit_rows
 from facespace.embedders import code_histograms as codes
 from facespace.embedders import embedder_for, gabor
 from facespace.embedders.codes import _sample
@@ -125,6 +127,22 @@ def test_ica_filters_turn_the_pca_filters_towards_sparse_responses():
         return np.mean(np.mean(responses**4, axis=1) / np.mean(responses**2, axis=1) ** 2)
 
     assert kurtosis(ica) > 1.1 * kurtosis(pca)
+
+
+def test_damping_odd_blocks_parts_strangers_who_wear_one_hood():
+    sample = facespace.load_sample()
+    crops = np.stack([cv2.resize(face.source, (96, 112)) for face in sample[:200:2]])
+    learned = learn_features(crops, np.arange(100) // 5, CODES.variant(copies=1))
+    strangers = np.stack([cv2.resize(face.source, (96, 112)) for face in sample[205::10]])
+    y, x = np.mgrid[:112, :96]
+    hooded = np.where(np.hypot((x - 47.5) / 38, (y - 66) / 50) > 1, np.uint8(235), strangers)
+
+    def mean_score(faces, odd_blocks):
+        codes = unit_rows(extract_features(faces, CODES.variant(odd_blocks=odd_blocks), learned))
+        return (codes @ codes.T)[np.triu_indices(len(codes), 1)].mean()
+
+    assert mean_score(hooded, "damped") < 0.8 * mean_score(hooded, "kept")
+    assert mean_score(strangers, "damped") == pytest.approx(mean_score(strangers, "kept"), abs=0.01)
 
 
 def test_codes_learned_from_one_image_each_match_moved_strangers(learned):

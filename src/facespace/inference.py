@@ -21,7 +21,7 @@ from facespace.parallel import fork_safe_lock, worker_count
 
 # From about so many faces on, OpenVINO has made up for its start.
 LONG_WORK_FACES = 200
-# The layers of a face network are too small to keep more threads busy.
+# Threads are started anew for each face, so a large machine gets no more than these.
 _MOST_THREADS = 4
 
 _OPENVINO_SETTINGS = {

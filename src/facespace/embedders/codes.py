@@ -43,7 +43,7 @@ _TOTAL_SHRINK = 2.0
 # A block's weight rises from the least to 1 as its likeness to a face goes between these two.
 _FOREIGN, _FACE_LIKE = 0.45, 0.8
 # It also falls from 1 to the least as its squared distance from the mean block goes between these
-# multiples of the usual one. The rim of a hood looks like a chin's line, but is far more regular.
+# multiples of the usual one. That finds the rim of a hood, whose likeness to a face is high.
 _PLAIN, _ODD = 1.5, 2.1
 _LEAST_WEIGHT = 0.02
 _TINY = 1e-12

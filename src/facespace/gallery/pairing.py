@@ -17,7 +17,7 @@ from facespace.embedders.matcher import Matcher, References
 from facespace.gallery.lookalikes import MOST_LOOKALIKES, Matches
 from facespace.parallel import parallel_map
 
-# Up to so many photos, each is compared with all. Neighbourhoods would save less than a third.
+# Up to so many photos, each is compared with all. Neighbourhoods would save only seconds.
 MOST_COMPARED_WITH_ALL = 50_000
 # Each photo joins so many neighbourhoods, and keeps so many of its best matches from each.
 _JOINED, _KEPT = 32, 4

@@ -29,8 +29,8 @@ from facespace.video.selection import MOST_FRAMES, spread
 # Pointing's first three people, NUAA's first two, and curled prints of them and of some of MUCT's.
 #
 # A solid head shows new sides of itself, so a moved frame correlates less with the frame at rest
-# than a print's does. The mean over the moves is at most 0.82 for heads, and 0.95 or more for
-# NUAA's prints.
+# than a print's does. The mean over the moves is at most 0.82 for heads. The moves of NUAA's
+# prints give about 0.95 or more.
 _MOST_MEAN_CORRELATION = 0.89
 # A curled print can read as a very large move and still show little that is new. So in each move,
 # the correlation must fall by this much for each 30 degrees. It falls by 0.09 or more for heads,
