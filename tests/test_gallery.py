@@ -181,6 +181,8 @@ def test_a_mistake_is_refused_unless_the_user_insists(gallery, name, photos, mis
 
 
 def test_a_data_sets_mistakes_are_skipped_and_the_rest_kept(gallery):
+    # At the usual FPIR, a sure match lies so far beyond 30 people's scores that the seed decides.
+    gallery.recalibrate(facespace.recalibrate(gallery.model, fpir=0.1))
     misfiled, doubled = (IMAGES[50, 3], "n10"), (IMAGES[40, 3], "again")
     faces = [misfiled, *((face.source, face.subject) for face in crowd(0, 60, photos=3)), doubled]
     done = gallery.enroll_all(Faces.from_images(*zip(*faces, strict=True)))
