@@ -100,7 +100,7 @@ def test_the_embedding_is_that_of_opencvs_warp_and_network(files, data, sface):
 def test_a_fused_score_is_the_weighted_mean_of_its_parts(files, data):
     faces = facespace.load_faces(data / "orl")[:60:2]
     settings = QUICK | {"cohort": "none", "code_share": 0.3, "pca": "none", "discriminant": "none"}
-    settings["code_weight"] = "fixed"
+    settings |= {"code_weight": "fixed", "odd_blocks": "damped"}
     methods = ["ica-fused", "sface", "ica-codes"]
     found = facespace.evaluate(
         faces, methods, protocol="first:1", settings=settings, controls=False
