@@ -91,7 +91,7 @@ def test_a_move_against_the_last_keeps_its_best_frame(door, data):
 @pytest.mark.parametrize(
     ("photo", "cause"),
     [
-        ("pointing04/Person04/person04146+0+0.jpg", "did not move as a head does"),
+        ("pointing04/Person01/person01146+0+0.jpg", "did not move as a head does"),
         ("london/003/neutral.jpg", "changed too much"),
     ],
 )
