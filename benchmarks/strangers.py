@@ -209,7 +209,14 @@ def defect_sets():
         people = face_sets.yale_photos(lights)
         yield f"Yale B, {title}", [under_each_model(f"yale {title}", people)]
     for cover in face_sets.AR_SHOTS:
-        yield f"AR, {cover}", [under_each_model(f"ar {cover}", face_sets.ar_photos(cover))]
+        people = face_sets.ar_photos(cover)
+        yield f"AR, {cover}", [under_each_model(f"ar {cover}", people)]
+        padded = under_each_model(f"ar {cover} padded", people, with_smeared_margin)
+        yield f"AR, {cover}, padded", [padded]
+
+
+def with_smeared_margin(photo):
+    return np.pad(decode(photo).pixels, 40, mode="edge")
 
 
 def shared_defects():
