@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+BIOME := 2.6.13
 
 .PHONY: demo test lint bench
 
@@ -15,6 +16,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npx --yes @biomejs/biome@$(BIOME) ci
 
 bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/speed.py

@@ -50,9 +50,14 @@ export async function call(path, body) {
     if (ours.aborted) throw problem("cancelled", "");
     if (signal.aborted) {
       const advice = "Check that it is running, and try again.";
-      throw problem("offline", `The service gave no answer in ${PATIENCE_SECONDS} seconds. ${advice}`);
+      throw problem(
+        "offline",
+        `The service gave no answer in ${PATIENCE_SECONDS} seconds. ${advice}`,
+      );
     }
-    const cause = response ? `A proxy answered with status ${response.status}` : "There is no answer";
+    const cause = response
+      ? `A proxy answered with status ${response.status}`
+      : "There is no answer";
     throw problem("offline", `${cause}. If the service is restarting, try again in a moment.`);
   } finally {
     clearTimeout(timer);

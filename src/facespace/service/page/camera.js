@@ -95,7 +95,9 @@ function newPicture() {
     const frozen = problem("camera_frozen", "It gives no new picture. Please try again.");
     const started = performance.now();
     // After a pause, the first callback may be for the old picture, shown once more.
-    video.requestVideoFrameCallback(wasPaused ? () => video.requestVideoFrameCallback(finish) : finish);
+    video.requestVideoFrameCallback(
+      wasPaused ? () => video.requestVideoFrameCallback(finish) : finish,
+    );
     const watch = setInterval(() => {
       if (video.srcObject !== stream) finish(stopped());
       else if (performance.now() - started > 1000 * FROZEN_SECONDS) finish(frozen);

@@ -6,7 +6,16 @@ import { $, make } from "./dom.js";
 import * as history from "./history.js";
 import * as people from "./people.js";
 import * as photos from "./photos.js";
-import { enrolled, failed, identified, photosIn, question, showResult, verified, working } from "./results.js";
+import {
+  enrolled,
+  failed,
+  identified,
+  photosIn,
+  question,
+  showResult,
+  verified,
+  working,
+} from "./results.js";
 import * as tokens from "./tokens.js";
 
 const TASKS = {
@@ -136,16 +145,24 @@ function doubt(error, name, files, filmed) {
   };
   const insist = () => {
     const now = photos.chosen();
-    if (now.length !== files.length || now.some((file, place) => file !== files[place])) return showResult();
+    if (now.length !== files.length || now.some((file, place) => file !== files[place]))
+      return showResult();
     if (!$("task").reportValidity()) return;
     // The doubt was about the old name. Under another, the photos are checked anew.
     if ($("name").value.trim() !== name) enrollAsTyped({ filmed });
     else run(() => enroll(name, { force: true, filmed }));
   };
   // By now somebody else may be at the camera, so the one who was filmed is shown.
-  const picture = filmed && make("img", { className: "filmed", src: URL.createObjectURL(filmed.at(-1)) });
-  if (picture) Object.assign(picture, { alt: "The person who was filmed", onload: () => URL.revokeObjectURL(picture.src) });
-  const text = error.message.replace(/ If the name is right.*/, "").replace(/^Frame \d+/, "The film");
+  const picture =
+    filmed && make("img", { className: "filmed", src: URL.createObjectURL(filmed.at(-1)) });
+  if (picture)
+    Object.assign(picture, {
+      alt: "The person who was filmed",
+      onload: () => URL.revokeObjectURL(picture.src),
+    });
+  const text = error.message
+    .replace(/ If the name is right.*/, "")
+    .replace(/^Frame \d+/, "The film");
   const advice = "Somebody else of the same name needs a name of their own.";
   const choices = { "Use another name": rename, "Enroll all the same": insist };
   return question("Is this the right person?", `${text} ${advice}`, choices, picture);
@@ -157,11 +174,15 @@ function enrollAsTyped(options) {
   const alike = people.spelledLike(name);
   if (!alike) return run(() => enroll(name, options));
   const under = (chosen) => () => {
-    if ($("name").value.trim() !== name) return $("task").reportValidity() && enrollAsTyped(options);
+    if ($("name").value.trim() !== name)
+      return $("task").reportValidity() && enrollAsTyped(options);
     $("name").value = chosen;
     run(() => enroll(chosen, options));
   };
-  const choices = { [`Add to ${alike}`]: under(alike), [`Enroll ${name} as another person`]: under(name) };
+  const choices = {
+    [`Add to ${alike}`]: under(alike),
+    [`Enroll ${name} as another person`]: under(name),
+  };
   showResult(...question(`Is this ${alike}?`, `${alike} is enrolled already.`, choices));
 }
 

@@ -12,4 +12,5 @@ export function make(tag, properties = {}, ...children) {
 
 export const percent = (fraction) => `${100 * fraction}%`;
 export const counted = (count, one, many = `${one}s`) => `${count} ${count === 1 ? one : many}`;
-export const when = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+export const when = (time) =>
+  new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });

@@ -8,7 +8,8 @@ import { adviceFor, countDown, headingFor } from "./results.js";
 const VERDICT_SECONDS = 5;
 const ADVICE_SECONDS = 7;
 const IDLE_SECONDS = 20;
-const NO_LIVENESS = "The gallery's model cannot check liveness. Its owner can move it to the ready model.";
+const NO_LIVENESS =
+  "The gallery's model cannot check liveness. Its owner can move it to the ready model.";
 const ONE_LOOK = [{ text: "Look at the camera", seconds: 1 }];
 
 let session = null;
@@ -63,7 +64,10 @@ async function clear() {
   $("door-form").hidden = true;
   try {
     if (!camera.isOn()) await camera.start();
-    else $("video").play().catch(() => {});
+    else
+      $("video")
+        .play()
+        .catch(() => {});
   } catch (error) {
     return fail(error);
   }
@@ -120,7 +124,8 @@ async function admit(name) {
   if (who) {
     show(`Welcome, ${who}`, answer.live ? "" : "Liveness was not checked.", "good");
   } else if (answer.live === false) {
-    const advice = "The moves were seen, but not one live face throughout. Turn well to each side, in good light.";
+    const advice =
+      "The moves were seen, but not one live face throughout. Turn well to each side, in good light.";
     show("Please try again", advice, "bad");
   } else {
     // The service does not say whether the name or the face was wrong.

@@ -10,7 +10,10 @@ const TONES = { accepted: "good", rejected: "bad" };
 export async function refresh() {
   try {
     const { kept_for: kept, events } = await call(`history?last=${MOST_SHOWN}`);
-    const count = events.length < MOST_SHOWN ? counted(events.length, "event") : `The newest ${MOST_SHOWN} events`;
+    const count =
+      events.length < MOST_SHOWN
+        ? counted(events.length, "event")
+        : `The newest ${MOST_SHOWN} events`;
     $("history-about").textContent = kept
       ? `${count}. Each is kept for ${kept}, with no picture.`
       : "No history is kept. To start one, run: facespace log GALLERY --keep 30d";
@@ -19,7 +22,8 @@ export async function refresh() {
     $("history-problem").textContent = "";
   } catch (error) {
     forget();
-    $("history-problem").textContent = error.message && `The history could not be loaded. ${error.message}`;
+    $("history-problem").textContent =
+      error.message && `The history could not be loaded. ${error.message}`;
   }
 }
 
@@ -31,7 +35,12 @@ export function forget() {
 function row({ event, name, time, source, live }) {
   const who = name && event === "rejected" ? `Claimed to be ${name}` : (name ?? "Unknown");
   const unchecked = event === "accepted" && !live && ", liveness not checked";
-  const details = make("p", { className: "hint" }, `${when(time)} at ${source}`, live === false ? ", challenge failed" : unchecked);
+  const details = make(
+    "p",
+    { className: "hint" },
+    `${when(time)} at ${source}`,
+    live === false ? ", challenge failed" : unchecked,
+  );
   const outcome = make("span", { className: `outcome ${TONES[event] ?? ""}` }, OUTCOMES[event]);
   return make("li", {}, make("div", {}, make("b", {}, who), details), outcome);
 }

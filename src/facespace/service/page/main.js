@@ -18,7 +18,9 @@ function reset() {
 async function signIn() {
   reset();
   if (!/^[!-~]+$/.test(token.get())) {
-    return signOut("A token has only plain letters, digits and signs. Paste it without quotes or spaces.");
+    return signOut(
+      "A token has only plain letters, digits and signs. Paste it without quotes or spaces.",
+    );
   }
   try {
     const session = await call("session");

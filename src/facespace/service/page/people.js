@@ -13,7 +13,9 @@ const folded = (name) => name.normalize("NFKC").toLowerCase().replace(/\s+/g, " 
 /** An enrolled name that differs from this new one only in letter case or spacing. */
 export function spelledLike(typed, apartFrom) {
   const names = people.map(({ name }) => name).filter((name) => name !== apartFrom);
-  return names.includes(typed.normalize()) ? null : names.find((name) => folded(name) === folded(typed));
+  return names.includes(typed.normalize())
+    ? null
+    : names.find((name) => folded(name) === folded(typed));
 }
 
 /** Reads the list anew, since the command line may have changed it. Returns the names. */
@@ -34,7 +36,8 @@ export async function refresh() {
 export function forget() {
   [people, isLoaded] = [[], false];
   $("dialog").close();
-  for (const id of ["people-note", "people-problem", "question", "consequence"]) $(id).textContent = "";
+  for (const id of ["people-note", "people-problem", "question", "consequence"])
+    $(id).textContent = "";
   $("filter").value = $("new-name").value = "";
   draw();
 }
@@ -99,8 +102,11 @@ function photoRow(name, { id, added }) {
   // Another tab or the command line may have changed their photos, even while the question is open.
   const consequence = async () => {
     const { photos } = await call("photos", { name });
-    if (!photos.some((photo) => photo.id === id)) throw new Error("This photo has been removed already.");
-    return photos.length > 1 ? "Their other photos stay." : `It is their last, so ${name} goes too.`;
+    if (!photos.some((photo) => photo.id === id))
+      throw new Error("This photo has been removed already.");
+    return photos.length > 1
+      ? "Their other photos stay."
+      : `It is their last, so ${name} goes too.`;
   };
   const removeIfAsSaid = async () => {
     const now = await consequence();
@@ -117,8 +123,17 @@ function photoRow(name, { id, added }) {
     }
   };
   const ariaLabel = `Remove photo ${id}`;
-  const remove = make("button", { type: "button", className: "danger", ariaLabel, onclick }, "Remove");
-  return make("li", {}, make("div", {}, `Photo ${id}, added ${added ? when(added) : "at an unknown time"}`), remove);
+  const remove = make(
+    "button",
+    { type: "button", className: "danger", ariaLabel, onclick },
+    "Remove",
+  );
+  return make(
+    "li",
+    {},
+    make("div", {}, `Photo ${id}, added ${added ? when(added) : "at an unknown time"}`),
+    remove,
+  );
 }
 
 /** Asks before a change, and then shows the list as it has become. */

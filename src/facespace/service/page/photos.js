@@ -50,7 +50,10 @@ async function asSent(file, place) {
   try {
     return new File([await file.arrayBuffer()], several ? `Photo ${place + 1}` : file.name);
   } catch {
-    throw problem("changed_file", `${file.name} has been edited or moved since it was chosen. Choose it again.`);
+    throw problem(
+      "changed_file",
+      `${file.name} has been edited or moved since it was chosen. Choose it again.`,
+    );
   }
 }
 
@@ -67,15 +70,29 @@ export function offerSamples(samples, enrolled, onPick) {
         add([new File([bytes], `Sample of ${name}`, { type: "image/png" })]);
         onPick(name);
       };
-      return make("button", { type: "button", onclick }, make("img", { src: photo, alt: "" }), name);
+      return make(
+        "button",
+        { type: "button", onclick },
+        make("img", { src: photo, alt: "" }),
+        name,
+      );
     });
     if (!buttons.length) return [];
-    return [make("p", { className: "hint" }, title), make("div", { className: "samples" }, ...buttons)];
+    return [
+      make("p", { className: "hint" }, title),
+      make("div", { className: "samples" }, ...buttons),
+    ];
   };
   $("samples").hidden = !samples.length;
   $("sample-list").replaceChildren(
-    ...group("New photos of enrolled people", samples.filter(({ name }) => enrolled.has(name))),
-    ...group("Strangers", samples.filter(({ name }) => !enrolled.has(name))),
+    ...group(
+      "New photos of enrolled people",
+      samples.filter(({ name }) => enrolled.has(name)),
+    ),
+    ...group(
+      "Strangers",
+      samples.filter(({ name }) => !enrolled.has(name)),
+    ),
   );
 }
 
@@ -121,9 +138,14 @@ function thumbnail(file, place) {
     change(files.filter((other) => other !== file));
     $("choose").focus();
   };
-  const discard = make("button", { type: "button", ariaLabel: `Discard ${file.name}`, onclick }, "×");
+  const discard = make(
+    "button",
+    { type: "button", ariaLabel: `Discard ${file.name}`, onclick },
+    "×",
+  );
   const isRefused = refused.has(file);
-  const caption = several && make("figcaption", {}, `Photo ${place + 1}${isRefused ? ": refused" : ""}`);
+  const caption =
+    several && make("figcaption", {}, `Photo ${place + 1}${isRefused ? ": refused" : ""}`);
   return make("figure", { className: isRefused ? "odd" : "" }, image, caption, discard);
 }
 
@@ -132,7 +154,8 @@ $("camera").onclick = async () => {
   else await camera.start().then(() => change([]), showProblem);
   set(files);
 };
-$("take").onclick = () => camera.take().then((file) => add([file], { areTaken: true }), showProblem);
+$("take").onclick = () =>
+  camera.take().then((file) => add([file], { areTaken: true }), showProblem);
 $("choose").onclick = () => $("files").click();
 $("files").onchange = ({ target }) => {
   add([...target.files]);

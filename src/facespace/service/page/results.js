@@ -63,10 +63,16 @@ function ticking(textAt) {
 }
 
 export const countDown = (wait) =>
-  ticking((past) => (past < wait ? `Too many failed tries. Try again in ${wait - past} s.` : "Try again now."));
+  ticking((past) =>
+    past < wait ? `Too many failed tries. Try again in ${wait - past} s.` : "Try again now.",
+  );
 
 export const working = () =>
-  make("p", { className: "hint" }, ticking((past) => `Working…${past > 1 ? ` ${past} s` : ""}`));
+  make(
+    "p",
+    { className: "hint" },
+    ticking((past) => `Working…${past > 1 ? ` ${past} s` : ""}`),
+  );
 
 // Each of the following gives the elements that show an outcome.
 
@@ -75,7 +81,9 @@ export function failed(error, byCamera) {
   const text = error.code === "slow_down" ? countDown(error.wait) : adviceFor(error, byCamera);
   // Each refused photo gets a paragraph of its own.
   const paragraphs = typeof text === "string" ? text.split(/ (?=Photo \d+: )/) : [text];
-  return [answer("warn", headingFor(error, byCamera), ...paragraphs.map((part) => make("p", {}, part)))];
+  return [
+    answer("warn", headingFor(error, byCamera), ...paragraphs.map((part) => make("p", {}, part))),
+  ];
 }
 
 export function question(title, text, choices, picture) {
@@ -99,7 +107,9 @@ export const photosIn = (text) =>
 export function enrolled({ name, added, photos, warnings, promise, faces }, areNumbered) {
   const odd = warnings.flatMap(photosIn);
   const shown = faces.map((face, place) =>
-    areNumbered ? alignedFace(face, `Photo ${place + 1}`, odd.includes(place + 1)) : alignedFace(face),
+    areNumbered
+      ? alignedFace(face, `Photo ${place + 1}`, odd.includes(place + 1))
+      : alignedFace(face),
   );
   const news = added ? `${counted(added, "photo")} added` : "These photos were enrolled already";
   return [
@@ -132,7 +142,12 @@ export function identified({ size: [width, height], results, photo }) {
     return make("div", { className, style }, make("span", {}, label));
   });
   const style = { width: `min(100%, ${(TALLEST_PHOTO_REM * width) / height}rem)` };
-  const image = make("img", { src: photo ?? "data:,", alt: "The photo, with faces outlined", width, height });
+  const image = make("img", {
+    src: photo ?? "data:,",
+    alt: "The photo, with faces outlined",
+    width,
+    height,
+  });
   image.style.height = "auto";
   const answers = results.map((face, place) =>
     face.score === null

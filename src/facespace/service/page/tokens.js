@@ -18,7 +18,8 @@ export async function refresh() {
     $("tokens-problem").textContent = "";
   } catch (error) {
     $("token-list").replaceChildren();
-    $("tokens-problem").textContent = error.message && `The list could not be loaded. ${error.message}`;
+    $("tokens-problem").textContent =
+      error.message && `The list could not be loaded. ${error.message}`;
   }
 }
 
@@ -34,25 +35,54 @@ function row({ name, role, last_used: used }) {
     $("granted").replaceChildren();
     await refresh();
   };
-  const onclick = () => ask("Revoke", name, "Its token stops working at once, in every service.", revoke, $("tokens-title"));
+  const onclick = () =>
+    ask(
+      "Revoke",
+      name,
+      "Its token stops working at once, in every service.",
+      revoke,
+      $("tokens-title"),
+    );
   const details = `${ROLES[role]}. ${used ? `Last used ${when(used)}` : "Never used"}.`;
   const about = make("div", {}, make("b", {}, name), make("p", { className: "hint" }, details));
   const ariaLabel = `Revoke ${name}`;
-  return make("li", {}, about, make("button", { type: "button", className: "danger", ariaLabel, onclick }, "Revoke"));
+  return make(
+    "li",
+    {},
+    about,
+    make("button", { type: "button", className: "danger", ariaLabel, onclick }, "Revoke"),
+  );
 }
 
 function granted({ name, role, token }) {
   const isProgram = role === "program";
   const kind = isProgram ? "token" : "link";
   const value = isProgram ? token : `${location.origin}${location.pathname}#token=${token}`;
-  const field = make("input", { value, readOnly: true, ariaLabel: `The new ${kind}`, onfocus: () => field.select() });
-  const use = isProgram ? "Send it as a bearer token." : "Make it the start page of the browser that is to use it.";
+  const field = make("input", {
+    value,
+    readOnly: true,
+    ariaLabel: `The new ${kind}`,
+    onfocus: () => field.select(),
+  });
+  const use = isProgram
+    ? "Send it as a bearer token."
+    : "Make it the start page of the browser that is to use it.";
   const advice = make("p", {}, `It is shown only this once. ${use}`);
-  $("granted").replaceChildren(make("div", { className: "answer good" }, make("h3", {}, `The ${kind} for ${name}`), field, advice));
+  $("granted").replaceChildren(
+    make(
+      "div",
+      { className: "answer good" },
+      make("h3", {}, `The ${kind} for ${name}`),
+      field,
+      advice,
+    ),
+  );
   field.focus();
 }
 
-$("grant-role").append(...Object.entries(ROLES).map(([value, label]) => make("option", { value }, label)));
+$("grant-role").append(
+  ...Object.entries(ROLES).map(([value, label]) => make("option", { value }, label)),
+);
 $("grant").onsubmit = async (event) => {
   event.preventDefault();
   try {
