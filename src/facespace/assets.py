@@ -110,7 +110,6 @@ def _read_own_file(asset: Asset, path: Path) -> tuple[bytes, Path]:
 
 def _read_hub_file(asset: Asset) -> tuple[bytes, Path]:
     """Read an intact copy from the cache, or else download one into it."""
-
     our_copy = Path(constants.HF_ASSETS_CACHE, "facespace", asset.sha256[:16], asset.filename)
     # `hf download` and other programs keep their copies in the hub's shared cache.
     shared = Path(constants.HF_HUB_CACHE, "models--" + asset.repository.replace("/", "--"))
@@ -142,7 +141,6 @@ def _read_hub_file(asset: Asset) -> tuple[bytes, Path]:
 
 def _download(asset: Asset) -> bytes:
     """Fetch the file and check it, or raise a `_DownloadError`."""
-
     try:
         status, content = _request(asset, asset.revision)
         if status == 404:
@@ -165,7 +163,6 @@ def _request(asset: Asset, revision: str, *, may_wait: bool = True) -> tuple[int
 
     `hf_hub_download` is no use here: it retries for minutes, and reports on the user's software.
     """
-
     url = hf_hub_url(asset.repository, asset.filename, revision=revision)
     headers = {"User-Agent": f"facespace/{__version__}"}
     # This limits each silence. The download's total time has no limit.

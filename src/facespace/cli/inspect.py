@@ -11,6 +11,7 @@ from facespace.cli.output import note, print_json, say
 from facespace.cli.results import show_model
 from facespace.cli.unused import refuse_idle
 from facespace.errors import RequestError
+lazy from facespace.datasets.faces import counted
 lazy from facespace.files import refuse_existing
 lazy from facespace.inspection import inspect_faces
 lazy from facespace.model.storage import kind_of_file
@@ -36,7 +37,6 @@ def inspect(
     Example:
       facespace inspect photos/ --sheet faces.png
     """
-
     if sheet is None:
         refuse_idle("--force", "without --sheet")
     path = Path(name)
@@ -59,8 +59,9 @@ def inspect(
 
 
 def _show_gallery(gallery: dict[str, Any], /) -> None:
+    people, photos = counted(gallery["people"], "person"), counted(gallery["photos"], "photo")
     say(
-        f"A gallery of {gallery['people']:,} people and {gallery['photos']:,} photos. "
+        f"A gallery of {people} and {photos}. "
         f"At this size, identify's threshold is {gallery['identify_threshold']:.4g}."
     )
     say("It is encrypted." if gallery["encrypted"] else "It is not encrypted.")
@@ -71,9 +72,10 @@ def _show_gallery(gallery: dict[str, Any], /) -> None:
 
 def _show_data(data: dict[str, Any], /) -> None:
     counts = sorted(data["counts"].values())
+    images, people = counted(data["images"], "image"), counted(data["people"], "person")
     say(
-        f"{data['images']:,} images of {data['people']:,} people: {counts[0]} to {counts[-1]} "
-        f"each, median {counts[len(counts) // 2]}. Sessions: {data['sessions'] or 'not known'}."
+        f"{images} of {people}: {counts[0]} to {counts[-1]} each, median "
+        f"{counts[len(counts) // 2]}. Sessions: {data['sessions'] or 'not known'}."
     )
     sizes = [f"{size} ({count:,})" for size, count in data["sizes"].items()]
     say(f"Sizes: {', '.join(sizes[:5])}{f' and {len(sizes) - 5} more' * (len(sizes) > 5)}.")

@@ -66,7 +66,6 @@ def _methods(ctx: click.Context, param: click.Parameter, given: tuple[str, ...])
 
 def writable(ctx: click.Context, param: click.Parameter, folder: Path | None) -> Path | None:
     """Check a folder for a report before the work, and not after it."""
-
     if folder is not None:
         require_writable(folder)
     return folder
@@ -74,7 +73,6 @@ def writable(ctx: click.Context, param: click.Parameter, folder: Path | None) ->
 
 def is_gallery(name: str) -> bool:
     """Whether this is a database's address, or a file that starts like a gallery."""
-
     return is_address(name) or kind_of_file(Path(name)) == "gallery"
 
 

@@ -191,7 +191,6 @@ def identify(
     Example:
       facespace identify office.gallery door.jpg
     """
-
     _require_one_source(images, camera)
     sources: list[Any] = [facespace.Video(images)] if frames else list(images)
     challenge = None

@@ -5,6 +5,7 @@ from typing import Any
 
 from facespace.cli.output import note, one_in, print_table, say
 lazy from facespace.comparison import Likeness
+lazy from facespace.datasets.faces import counted
 lazy from facespace.evaluation.data_sets import Evaluations
 lazy from facespace.evaluation.display import Table, method_notes, percent
 lazy from facespace.evaluation.evaluation import Evaluation
@@ -12,11 +13,16 @@ lazy from facespace.evaluation.experiment import Experiment
 lazy from facespace.gallery.answers import Identification, Verification
 
 _IN_A_GALLERY = "The threshold rises for two photos that could more easily be of two people."
+_ALIGNMENTS = {
+    "none": "takes only faces that are cut out already, as its training images were",
+    "eyes": "takes whole photos, with or without given eyes",
+    "detect": "takes whole photos",
+}
 
 
 def show_experiment(experiment: Experiment) -> None:
     protocol = experiment.protocol
-    size = f"{len(protocol.faces):,} images of {len(experiment.people):,} people"
+    size = f"{counted(len(protocol.faces), 'image')} of {counted(len(experiment.people), 'person')}"
     say(f"{size}. {experiment.acquired.alignment}")
     say(f"Protocol {protocol.name}: {protocol.description}")
     note(experiment.notes)
@@ -93,25 +99,27 @@ def show_scores(found: dict[str, Any]) -> None:
 def show_model(model: dict[str, Any]) -> None:
     """A model's summary. A gallery's has "promise" too, on how it has changed the thresholds."""
     say(
-        f"Method {model['method']}, {model['dimensions']} values a template, alignment "
-        f"{model['align']}; trained on {model['images']:,} images of {model['people']:,} people."
+        f"The model is {model['method']}, trained on {model['images']:,} images of "
+        f"{model['people']:,} people. It {_ALIGNMENTS[model['align']]}."
     )
     say(
-        f"verify accepts an impostor at most {one_in(model['far'])} times (FAR {model['far']:.2g}, "
-        f"threshold {model['threshold']:.4g} for one photo); identify names a stranger at most "
-        f"{one_in(model['fpir'])} times (FPIR {model['fpir']:g})."
+        f"A stranger's chance of passing verify is at most {one_in(model['far'])} (FAR "
+        f"{model['far']:.2g}, threshold {model['threshold']:.4g} for one photo). That of getting a "
+        f"name from identify is at most {one_in(model['fpir'])} (FPIR {model['fpir']:g})."
     )
     if model["expected_frr"] is None:
-        say("Too few people had photos of two moments, so the rate of false rejections is unknown.")
+        say("To learn how often the right people are rejected, give more of them a second photo.")
     else:
         say(
             f"With one photo enrolled, and photos like the calibration's, expect about "
             f"{model['expected_frr']:.1%} of true claims to be rejected. More photos lower that."
         )
-    people, least = model["calibration_people"], model["supported_far"]
-    say(f"The {people:,} people of the calibration can show a FAR down to {least:.2g}.")
-    if model["far"] < least:
-        say("Below that the threshold is extrapolated, on the strict side.")
+    if model["far"] < model["supported_far"]:
+        say(
+            f"The {model['calibration_people']:,} people of the calibration show a FAR only down "
+            f"to {model['supported_far']:.2g}, so this threshold is a cautious estimate. More "
+            "people would make it surer."
+        )
     say(model.get("promise", _IN_A_GALLERY))
     note(model["notes"])
 

@@ -103,7 +103,6 @@ def serve(
 
 def serve_samples(gallery: Gallery, samples: Sequence[Face], port: int) -> None:
     """Serve the demo's gallery on loopback, and open its page if someone is at a terminal."""
-
     app = create_app(gallery, samples=samples)
 
     def ready(url: str) -> None:

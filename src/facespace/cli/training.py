@@ -118,7 +118,6 @@ def calibrate(
 
 
 def _check_target(out: Path, force: bool) -> None:
-
     if kind_of_file(out) == "gallery":
         raise RequestError(f"{out}: is a gallery, which a model must not replace.")
     if not force:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from facespace.arrays import Array, spillable, take_rows
+from facespace.datasets.faces import counted, examples
 from facespace.decision.decisions import Decisions
 from facespace.decision.samples import Samples
 from facespace.decision.trial import TrialGallery
@@ -72,9 +73,10 @@ def refuse_training_images(experiment: Experiment, model: Model, probes: Array) 
     """Stop if `model` was trained on any of the images at these places."""
     seen = probes[model.training.includes([experiment.acquired.digests[i] for i in probes])]
     if len(seen):
+        names = examples([face.name for face in experiment.protocol.faces.take(seen)])
         raise DataError(
-            f"{experiment.protocol.faces[seen[0]].name} and {len(seen) - 1:,} more test images "
-            "trained this model, so its rates on them would be too good. Use new photos."
+            f"{counted(len(seen), 'test image')} trained this model, so its rates would be too "
+            f"good: {names}. Use new photos."
         )
 
 

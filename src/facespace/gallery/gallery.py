@@ -569,7 +569,6 @@ class Gallery:
         >>> gallery.migrate(facespace.load_model("office.model"), ".").people
         1
         """
-
         originals = originals_by_digest(photos)
         named = model.using(self._cache.detector, self._cache.network)
         done = self._cache.following(

@@ -192,8 +192,8 @@ def _usable(data: Faces, acquired: Acquired) -> tuple[Faces, Acquired]:
         raise DataError(acquired.notes[0])
     notes = data.notes + acquired.notes
     if copies:
-        example = data[copies[0]].name
-        notes += (f"Left out {len(copies)} copies of other images, such as {example}.",)
+        names = examples([face.name for face in data.take(copies)])
+        notes += (f"Left out {counted(len(copies), 'duplicate')} of other images: {names}.",)
     return replace(data.take(kept), notes=notes), acquired.keep_only(kept)
 
 
