@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -36,19 +37,46 @@ class Labelled:
     """The images to fit and calibrate on."""
 
     crops: Array  # as the method's embedder cuts them
-    quality_crops: Array  # as the quality check cuts them
     people: Array  # (n,), numbered from 0
     quality: QualityCheck
     strangers: Strangers
 
-    def sample(self, among: Array) -> Array:
-        """A bounded sample of the images that `among` (n,) marks, spread evenly over people."""
-        random = np.random.default_rng(0)
-        chosen = random.permutation(np.unique(self.people[among]))[:_SIDE_PEOPLE]
-        rows = random.permutation(np.flatnonzero(among & np.isin(self.people, chosen)))
-        rows = rows[np.argsort(self.people[rows], kind="stable")]
-        turn = place_in_group(self.people[rows])
-        return np.sort(rows[np.argsort(turn, kind="stable")[:_SIDE_IMAGES]])
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Which people are kept out of a fit, so that their scores can set the thresholds.
+
+    Some scores mean the same under any fit. There each half of the people calibrates a fit to the
+    other half, and the model is then fitted to everyone. Other scores have a scale that is the
+    fit's own, so there the held-out people stay out for good, as they do when there are plenty.
+    """
+
+    is_held: Array  # (n,), for each image
+    is_for_good: bool
+    scored: Array  # the images that are scored: a sample of the held-out ones, and of the others
+
+    @classmethod
+    def among(cls, people: Array, method: Method) -> Self:
+        """The choice for `method`, given each image's person."""
+        shuffled = np.random.default_rng(method.seed).permutation(people.max() + 1)
+        is_for_good = not _has_portable_scores(method) or len(shuffled) > MOST_PEOPLE
+        if is_for_good:
+            held = shuffled[: min(_SIDE_PEOPLE, max(LEAST_PEOPLE // 2, len(shuffled) // 3))]
+        else:
+            held, _ = np.array_split(shuffled, 2)
+        is_held = np.isin(people, held)
+        scored = np.union1d(sample_of(people, is_held), sample_of(people, ~is_held))
+        return cls(is_held, is_for_good, scored)
+
+
+def sample_of(people: Array, among: Array) -> Array:
+    """A bounded sample of the images that `among` (n,) marks, spread evenly over their `people`."""
+    random = np.random.default_rng(0)
+    chosen = random.permutation(np.unique(people[among]))[:_SIDE_PEOPLE]
+    rows = random.permutation(np.flatnonzero(among & np.isin(people, chosen)))
+    rows = rows[np.argsort(people[rows], kind="stable")]
+    turn = place_in_group(people[rows])
+    return np.sort(rows[np.argsort(turn, kind="stable")[:_SIDE_IMAGES]])
 
 
 @dataclass(frozen=True)
@@ -62,42 +90,39 @@ class _Fold:
 
 
 def fit_calibrated(
-    method: Method, data: Labelled, *, far: Far, fpir: float
+    method: Method, data: Labelled, held: HeldOut, quality_crops: Array, *, far: Far, fpir: float
 ) -> tuple[Chain, Calibration, Findings]:
-    """Fit `method`, and calibrate it on people who are held out.
+    """Fit `method`, and calibrate it. The `quality_crops` are those of the scored images."""
+    people = min(int(data.people.max()) + 1, MOST_PEOPLE)
+    check_request(people, far=far, fpir=fpir)
 
-    Some scores mean the same under any fit. There each half of the people calibrates a fit to the
-    other half, and the model is then fitted to everyone. Other scores have a scale that is the
-    fit's own, so there the held-out people stay out for good, as they do when there are plenty.
-    """
-    people = np.random.default_rng(method.seed).permutation(data.people.max() + 1)
-    calibrating = min(len(people), MOST_PEOPLE)
-    check_request(calibrating, far=far, fpir=fpir)
+    if held.is_for_good:
+        chain, images = _fit(method, data, np.flatnonzero(~held.is_held)), held.scored
+        fold = _Fold(chain.matcher, images, chain.embed(data.crops[images]), held.is_held[images])
+        return chain, *_calibrate([fold], data, quality_crops, people, far, fpir)
 
-    if not _has_portable_scores(method) or len(people) > MOST_PEOPLE:
-        held_count = min(_SIDE_PEOPLE, max(LEAST_PEOPLE // 2, len(people) // 3))
-        unseen = np.isin(data.people, people[:held_count])
-        chain = _fit(method, data, np.flatnonzero(~unseen))
-        images = np.union1d(data.sample(unseen), data.sample(~unseen))
-        fold = _Fold(chain.matcher, images, chain.embed(data.crops[images]), unseen[images])
-        return chain, *_calibrate([fold], data, calibrating, far, fpir)
-
-    in_first_half = np.isin(data.people, np.array_split(people, 2)[0])
-    folds, whole = _fit_halves(method, data, in_first_half)
-    calibration, findings = _calibrate(folds, data, calibrating, far, fpir)
+    folds, whole = _fit_halves(method, data, held)
+    calibration, findings = _calibrate(folds, data, quality_crops, people, far, fpir)
     if whole is None or len(findings.misplaced):
         whole = _fit(method, data, np.setdiff1d(np.arange(len(data.people)), findings.misplaced))
     return whole, calibration, findings
 
 
 def calibrate(
-    matcher: Matcher, data: Labelled, images: Array, embeddings: Array, *, far: Far, fpir: float
+    matcher: Matcher,
+    data: Labelled,
+    images: Array,
+    embeddings: Array,
+    quality_crops: Array,
+    *,
+    far: Far,
+    fpir: float,
 ) -> tuple[Calibration, Findings]:
-    """Calibrate on the `embeddings` of these `images`, whose people the fit never saw."""
+    """Calibrate on the `embeddings` and `quality_crops` of `images` of people who are unseen."""
     people = len(np.unique(data.people[images]))
     check_request(people, far=far, fpir=fpir)
     fold = _Fold(matcher, images, embeddings, np.ones(len(images), bool))
-    return _calibrate([fold], data, people, far, fpir)
+    return _calibrate([fold], data, quality_crops, people, far, fpir)
 
 
 def _has_portable_scores(method: Method) -> bool:
@@ -109,11 +134,9 @@ def _has_portable_scores(method: Method) -> bool:
     return is_pretrained or method.cohort != "none"
 
 
-def _fit_halves(
-    method: Method, data: Labelled, in_first_half: Array
-) -> tuple[list[_Fold], Chain | None]:
+def _fit_halves(method: Method, data: Labelled, held: HeldOut) -> tuple[list[_Fold], Chain | None]:
     """A fold for each half of a sample and, if that sample is all the images, the fit to them."""
-    images = np.union1d(data.sample(in_first_half), data.sample(~in_first_half))
+    images = held.scored
     shared = SharedFit(embedder_for(method), data.crops[images], data.people[images])
 
     def fit_without(unseen: Array) -> tuple[Chain, Array]:
@@ -121,7 +144,7 @@ def _fit_halves(
         # Sizes that the user set need only suit the final fit.
         return chain_in(space, method.variant(fixed=()) if unseen.any() else method), features
 
-    halves = [in_first_half[images], ~in_first_half[images]]
+    halves = [held.is_held[images], ~held.is_held[images]]
     if len(images) < len(data.people):
         fits, whole = side_by_side(fit_without, halves), None
     else:
@@ -140,7 +163,7 @@ def _fit(method: Method, data: Labelled, rows: Array) -> Chain:
 
 
 def _calibrate(
-    folds: Sequence[_Fold], data: Labelled, people: int, far: Far, fpir: float
+    folds: Sequence[_Fold], data: Labelled, quality_crops: Array, people: int, far: Far, fpir: float
 ) -> tuple[Calibration, Findings]:
     """The strictest thresholds over every kind of meeting between seen and unseen people."""
     # Every fold has embedded the same images.
@@ -157,7 +180,6 @@ def _calibrate(
 
         kinds = zip(*(_meetings(fold, owners, trusted) for fold in folds), strict=True)
         thresholds = np.max([tail_thresholds(kind) for kind in kinds], axis=0)
-        quality_crops = data.quality_crops[images]
         moments = first_frames(quality_crops["pixels"], owners)
         measured = Calibration(
             far=SPAN_RATE,

@@ -23,7 +23,7 @@ from facespace.model.model import READY, Model, load_model
 from facespace.model.storage import Training, short_digests
 from facespace.quality.check import QualityCheck, sample_of_crops
 from facespace.training.audit import Findings
-from facespace.training.cross_fit import Labelled, calibrate, fit_calibrated
+from facespace.training.cross_fit import HeldOut, Labelled, calibrate, fit_calibrated, sample_of
 from facespace.training.network_input import with_best_input
 
 
@@ -92,7 +92,14 @@ def train(
         quality = quality.with_conditions(quality_crops)
     strangers = protection.for_training(chosen, load_model(READY).rule.strangers)
     labelled = _labelled(usable, acquired_usable, quality, strangers)
-    chain, calibration, findings = fit_calibrated(chosen, labelled, far=far, fpir=fpir)
+    held = HeldOut.among(labelled.people, chosen)
+    scored_crops = acquired_usable.crops["quality"][held.scored]
+    # The quality check's other crops take as much memory as the faces, and the fits need it more.
+    acquired.crops.clear()
+    acquired_usable.crops.clear()
+    chain, calibration, findings = fit_calibrated(
+        chosen, labelled, held, scored_crops, far=far, fpir=fpir
+    )
     training = Training(
         people=len(usable.people),
         images=len(usable),
@@ -153,7 +160,7 @@ def recalibrate(
 
     labelled = _labelled(usable, acquired, model.quality, model.rule.strangers)
     matcher = model.chain.matcher
-    images = labelled.sample(np.ones(len(usable), bool))
+    images = sample_of(labelled.people, np.ones(len(usable), bool))
     embeddings = model.chain.embed(labelled.crops[images])
     notes = list(usable.notes)
     can_tell_who_trained = matcher.has_cohort_of_cosines
@@ -172,7 +179,10 @@ def recalibrate(
                 )
             notes.append(f"Left out {who}: {files}.")
 
-    calibration, findings = calibrate(matcher, labelled, images, embeddings, far=far, fpir=fpir)
+    quality_crops = acquired.crops["quality"][images]
+    calibration, findings = calibrate(
+        matcher, labelled, images, embeddings, quality_crops, far=far, fpir=fpir
+    )
     if model.method.uses_pca and not can_tell_who_trained:
         stricter = np.maximum(calibration.thresholds, model.calibration.thresholds)
         calibration = with_rates(calibration.moved_to(stricter), far=far, fpir=fpir)
@@ -201,7 +211,7 @@ def _labelled(
     usable: Faces, acquired: Acquired, quality: QualityCheck, strangers: Strangers
 ) -> Labelled:
     people = np.unique(usable.subjects, return_inverse=True)[1]
-    return Labelled(acquired.crops["face"], acquired.crops["quality"], people, quality, strangers)
+    return Labelled(acquired.crops["face"], people, quality, strangers)
 
 
 def _in_words(findings: Findings, usable: Faces, calibration: Calibration) -> Iterator[str]:
