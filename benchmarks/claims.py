@@ -1,6 +1,6 @@
 """Which of the two papers' claims hold on ORL, Extended Yale B and MUCT, as Markdown tables.
 
-    python benchmarks/claims.py DATA PROTOCOLS [--out DIR]
+    python benchmarks/claims.py DATA PROTOCOLS [--out DIR] [--papers PAPER...]
 
 DATA holds the folders orl, yaleb and muct, and PROTOCOLS the protocol files named below.
 """
@@ -48,20 +48,31 @@ def table(runs: dict[str, Reproduction]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
+def network_cost(run: Reproduction) -> float:
+    results = run.evaluation.results
+    (network,) = (result for result in results if "network" in result.method)
+    angle, measure = run.evaluation["ICA, angle"], network.error_measure
+    return getattr(network, measure) - getattr(angle, measure)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     parser.add_argument("protocols", type=Path)
     parser.add_argument("--out", type=Path, help="also write each run's report under this folder")
+    parser.add_argument("--papers", nargs="+", choices=RUNS, default=list(RUNS))
     arguments = parser.parse_args()
-    for paper, columns in RUNS.items():
+    for paper in arguments.papers:
         runs = {}
-        for title, folder, file in columns:
+        for title, folder, file in RUNS[paper]:
             protocol = file and arguments.protocols / file
             runs[title] = facespace.reproduce(paper, arguments.data / folder, protocol=protocol)
             if arguments.out:
                 runs[title].write(arguments.out / f"{paper}-{Path(file or folder).stem}")
         print(f"### {runs[title].title}\n\n{table(runs)}\n", flush=True)
+        if paper == "havran":
+            gaps = (f"{title} {points(network_cost(run), 1)}" for title, run in runs.items())
+            print(f"The neural network's error minus the angle's: {', '.join(gaps)}.")
 
 
 if __name__ == "__main__":
