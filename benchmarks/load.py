@@ -3,7 +3,7 @@
     FACESPACE_DATA=... python benchmarks/load.py [--seconds 60] [--clients 32] [--set photos|crops]
 
 Clients verify, and one call in ten enrolls a new name. The library then makes exactly those calls,
-on a copy of the first gallery and with as many threads as the service has. The exit status is 1
+on a copy of the first gallery and with a thread for each core. The exit status is 1
 if a call failed or an enrolment was lost.
 """
 

@@ -1,6 +1,8 @@
 """The time of every command and call, and time and memory on many images and many people.
 
-FACESPACE_DATA=... python benchmarks/scale.py [commands|calls|training|gallery|bulk|pairs]...
+FACESPACE_DATA=... python benchmarks/scale.py [PART]...
+
+The parts are commands, calls, training, gallery, upkeep, bulk and pairs.
 """
 
 import itertools
@@ -35,6 +37,7 @@ import facespace
 from facespace.arrays import unit_rows
 from facespace.gallery import pairing
 from facespace.gallery.lookalikes import Matches, least_score
+from facespace.store.history_rows import EventRow, append_event
 
 SIZE = (96, 112)
 
@@ -180,6 +183,37 @@ def gallery(folder):
         row(f"{count:,}", f"{path.stat().st_size / 1e6:.0f} MB", *times)
 
 
+def upkeep(folder):
+    """The commands that look after a door's gallery. It has as many events as people."""
+    model, columns = facespace.load_model("ready"), {}
+    for count in 100, 100_000:
+        path, names = folder / f"{count}.gallery", [str(number) for number in range(count)]
+        vectors = np.random.default_rng(0).standard_normal((count, model.template_length))
+        with facespace.Gallery.create(path, model) as held:
+            held.history.keep("30d")
+            with held._cache.writing() as (records, _):
+                people = records.add(names, names, np.zeros(count), vectors).people.tolist()
+                times = time.time() - np.linspace(29 * 86_400, 0, count)
+                for person, when in zip(people, times, strict=True):
+                    append_event(records.sealed, EventRow("accepted", person, when, "Door", True))
+        for title, before, after in (
+            ("token add", ["token", "add"], ["Door", "--role", "kiosk"]),
+            ("token revoke", ["token", "revoke"], ["Door"]),
+            ("list", ["list"], []),
+            ("log --since 1h", ["log"], ["--since", "1h"]),
+            ("log --csv", ["log"], ["--csv"]),
+            ("enroll --until", ["enroll"], ["7", "--until", "2020-01-01"]),
+            ("remove --expired", ["remove"], ["--expired"]),
+            ("backup", ["backup"], [folder / f"{count}.copy"]),
+            ("encrypt", ["encrypt"], ["--key-file", folder / f"{count}.key"]),
+        ):
+            timing = timed_command(COMMAND, *before, path, *after, most=1)
+            columns.setdefault(title, []).append(duration(timing.seconds))
+    header("Command", "100 people and events", "100,000 of each")
+    for title, times in columns.items():
+        row(f"`{title}`", *times)
+
+
 def bulk(folder, count=100_000, methods=("eigenfaces", "ica-codes")):
     """One photo each of so many people, while another process adds a person every few seconds.
 
@@ -235,7 +269,7 @@ def pairs(folder):
         row(f"{count:,}", *times, *(f"{share:.1%}" for share in shares))
 
 
-PARTS = {part.__name__: part for part in (commands, calls, training, gallery, bulk, pairs)}
+PARTS = {part.__name__: part for part in (commands, calls, training, gallery, upkeep, bulk, pairs)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or PARTS:

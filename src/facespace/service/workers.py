@@ -18,10 +18,11 @@ _VIDEO_PIXELS = 90_000_000
 
 
 class Workers:
-    """One thread for each core. Together they decode at most `limits.MAX_PIXELS` at a time."""
+    """They decode at most `limits.MAX_PIXELS` at a time, all together."""
 
     def __init__(self) -> None:
-        self._pool = ThreadPoolExecutor(worker_count(), "facespace")
+        # Every verdict waits for a write to the disk, and a spare thread uses its core meanwhile.
+        self._pool = ThreadPoolExecutor(worker_count() + 1, "facespace")
         self._pixels = 0
         self._freed = threading.Condition()
         # Only one thread waits for room at a time, or small photos could starve a large one.
