@@ -115,6 +115,8 @@ def log(path: str, keep: str | None, since: str | None, as_csv: bool, as_json: b
             for each in events
         )
         print_table(["Time", "Door", "Name", "Outcome", "Liveness"], rows, text=5)
+    elif is_shown and kept_for:
+        say("There are no events to show.", err=True)
     if kept_for:
         say(f"Events are kept for {kept_for}.", err=True)
     else:

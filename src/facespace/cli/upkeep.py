@@ -53,7 +53,7 @@ def rename(path: str, old: str, new: str, as_json: bool) -> None:
     if as_json:
         print_json({"renamed": old, "name": new})
     else:
-        say(f"Renamed {old} to {new}.")
+        say(f"{old} is now called {new}, and keeps all their photos.")
 
 
 @click.command()
@@ -83,7 +83,7 @@ def remove(path: str, name: str | None, expired: bool, photo: int | None, as_jso
     if photo is None or is_last:
         say(f"Removed {name}. Templates erased: {removed}.")
     else:
-        say(f"Removed photo {photo} of {name}.")
+        say(f"Removed photo {photo} of {name}, whose other photos stay.")
     note([removed.note] if removed.note else [])
 
 
