@@ -81,7 +81,7 @@ def remove(path: str, name: str | None, expired: bool, photo: int | None, as_jso
     if as_json:
         return print_json({"removed": name, "photos": removed, "note": removed.note})
     if photo is None or is_last:
-        say(f"Removed {name}. Templates erased: {removed}.")
+        say(f"{name} is removed. Templates erased: {removed}.")
     else:
         say(f"Removed photo {photo} of {name}, whose other photos stay.")
     note([removed.note] if removed.note else [])

@@ -71,7 +71,8 @@ def enroll(
                     raise refusals[places[row]]
                 is_new[row] = False
             elif is_new[row]:
-                warnings.append((row, f"{label} {mistake}."))
+                advice = "It is enrolled all the same, so remove it if the name is wrong."
+                warnings.append((row, f"{label} {mistake}. {advice}"))
 
         rows = np.flatnonzero(is_new).tolist()
         digests = [photos.digests[row] for row in rows]
