@@ -152,7 +152,7 @@ def race_pca():
 
 
 def race_training():
-    for name, n in ("orl", 400), ("muct", 1100), ("muct", 2250):
+    for name, n in ("orl", 400), ("muct", 1100):
         width, height = (92, 112) if name == "orl" else (64, 96)
         crops, people = aligned(name, n, width, height)
         fit, test = np.arange(n) % 3 > 0, np.arange(n) % 3 == 0
