@@ -18,7 +18,7 @@ _VIDEO_PIXELS = 90_000_000
 
 
 class Workers:
-    """They decode at most `limits.MAX_PIXELS` at a time, all together."""
+    """A pool of threads, which together decode at most `limits.MAX_PIXELS` at a time."""
 
     def __init__(self) -> None:
         # Every verdict waits for a write to the disk, and a spare thread uses its core meanwhile.

@@ -65,11 +65,11 @@ class HeldOut:
         else:
             held, _ = np.array_split(shuffled, 2)
         is_held = np.isin(people, held)
-        scored = np.union1d(sample_of(people, is_held), sample_of(people, ~is_held))
+        scored = np.union1d(side_sample(people, is_held), side_sample(people, ~is_held))
         return cls(is_held, is_for_good, scored)
 
 
-def sample_of(people: Array, among: Array) -> Array:
+def side_sample(people: Array, among: Array) -> Array:
     """A bounded sample of the images that `among` (n,) marks, spread evenly over their `people`."""
     random = np.random.default_rng(0)
     chosen = random.permutation(np.unique(people[among]))[:_SIDE_PEOPLE]

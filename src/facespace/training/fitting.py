@@ -23,7 +23,7 @@ from facespace.model.model import READY, Model, load_model
 from facespace.model.storage import Training, short_digests
 from facespace.quality.check import QualityCheck, sample_of_crops
 from facespace.training.audit import Findings
-from facespace.training.cross_fit import HeldOut, Labelled, calibrate, fit_calibrated, sample_of
+from facespace.training.cross_fit import HeldOut, Labelled, calibrate, fit_calibrated, side_sample
 from facespace.training.network_input import with_best_input
 
 
@@ -160,7 +160,7 @@ def recalibrate(
 
     labelled = _labelled(usable, acquired, model.quality, model.rule.strangers)
     matcher = model.chain.matcher
-    images = sample_of(labelled.people, np.ones(len(usable), bool))
+    images = side_sample(labelled.people, np.ones(len(usable), bool))
     embeddings = model.chain.embed(labelled.crops[images])
     notes = list(usable.notes)
     can_tell_who_trained = matcher.has_cohort_of_cosines
