@@ -19,6 +19,7 @@ from postgres import free_port
 from serving import ADA, BOB, client_of, encoded, refusal, run, send
 
 from facespace import FacespaceError, Video
+from facespace.gallery.history import History
 from facespace.images import FaceFinder, decode
 from facespace.images.second_look import Mounting
 from facespace.video import cameras
@@ -86,9 +87,32 @@ def test_cameras_are_followed_together_and_opened_again_for_ever(with_ada, tmp_p
     assert complaints.count("/absent") == 1 and "Traceback" not in complaints
     assert {event["source"] for event in events if event["name"] == "Ada"} == {"Front door"}
     assert datetime.now(UTC) - datetime.fromisoformat(events[0]["time"]) < timedelta(minutes=3)
-    assert len(with_ada.history.events()) >= len(events) - 2
+    assert len(with_ada.history.events()) >= len(events)
     assert "sesame" not in f"{events} {complaints} {with_ada.history.events()}"
     assert f"Basic {base64.b64encode(f'{USER}:{PASSWORD}'.encode()).decode()}" in mjpeg.requests
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_that_comes_twice_loses_no_event(with_ada, monkeypatch, request, number):
+    """`timeout` signals the command, and then its whole group."""
+    record, before = History.record, signal.signal(number, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(number, before))
+
+    def signalled(history, event):
+        signal.raise_signal(number)
+        record(history, event)
+
+    monkeypatch.setattr(History, "record", signalled)
+    with_ada.history.keep("1d")
+    with MjpegCamera(jpeg(ADA[3])) as camera:
+        run("watch", with_ada.path, camera.url, status=130)
+    assert [event.event for event in with_ada.history.events()] == ["arrived", "left"]
+
+
+def test_a_stopped_watch_reports_whoever_is_in_view(with_ada):
+    stop, frames = threading.Event(), itertools.repeat(ADA[3])
+    visits = with_ada.watch(frames, on_event=lambda _: stop.set(), stop=stop)
+    assert [visit.name for visit in visits] == ["Ada"]
 
 
 def test_frames_that_have_waited_in_a_buffer_are_dropped(monkeypatch):

@@ -4,6 +4,8 @@ import json
 import re
 import signal
 import sys
+import threading
+import time
 from collections.abc import Iterable
 from functools import partial
 from typing import Any
@@ -21,6 +23,8 @@ lazy from facespace.times import moment, shown
 
 _OF_A_VISIT = "name", "start", "end", "frames", "score", "threshold", "chance"
 _NAMED = re.compile(r"(?P<name>[^=:]+)=(?P<address>[a-zA-Z]+://.*)", re.DOTALL)
+# A second signal ends the command at once, unless it comes this soon, as that of `timeout` does.
+_GRACE_SECONDS = 2
 
 
 @click.command()
@@ -63,7 +67,6 @@ def watch(
         raise click.UsageError("Give at least one SOURCE, or --camera N.")
     cameras = {video.name for video in videos if video.is_camera}
     columns = (*_OF_A_VISIT, "source") if len(videos) > 1 else _OF_A_VISIT
-    _stop_on_sigterm_as_on_ctrl_c()
 
     with facespace.Gallery.open(path, **files) as gallery, options.webhook_at(webhook) as hook:
 
@@ -75,9 +78,12 @@ def watch(
 
         if as_csv:
             _print_csv(event_table([]) if events else [columns])
-        for visit in gallery.watch(*videos, on_event=tell):
+        stop = _set_by_signals()
+        for visit in gallery.watch(*videos, on_event=tell, stop=stop):
             if not events:
                 _print(_row(visit, columns, visit.source in cameras), as_csv)
+    if stop.is_set():
+        raise KeyboardInterrupt
     for video in videos:
         say(f"{video.name}: read to its end, after {video.seconds_read:.1f} s.", err=True)
 
@@ -88,10 +94,24 @@ def _video(source: str) -> facespace.Video:
     return facespace.Video(source)
 
 
-def _stop_on_sigterm_as_on_ctrl_c() -> None:
-    """Whoever is in view when systemd stops the command must still be reported."""
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    click.get_current_context().call_on_close(partial(signal.signal, signal.SIGTERM, before))
+def _set_by_signals() -> threading.Event:
+    """A flag that Ctrl-C or SIGTERM sets. An exception could strike in the middle of an event."""
+    stop, signalled_at = threading.Event(), None
+
+    def on_signal(*_: object) -> None:
+        nonlocal signalled_at
+        if signalled_at is None:
+            signalled_at = time.monotonic()
+            stop.set()
+        elif time.monotonic() - signalled_at > _GRACE_SECONDS:
+            raise KeyboardInterrupt
+
+    for number in signal.SIGINT, signal.SIGTERM:
+        # A shell's background job is meant to ignore Ctrl-C.
+        if signal.getsignal(number) != signal.SIG_IGN:
+            restore = partial(signal.signal, number, signal.signal(number, on_signal))
+            click.get_current_context().call_on_close(restore)
+    return stop
 
 
 def _row(visit: Sighting, columns: tuple[str, ...], by_the_clock: bool) -> dict[str, object]:

@@ -1,6 +1,7 @@
 """Enroll, verify and identify."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -342,6 +343,7 @@ class Gallery:
         frames: Location | Iterable[Any] | Video,
         *more: Location | Video,
         on_event: Callable[[Event], object] | None = None,
+        stop: threading.Event | None = None,
     ) -> Iterator[Sighting]:
         """Follow the faces in streams, and yield each visit once, when it is over.
 
@@ -353,6 +355,9 @@ class Gallery:
         on_event
             A function to call with each arrival as soon as it is sure, and with each departure.
             An event has `event`, `name`, `time`, `source` and `live`. Liveness is not checked.
+        stop
+            A `threading.Event` that ends the watch once it is set, as by another thread. The
+            visits that are still open are yielded first.
 
         Examples
         --------
@@ -363,7 +368,7 @@ class Gallery:
         [('Ada', 3)]
         """
         videos = [each if isinstance(each, Video) else Video(each) for each in (frames, *more)]
-        return watch(self._cache, videos, on_event)
+        return watch(self._cache, videos, on_event, stop or threading.Event())
 
     def people(self) -> list[Person]:
         """Everyone who is enrolled, in natural order, each with `name`, `photos` and `until`.

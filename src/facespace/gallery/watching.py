@@ -35,7 +35,10 @@ _log = logging.getLogger("facespace.gallery")
 
 
 def watch(
-    cache: Cache, videos: Sequence[Video], on_event: Callable[[Event], object] | None
+    cache: Cache,
+    videos: Sequence[Video],
+    on_event: Callable[[Event], object] | None,
+    stop: threading.Event,
 ) -> Iterator[Sighting]:
     """Yield each visit when it is over, and pass each event on as it happens."""
     history = History(cache)
@@ -55,16 +58,26 @@ def watch(
             except StorageError as error:
                 _log.warning("An event is missing from the history. %s", error)
 
-    try:
-        yield from told(_news(cache, videos, visits, history))
-    except VideoError, KeyboardInterrupt:
-        # Those who were in view have still been there.
+    def last_news() -> News:
+        """Those who are in view at the end have still been there."""
         for each in visits:
-            yield from told(each.ended(math.inf))
+            yield from each.ended(math.inf)
+
+    try:
+        yield from told(_news(cache, videos, visits, history, stop))
+    except VideoError, KeyboardInterrupt:
+        yield from told(last_news())
         raise
+    yield from told(last_news())
 
 
-def _news(cache: Cache, videos: Sequence[Video], visits: list[Visits], history: History) -> News:
+def _news(
+    cache: Cache,
+    videos: Sequence[Video],
+    visits: list[Visits],
+    history: History,
+    stop: threading.Event,
+) -> News:
     """Each stream is read and searched on a thread of its own, and followed on this one."""
     is_over = threading.Event()
     streams = [_searched(cache, video, is_over) for video in videos]
@@ -73,6 +86,8 @@ def _news(cache: Cache, videos: Sequence[Video], visits: list[Visits], history: 
         # Frames may come from the caller's own generator, which then stays on the caller's thread.
         for frame in streams[0]:
             yield from visits[0].see(*frame)
+            if stop.is_set():
+                break
         return
     pruned_at = -math.inf
     with ExitStack() as stack:
@@ -80,6 +95,8 @@ def _news(cache: Cache, videos: Sequence[Video], visits: list[Visits], history: 
         for item in stack.enter_context(closing(interleaved(streams, _TICK_SECONDS))):
             if item:
                 yield from visits[item[0]].see(*item[1])
+            if stop.is_set():
+                break
             for each in at_cameras:
                 yield from each.ended(monotonic() - _ALLOWANCE_SECONDS)
             if at_cameras and monotonic() - pruned_at > PRUNING_SECONDS:
