@@ -49,6 +49,14 @@ def test_verdicts_are_kept_once_that_is_asked_for(with_ada):
     assert refusal(client.get("/v1/history?since=soon")) == (422, "bad_request")
 
 
+def test_a_brief_visit_arrives_before_it_leaves(with_ada):
+    with_ada.history.keep("1d")
+    for kind, microsecond in ("arrived", 501), ("left", 500):
+        time = datetime.now(UTC).replace(second=0, microsecond=microsecond)
+        with_ada.history.record(Event(kind, "Ada", time, "Door"))
+    assert [event.event for event in with_ada.history.events()] == ["arrived", "left"]
+
+
 def test_events_are_erased_with_their_person_and_after_their_time(with_ada, place, monkeypatch):
     monkeypatch.setattr(history_rows, "_ROWS_AT_ONCE", 2)
     with_ada.enroll("Bob", BOB[:3])

@@ -81,7 +81,9 @@ class History:
                     break
             people = records.numbered({row.person for row in rows if row.person})
         events = []
-        for row in sorted(rows, key=lambda row: row.time)[-(last or 0) :]:
+        # Within a second, the order of recording holds. A brief visit's arrival and departure may
+        # have the time of one frame, which two readings of the clock give in either order.
+        for row in sorted(rows, key=lambda row: int(row.time))[-(last or 0) :]:
             name = people[row.person].name if row.person else None
             events.append(
                 Event(cast(Kind, row.event), name, moment(row.time), row.source, row.live)
