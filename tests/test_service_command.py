@@ -96,6 +96,9 @@ def test_tls(path, tmp_path):
     ):
         assert url.startswith("https://") and VERIFY not in said
         assert send(client, "verify", "Ada", ADA[4]).json() == {"accepted": True, "live": None}
+    # A tablet can open only a link under the certificate's name.
+    with served("serve", path, *tls, "--allow-host", "door.example.org:443") as (_, url, said):
+        assert re.fullmatch(r"https://door\.example\.org:\d+/", url) and f"{url}#token=" in said
 
 
 @pytest.mark.parametrize(

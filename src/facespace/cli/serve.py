@@ -88,12 +88,14 @@ def serve(
     """
     require_service()
 
-    address = Address(host=host, port=port, certificate=tls_cert, key=tls_key, proxy=proxy)
+    address = Address(
+        host=host, aliases=names, port=port, certificate=tls_cert, key=tls_key, proxy=proxy
+    )
     with options.webhook_at(webhook) as hook:
         start_gallery(path, model, keep_faces, files, fill=lambda _: None)
         # It is never closed: that would keep Ctrl-C waiting on a worker, and every write is atomic.
         gallery = open_gallery(path, model, keep_faces, files)
-        app = create_app(gallery, hosts=[*names, *address.names], webhook=hook)
+        app = create_app(gallery, hosts=address.names, webhook=hook)
         run(
             app,
             address,

@@ -119,10 +119,7 @@ class Hosts:
     def __init__(self, names: Iterable[str]) -> None:
         self._named = set()
         for name in names:
-            host = _host(name) or _host(f"[{name}]")  # an IPv6 address may come without brackets
-            if not host:
-                raise RequestError(f"{name!r} is not a host name, such as door.example.org.")
-            self._named.add(host)
+            self._named.add(host_of(name))
 
     def check(self, authority: str, origin: str | None) -> None:
         """`authority` and `origin` are the Host and Origin headers."""
@@ -141,6 +138,14 @@ class Hosts:
         proxied = scheme == "https" and _host(site) in self._named - _LOOPBACK
         if site != authority.lower() and not proxied:
             raise Refusal(403, "wrong_origin", "Pages of other sites may not call the service.")
+
+
+def host_of(name: str) -> str:
+    """A user's name for the service, without any port or brackets."""
+    host = _host(name) or _host(f"[{name}]")  # an IPv6 address may come without brackets
+    if not host:
+        raise RequestError(f"{name!r} is not a host name, such as door.example.org.")
+    return host
 
 
 def _host(authority: str) -> str | None:

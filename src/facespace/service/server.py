@@ -14,16 +14,22 @@ import uvicorn
 from fastapi import FastAPI
 
 from facespace.errors import RequestError
+from facespace.service.access import host_of
 
 _GRACE_SECONDS = 1
+_EVERY_INTERFACE = "0.0.0.0", "::", ""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Address:
-    """Where to listen. `proxy` is the address of a proxy that provides TLS; port 0 is any port."""
+    """Where to listen. `proxy` is the address of a proxy that provides TLS; port 0 is any port.
+
+    `aliases` are further host names by which callers reach the service.
+    """
 
     port: int
     host: str = "127.0.0.1"
+    aliases: tuple[str, ...] = ()
     certificate: Path | None = None
     key: Path | None = None
     proxy: str | None = None
@@ -51,8 +57,15 @@ class Address:
 
     @property
     def names(self) -> list[str]:
-        """The host name that callers will use, unless `host` stands for every interface."""
-        return [] if self.host in ("0.0.0.0", "::", "") else [self.host]
+        """The host names that callers may use. `host` is none if it stands for every interface."""
+        return [*self.aliases, *([] if self.host in _EVERY_INTERFACE else [self.host])]
+
+    @property
+    def link_host(self) -> str:
+        """The host name to show in links. With TLS, it must be one that the certificate has."""
+        if self.certificate and self.aliases:
+            return host_of(self.aliases[0])
+        return "localhost" if self.host in _EVERY_INTERFACE else self.host
 
 
 def run(app: FastAPI, address: Address, *, ready: Callable[[str], None]) -> None:
@@ -79,7 +92,7 @@ def run(app: FastAPI, address: Address, *, ready: Callable[[str], None]) -> None
         raise RequestError(f"--tls-cert and --tls-key cannot be used: {cause}.") from error
     logging.getLogger("uvicorn.error").addFilter(_is_worth_logging)
     with _listen(address) as listener:
-        host = address.names[0] if address.names else "localhost"
+        host = address.link_host
         authority = f"[{host}]" if ":" in host else host
         scheme = "https" if address.certificate else "http"
         ready(f"{scheme}://{authority}:{listener.getsockname()[1]}/")
