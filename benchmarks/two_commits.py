@@ -7,6 +7,7 @@ hidden and, if that is installed, with it. The versions take turns, and each kee
 """
 
 import argparse
+import compileall
 import os
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from unittest import mock
 
 import load
 from common import data, duration, header, network, row, yunet
+from PIL import Image
 
 from facespace.images import Upload
 
@@ -50,31 +52,39 @@ def seconds_of(*words):
     return time.perf_counter() - start
 
 
-def visitor():
-    """One person's photos of 640x480. The first is the one to enroll."""
-    return sorted((data() / "nuaa/live/0001").rglob("*.jpg"))[:5]
+def visitor(folder):
+    """Write one person's photos at a webcam, at its own 640x480. The first is the one to enroll."""
+    reduced = sorted((data() / "nuaa/live/0001").rglob("*.jpg"))[:5]
+    for photo in reduced:
+        enlarged = Image.open(photo).resize((640, 480), Image.Resampling.BICUBIC)
+        enlarged.save(folder / photo.name, quality=90)
+    return [folder / photo.name for photo in reduced]
 
 
 def new_gallery(folder):
-    seconds_of("enroll", folder / "gallery", "Ada", visitor()[0])
-    return folder / "gallery"
+    """A gallery of the visitor, and their other photos."""
+    enrolled, *probes = visitor(folder)
+    seconds_of("enroll", folder / "gallery", "Ada", enrolled)
+    return folder / "gallery", probes
 
 
 def verify_call(folder):
-    return float(python("-c", VERIFY_IN_A_LOOP, new_gallery(folder), "Ada", *visitor()[1:]))
+    gallery, probes = new_gallery(folder)
+    return float(python("-c", VERIFY_IN_A_LOOP, gallery, "Ada", *probes))
 
 
 def verify_command(folder):
-    gallery = new_gallery(folder)
-    return min(seconds_of("verify", gallery, "Ada", photo) for photo in visitor()[1:])
+    gallery, probes = new_gallery(folder)
+    return min(seconds_of("verify", gallery, "Ada", photo) for photo in probes)
 
 
 def service_call(folder):
     """One call in ten enrolls somebody. This gives the time between two answers."""
-    claims = [("Ada", Upload(photo.read_bytes(), photo.name)) for photo in visitor()[1:]]
+    gallery, probes = new_gallery(folder)
+    claims = [("Ada", Upload(photo.read_bytes(), photo.name)) for photo in probes]
     others = sorted((data() / "london").glob("*/*.jpg"))[::2]
     work = load.Work(claims, [Upload(photo.read_bytes(), photo.name) for photo in others])
-    run = load.through_the_service(new_gallery(folder), work, SERVICE_CLIENTS, SERVICE_SECONDS)
+    run = load.through_the_service(gallery, work, SERVICE_CLIENTS, SERVICE_SECONDS)
     assert not run.errors, run.errors[0]
     return run.seconds / run.calls
 
@@ -91,12 +101,15 @@ JOBS = {job.__name__: job for job in (verify_call, verify_command, service_call,
 
 
 def source_of(commit, folder):
-    if commit is None:
-        return ROOT / "src"
-    archive = subprocess.check_output(["git", "-C", ROOT, "archive", commit, "src"])
-    folder.mkdir()
-    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-    return folder / "src"
+    """The source is compiled beforehand, as that of an installed package is."""
+    source = ROOT / "src"
+    if commit is not None:
+        archive = subprocess.check_output(["git", "-C", ROOT, "archive", commit, "src"])
+        folder.mkdir()
+        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        source = folder / "src"
+    compileall.compile_dir(source, quiet=1)
+    return source
 
 
 def versions(old, new, folder):
