@@ -52,16 +52,22 @@ def are_crops(
     """Whether images of this usual size are small, and not seen to have room around the face."""
     if max(size) > _MAX_CROP_SIDE:
         return False
-    fills = []
+    pictures = []
     for source in _sample(sources, _FACE_SAMPLE):
         with suppress(ImageError, LimitError):
-            picture = decode(source)
-            if picture.size == size:
-                fills.append(_fill(picture, detector))
-    loose = sum(0 < fill < _FILLS for fill in fills)
-    tight = sum(fill >= _FILLS for fill in fills)
+            if (picture := decode(source)).size == size:
+                pictures.append(picture)
     # They are photos only if loose faces outnumber tight ones, in over a quarter of the images.
-    return loose <= max(tight, len(fills) / 4)
+    loose, tight, quarter = 0, 0, len(pictures) / 4
+    # A search is slow, so none is made once the pictures that are left cannot change the answer.
+    while loose <= max(tight + len(pictures), quarter):
+        if loose + len(pictures) <= max(tight, quarter):
+            return True
+        with suppress(LimitError):
+            fill = _fill(pictures.pop(), detector)
+            loose += 0 < fill < _FILLS
+            tight += fill >= _FILLS
+    return False
 
 
 def shared_landmarks(
