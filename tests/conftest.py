@@ -10,6 +10,7 @@ lazy from serving import ADA, quick_model
 
 import facespace
 from facespace.embedders.codes import CodeEmbedder
+from facespace.images import crops
 
 # A developer's own key must not encrypt the tests' galleries.
 os.environ.pop("FACESPACE_KEY_FILE", None)
@@ -65,15 +66,32 @@ def with_ada(request, tmp_path):
         yield gallery
 
 
+@pytest.fixture(scope="session", autouse=True)
+def remembered_fills():
+    """Hundreds of tests ask the Haar cascades whether the same few pictures are crops."""
+    search, found = crops._fill, {}
+
+    def remembered(picture, detector):
+        if not crops.has_cascades():
+            return search(picture, detector)
+        key = picture.size, picture.pixels.shape, hash(picture.pixels.tobytes())
+        if key not in found:
+            found[key] = search(picture, detector)
+        return found[key]
+
+    with mock.patch.object(crops, "_fill", remembered):
+        yield
+
+
 @pytest.fixture(scope="session")
 def remembering_codes():
     """Gives a context in which ICA codes are fitted only once to each training set."""
     fit, fitted = CodeEmbedder.fit, {}
 
-    def remembered(embedder, crops, people):
-        key = embedder.method.up_to("features"), np.asarray(crops).tobytes(), people.tobytes()
+    def remembered(embedder, faces, people):
+        key = embedder.method.up_to("features"), np.asarray(faces).tobytes(), people.tobytes()
         if key not in fitted:
-            fitted[key] = fit(embedder, crops, people).learned
+            fitted[key] = fit(embedder, faces, people).learned
         return replace(embedder, learned=fitted[key])
 
     return lambda: mock.patch.object(CodeEmbedder, "fit", remembered)
