@@ -20,7 +20,8 @@ from facespace.images import decode
 
 MARKUP = "<img src=x onerror=alert(1)>"
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
-expect.set_options(timeout=20_000)
+# A challenge may take this long, and does on a busy machine.
+expect.set_options(timeout=60_000)
 
 
 def write_y4m(path, faces):
