@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from facespace.arrays import Array
 from facespace.embedders.matcher import Matcher, References
-from facespace.parallel import fork_safe_lock, parallel_map
+from facespace.parallel import fork_safe_lock, parallel_map, parallel_stream
 from facespace.store.database import damaged
 from facespace.store.records import Records, Templates
 
@@ -62,8 +63,11 @@ class TemplateIndex:
             short += 1
         if short >= _MOST_SHORT_PAGES:
             del pages[-short:]
-        for stored in records.pages(size, after=pages[-1].last if pages else 0):
-            pages.append(Page.of(stored, self._matcher))
+        unread = records.pages(size, after=pages[-1].last if pages else 0)
+        page_of = partial(Page.of, matcher=self._matcher)
+        # At the first reading of a large gallery, other cores prepare a page while this one reads.
+        is_long = not pages and state.photos > size
+        pages += parallel_stream(page_of, unread) if is_long else map(page_of, unread)
         if state.total in (None, _total(pages)):
             return pages
 
