@@ -111,6 +111,8 @@ def main() -> None:
     # loaded, and most of that as it exits. So Python looks less often, and not at the end.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    # Pydantic would search every installed package for plugins, and no command uses one.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     try:
         cli(prog_name="facespace")
     except SystemExit as exit:

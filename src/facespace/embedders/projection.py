@@ -12,8 +12,8 @@ from facespace.method import Method
 from facespace.subspace import discriminant
 from facespace.subspace.descent import Convergence
 from facespace.subspace.discriminant import Scatter, class_scatter
-from facespace.subspace.ica import independent_components
 from facespace.subspace.pca import PrincipalAxes, count_from_spectrum
+lazy from facespace.subspace.ica import independent_components
 
 # Whitening trusts the smallest variances, which a sample underestimates. So a preset takes no more
 # of the available directions than Liu and Wechsler's Fisherfaces do: 200 of 369.

@@ -15,7 +15,6 @@ from facespace.embedders import NetworkSource
 from facespace.errors import RequestError, UnknownPersonError
 from facespace.events import Event
 from facespace.files import is_address
-from facespace.gallery import copying, enrolment, erasure, expiry
 from facespace.gallery.advice import promise_of
 from facespace.gallery.answers import (
     Copy,
@@ -30,11 +29,8 @@ from facespace.gallery.answers import (
 )
 from facespace.gallery.cache import Cache, LoadedModel
 from facespace.gallery.decisions import decide_claim, decide_names
-from facespace.gallery.history import History
 from facespace.gallery.lookalikes import list_for_everyone
 from facespace.gallery.presentation import EnrolmentSources, Presentation
-from facespace.gallery.tokens import Tokens
-from facespace.gallery.watching import watch
 from facespace.images import (
     DetectorSource,
     Eyes,
@@ -54,8 +50,12 @@ from facespace.video.liveness import Challenge
 from facespace.video.video import Video
 lazy from facespace.datasets import Faces
 lazy from facespace.datasets.members import load_members
+lazy from facespace.gallery import copying, enrolment, erasure, expiry
 lazy from facespace.gallery.bulk import enroll_all
+lazy from facespace.gallery.history import History
 lazy from facespace.gallery.migration import Originals, migrate, originals_by_digest
+lazy from facespace.gallery.tokens import Tokens
+lazy from facespace.gallery.watching import watch
 
 
 class Gallery:

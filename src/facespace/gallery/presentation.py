@@ -7,17 +7,17 @@ from typing import Any
 from facespace import limits
 from facespace.errors import RequestError
 from facespace.gallery.cache import Cache, LoadedModel
-from facespace.gallery.enrolment import face_keeper
-from facespace.gallery.new_photos import NewPhotos
 from facespace.images import Eyes, FoundFace, Picture, describe
 from facespace.images.second_look import Mounting
 from facespace.images.sources import read_in
-from facespace.video.attempt import Attempt, attempt_of, require_landmarks
-from facespace.video.guide import guide_through
 from facespace.video.liveness import Challenge
-from facespace.video.scene import Scene
 from facespace.video.selection import ProbeCache, thinned, to_decide_on, to_enroll
 from facespace.video.video import Video, as_video, is_video
+lazy from facespace.gallery.enrolment import face_keeper
+lazy from facespace.gallery.new_photos import NewPhotos
+lazy from facespace.video.attempt import Attempt, attempt_of, require_landmarks
+lazy from facespace.video.guide import guide_through
+lazy from facespace.video.scene import Scene
 
 # So many frames a second are looked at for a decision, and for a challenge.
 _RATE, _CHALLENGE_RATE = 5, 15

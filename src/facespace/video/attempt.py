@@ -22,8 +22,8 @@ from facespace.video.moves import (
     size_towards,
     without_swings,
 )
-from facespace.video.parallax import Parallax
 from facespace.video.selection import MOST_FRAMES, spread
+lazy from facespace.video.parallax import Parallax
 
 # Each limit lies midway between the real heads and the prints on which it was chosen. Those are
 # Pointing's first three people, NUAA's first two, and curled prints of them and of some of MUCT's.

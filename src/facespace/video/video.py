@@ -24,8 +24,8 @@ from facespace.images.sources import (
     read_in,
 )
 from facespace.names import door_name
-from facespace.video.cameras import camera_frames, checked_address, reopening
 from facespace.video.capture import file_frames, paced
+lazy from facespace.video.cameras import camera_frames, checked_address, reopening
 
 
 class Video:
