@@ -24,7 +24,8 @@ from PIL import Image
 from facespace.images import Upload
 
 ROOT = Path(__file__).parents[1]
-ROUNDS = 2
+# A job is repeated at least so often, and until it has had so many seconds.
+LEAST_ROUNDS, LEAST_SECONDS = 2, 120
 SERVICE_SECONDS, SERVICE_CLIENTS = 6, 8
 
 # This runs under each version, and so makes only calls that all of them have.
@@ -142,9 +143,8 @@ if __name__ == "__main__":
         paths_of = versions(options.old, options.new, Path(scratch))
         header("Job", *paths_of)
         for name in options.jobs:
-            turns = [
-                [timed_under(JOBS[name], paths) for paths in paths_of.values()]
-                for _ in range(ROUNDS)
-            ]
+            turns, until = [], time.monotonic() + LEAST_SECONDS
+            while len(turns) < LEAST_ROUNDS or time.monotonic() < until:
+                turns.append([timed_under(JOBS[name], paths) for paths in paths_of.values()])
             old, *others = map(min, zip(*turns, strict=True))
             row(name, duration(old), *(f"{duration(new)}, {old / new:.2f}" for new in others))
