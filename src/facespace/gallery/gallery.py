@@ -15,7 +15,7 @@ from facespace.embedders import NetworkSource
 from facespace.errors import RequestError, UnknownPersonError
 from facespace.events import Event
 from facespace.files import is_address
-from facespace.gallery import erasure
+from facespace.gallery import copying, enrolment, erasure, expiry
 from facespace.gallery.advice import promise_of
 from facespace.gallery.answers import (
     Copy,
@@ -51,7 +51,6 @@ from facespace.video.liveness import Challenge
 from facespace.video.video import Video
 lazy from facespace.datasets import Faces
 lazy from facespace.datasets.members import load_members
-lazy from facespace.gallery import copying, enrolment, expiry
 lazy from facespace.gallery.bulk import enroll_all
 lazy from facespace.gallery.history import History
 lazy from facespace.gallery.migration import Originals, migrate, originals_by_digest
